@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install demo test lint benchmark
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt torch==2.13.0 --editable ".[dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/rewardkg demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# validators, shapes and ontology are inside the package only once it is built, so these two look at the build.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lib build/typed
+	$(BIN)/pip install --quiet --no-deps --no-compile --target build/typed .
+	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p rewardkg
+	cd build/typed && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+benchmark: $(READY)
+	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}
