@@ -1,0 +1,129 @@
+"""What the checker says about a spec, and the errors that rewardkg raises."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, Literal
+
+Severity = Literal["error", "warning"]
+KeyPath = tuple[str | int, ...]
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A spot in a spec, whatever it was read from: the keys that lead there, and a part of the value."""
+
+    path: KeyPath = ()
+    span: Span | None = None
+    on_key: bool = False
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self.path))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault. `line` and `column` count from 1, and are None for a spec that has no file."""
+
+    rule: str
+    severity: Severity
+    message: str
+    place: Place = Place()
+    help: str | None = None
+    witness: Mapping[str, Any] | None = field(default=None, hash=False)
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    width: int = 1
+    source_line: str | None = None
+
+    def __str__(self) -> str:
+        where = ":".join(str(part) for part in (self.file, self.line, self.column) if part) or str(self.place)
+        text = f"{self.severity}[{self.rule}]: {self.message}" + (f" ({self.help})" if self.help else "")
+        return f"{where}: {text}" if where else text
+
+
+def error(
+    rule: str, message: str, place: Place, help: str | None = None, witness: Mapping[str, Any] | None = None
+) -> Finding:
+    return Finding(rule, "error", message, place, help, witness)
+
+
+def warning(
+    rule: str, message: str, place: Place, help: str | None = None, witness: Mapping[str, Any] | None = None
+) -> Finding:
+    return Finding(rule, "warning", message, place, help, witness)
+
+
+def invalid(message: str, place: Place, help: str | None = None) -> Finding:
+    return error("invalid-spec", message, place, help)
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of `check`. `notes` name the analyses that could not finish."""
+
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "warning"]
+
+    @property
+    def ok(self) -> bool:
+        """True when there is no error. Warnings do not count."""
+        return not self.errors
+
+
+class RewardKGError(Exception):
+    """The base of every error that names a mistake in the input or the call."""
+
+
+class InvalidReward(RewardKGError, ValueError):
+    """A spec has errors; `findings` lists them."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = list(findings)
+        super().__init__(self.findings)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+
+class RewardError(RewardKGError, ValueError):
+    """A valid reward met data that it cannot score: a missing signal, a wrong shape, a NaN."""
+
+
+class SpecNotFound(RewardKGError, FileNotFoundError):
+    """A name is neither a readable file nor a bundled spec."""
+
+
+class MissingExtra(RewardKGError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as missing:
+        raise MissingExtra(
+            f'this needs {missing.name}; in a clone of rewardkg, run: pip install ".[{extra}]" '
+            f"(the extra is rewardkg[{extra}])"
+        ) from missing
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    close = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
+    return f"did you mean `{by_lower[close[0]]}`?" if close else None
