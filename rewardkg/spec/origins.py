@@ -1,0 +1,53 @@
+"""A signal's `from`: where in a Gymnasium step its value is found."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from rewardkg.expr.syntax import ExpressionError
+
+Index = tuple[int | slice, ...]
+_ROOT = re.compile(r"(obs|info|action|reward|env)\b")
+_STEP = re.compile(r"""\.([\w/-]+)|\[\s*(?:'([^']*)'|"([^"]*)")\s*\]|\[([-\d\s:,]{1,100})\]""")
+_HELP = "write obs, obs[16], obs[0:8], obs.key, info.key, action, reward, or a path such as env.data.qpos[0]"
+
+
+class Origin(NamedTuple):
+    """`path` holds keys (attributes, under `env`) and indices, in the order written."""
+
+    root: str
+    path: tuple[str | Index, ...]
+
+
+def parse_origin(text: str) -> Origin:
+    root = _ROOT.match(text)
+    if not root:
+        raise ExpressionError(f"cannot read `from: {text[:60]}`", help=_HELP)
+    path: list[str | Index] = []
+    at = root.end()
+    while at < len(text):
+        step = _STEP.match(text, at)
+        try:
+            if not step:
+                raise ValueError
+            path.append(_index(step[4]) if step[4] else step[1] or step[2] or step[3] or "")
+        except (ValueError, TypeError):
+            raise ExpressionError(f"cannot read `from: {text[:60]}`", (at, len(text)), _HELP) from None
+        if root[0] == "env" and str(path[-1]).startswith("_"):
+            raise ExpressionError("an attribute that starts with an underscore cannot be read", step.span())
+        at = step.end()
+    if root[0] in ("info", "env") and not (path and isinstance(path[0], str)):
+        raise ExpressionError(f"`{root[0]}` needs a name after it", help=_HELP)
+    return Origin(root[0], tuple(path))
+
+
+def _index(text: str) -> Index:
+    def part(piece: str) -> int | slice:
+        if ":" not in piece:
+            return int(piece)
+        cut = slice(*(int(end) if end.strip() else None for end in piece.split(":")))
+        cut.indices(1)  # refuses a step of zero
+        return cut
+
+    return tuple(map(part, text.split(",")))

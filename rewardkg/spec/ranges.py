@@ -1,0 +1,74 @@
+"""Bounds on a design's nodes, from the ranges that its signals declare."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from rewardkg.expr.bounds import Bounds
+from rewardkg.expr.intervals import Interval
+from rewardkg.expr.nodes import Node
+from rewardkg.spec.design import Design
+from rewardkg.spec.fields import ends
+
+_JOINS, _WIDENINGS, _NARROWINGS = 3, 12, 3
+Ends = tuple[float, float]
+_ANYTHING = (-np.inf, np.inf)
+
+
+class Ranges:
+    """`slack` widens each declared range by that share of its ends, as rounding in a simulator would."""
+
+    def __init__(self, design: Design, slack: float = 0.0) -> None:
+        self._design, self._slack = design, slack
+        self._memory: dict[str, Ends] = {}
+        self._memory = self._bound_memory()
+
+    @functools.cached_property
+    def bounds(self) -> Bounds:
+        return Bounds(self.interval)
+
+    def interval(self, leaf: Node) -> Interval:
+        return Interval(*np.array(self.of_input(leaf))[:, None])
+
+    def of_input(self, leaf: Node) -> Ends:
+        kind, name, lag, _ = leaf.detail
+        if kind == "memory":
+            return self._memory.get(name, _ANYTHING)
+        if kind != "signal":
+            return 0.0, 1.0
+        env = self._design.spec.environment
+        lo, hi = ends(env.signals[name].range)
+        if self._slack:
+            lo, hi = lo - abs(lo) * self._slack, hi + abs(hi) * self._slack
+        if lag and (initial := env.initial(name)) is not None:
+            return min(lo, np.min(initial)), max(hi, np.max(initial))
+        return lo, hi
+
+    def _bound_memory(self) -> dict[str, Ends]:
+        """Ranges that hold each initial value and that no update can leave: join, widen, then narrow."""
+        declared = self._design.spec.memory
+        start = {name: (np.min(memory.initial), np.max(memory.initial)) for name, memory in declared.items()}
+
+        def after_a_step(current: dict[str, Ends]) -> dict[str, Ends]:
+            self._memory, bounds, updates = current, Bounds(self.interval), self._design.updates
+            spans = {name: bounds.span(updates[name]) if name in updates else _ANYTHING for name in start}
+            return {name: (min(lo, start[name][0]), max(hi, start[name][1])) for name, (lo, hi) in spans.items()}
+
+        current = start
+        for round_ in range(_JOINS + _WIDENINGS):
+            grown = {}
+            for name, (lo, hi) in after_a_step(current).items():
+                old_lo, old_hi = current[name]
+                if round_ >= _JOINS:
+                    lo, hi = -np.inf if lo < old_lo else lo, np.inf if hi > old_hi else hi
+                grown[name] = min(lo, old_lo), max(hi, old_hi)
+            if grown == current:
+                break
+            current = grown
+        else:
+            current = dict.fromkeys(start, _ANYTHING)
+        for _ in range(_NARROWINGS):
+            current = after_a_step(current)
+        return current

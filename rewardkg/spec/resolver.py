@@ -1,0 +1,209 @@
+"""Syntax trees to typed nodes: names become inputs and constants, and `prev` moves down onto the signals."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections import defaultdict
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from rewardkg.expr import indexing, limits, syntax, units
+from rewardkg.expr.nodes import FUNCTIONS, Input, Node, call, constant, leaf, ordered
+from rewardkg.expr.syntax import Call, ExpressionError, Name, Number, Text, Tree
+from rewardkg.findings import Finding, KeyPath, Place, did_you_mean, error
+from rewardkg.spec.fields import shape_of
+from rewardkg.spec.models import RewardSpec, Schedule
+from rewardkg.spec.trees import Trees
+
+# What the simulator said, whether this is step `max_steps`, and how far training has come.
+SIMULATOR_TERMINATED = leaf(Input("flag", "terminated"))
+SIMULATOR_TRUNCATED = leaf(Input("flag", "truncated"))
+AT_TIME_LIMIT = leaf(Input("flag", "time_limit"))
+PROGRESS = leaf(Input("progress", "progress"))
+
+
+class Context(NamedTuple):
+    lag: int = 0
+    inside_prev: bool = False
+    updated_memory: bool = False
+    simulator_flags: bool = False  # inside `when` and `require`, which the full flags depend on
+
+
+class Broken(Exception):
+    """This expression, or one that it reads, has a fault that is already reported."""
+
+
+def scheduled(value: Any, unit: units.Unit | None = None) -> Node:
+    """A constant, or a schedule as a function of training progress."""
+    if not isinstance(value, Schedule):
+        return constant(value, unit)
+    points = [(at, constant(then, unit)) for at, then in sorted(value.schedule.items())]
+    result = points[0][1]
+    for (start, before), (end, after) in pairwise(points):
+        if value.interpolate == "linear":
+            share = call("clip", (PROGRESS - start) / (end - start), 0.0, 1.0)
+            result = call("where", call(">", PROGRESS, start), before + (after - before) * share, result)
+        result = call("where", call(">=", PROGRESS, end), after, result)
+    return result
+
+
+def _unit(text: str | None) -> units.Unit | None:
+    try:
+        return None if text is None else units.parse_unit(text)
+    except ExpressionError:
+        return None  # reported with the declaration
+
+
+@functools.cache
+def _signature(name: str) -> inspect.Signature:
+    return inspect.signature(FUNCTIONS[name])
+
+
+class Resolver:
+    def __init__(self, spec: RewardSpec, trees: Trees) -> None:
+        self._spec, self._trees = spec, trees
+        self._resolved: dict[tuple[KeyPath, Context], Node | None] = {}
+        self._steps = 0
+        self.findings: list[Finding] = []
+        self.sites: dict[Node, dict[Place, None]] = defaultdict(dict)
+        # Set by the caller once it has resolved what they are made of.
+        self.flags: dict[str, Node] = {}
+        self.updates: dict[str, Node] = {}
+
+    def expression(self, path: KeyPath, context: Context) -> Node:
+        if (path, context) not in self._resolved:
+            self._resolved[path, context] = None
+            if path not in self._trees.broken:
+                self._resolved[path, context] = self._node(self._trees.parsed[path], path, context)
+        if (node := self._resolved[path, context]) is None:
+            raise Broken
+        return node
+
+    def signal(self, name: str, lag: int = 0) -> Node:
+        declared = self._spec.environment.signals[name]
+        return leaf(Input("signal", name, lag, _unit(declared.unit)), declared.shape)
+
+    def memory(self, name: str) -> Node:
+        declared = self._spec.memory[name]
+        return leaf(Input("memory", name), shape_of(declared.initial) if declared.shape is None else declared.shape)
+
+    def _node(self, tree: Tree, path: KeyPath, context: Context) -> Node:
+        try:
+            self._steps += 1
+            if self._steps > 8 * limits.SPEC_NODES:
+                raise ExpressionError(
+                    f"with `prev` expanded, the spec passes the limit of {limits.SPEC_NODES:,} operations"
+                )
+            match tree:
+                case Number(value):
+                    return constant(value)
+                case Name(name):
+                    return self._name(name, context)
+                case Text():
+                    raise ExpressionError(
+                        "expected a number here, not quoted text", help="names are written without quotes"
+                    )
+            return self._call(tree, path, context)
+        except ExpressionError as fault:
+            if self._steps <= 8 * limits.SPEC_NODES + 1:
+                self.findings.append(error(fault.rule, fault.message, Place(path, fault.span or tree.span), fault.help))
+            raise Broken from None
+
+    def _name(self, name: str, context: Context) -> Node:
+        env = self._spec.environment
+        kind = "built-in" if name in ("dt", "pi", "terminated", "truncated") else self._trees.sections[name][-1]
+        if context.inside_prev and (kind in ("memory", "endings") or name in ("terminated", "truncated")):
+            what = {"memory": "memory, which already reads as it was carried in", "endings": "an ending"}
+            raise ExpressionError(f"`prev` cannot read `{name}`: it is {what.get(str(kind), 'a flag')}")
+        match kind:
+            case "signals":
+                return self.signal(name, context.lag)
+            case "parameters":
+                parameter = env.parameters.get(name) or self._spec.parameters[name]
+                return scheduled(parameter.value, _unit(parameter.unit))
+            case "memory":
+                return self._ready(self.updates, name) if context.updated_memory else self.memory(name)
+            case "define":
+                return self.expression(("define", name), context)
+            case "endings":
+                inside = Context(context.lag, simulator_flags=True)
+                return call("any", self.expression(("environment", "endings", name, "when"), inside))
+        if name in ("dt", "pi"):
+            return constant(math.pi) if name == "pi" else constant(env.dt or 0.0, units.SECOND)
+        if context.simulator_flags:
+            return SIMULATOR_TERMINATED if name == "terminated" else self.cut_short(SIMULATOR_TERMINATED)
+        return self._ready(self.flags, name)
+
+    def cut_short(self, terminated: Node) -> Node:
+        """`truncated`, which is false whenever `terminated` is true."""
+        limited = self._spec.environment.time_limit == "truncate"
+        return (SIMULATOR_TRUNCATED | AT_TIME_LIMIT if limited else SIMULATOR_TRUNCATED) & ~terminated
+
+    @staticmethod
+    def _ready(nodes: dict[str, Node], name: str) -> Node:
+        if name not in nodes:
+            raise Broken
+        return nodes[name]
+
+    def _call(self, tree: Call, path: KeyPath, context: Context) -> Node:
+        name = tree.operator
+        if name == "prev":
+            if len(tree.args) != 1 or tree.keywords:
+                raise ExpressionError("`prev` takes one expression")
+            return self._node(tree.args[0], path, context._replace(lag=context.lag + 1, inside_prev=True))
+        if name == syntax.INDEX:
+            operands = [
+                self._node(tree.args[0], path, context),
+                *(self._key(a, path, context) for a in tree.args[1:]),
+            ]
+            node = indexing.index(operands[0], operands[1:])
+        elif name == syntax.LIST:
+            operands = [self._node(arg, path, context) for arg in tree.args]
+            node = indexing.stack(operands)
+        else:
+            arguments = self._bind(tree)
+            for key, arg in arguments.arguments.items():
+                accepted = str(arguments.signature.parameters[key].annotation)
+                if accepted == "str":
+                    if not isinstance(arg, Text):
+                        raise ExpressionError(f"`{key}` is a name in quotes", arg.span)
+                    arguments.arguments[key] = arg.value
+                elif arg == Call(syntax.NONE) and "None" in accepted:
+                    arguments.arguments[key] = None
+                else:
+                    arguments.arguments[key] = self._node(arg, path, context)
+            operands = list(arguments.arguments.values())
+            node = FUNCTIONS[name](*arguments.args, **arguments.kwargs)
+        for part in ordered([node], stop={operand for operand in operands if isinstance(operand, Node)}):
+            self.sites[part][Place(path, tree.span)] = None
+        return node
+
+    @staticmethod
+    def _bind(tree: Call) -> inspect.BoundArguments:
+        name, split = tree.operator, len(tree.args) - len(tree.keywords)
+        if name in (syntax.NONE, syntax.ELLIPSIS, syntax.SLICE):
+            raise ExpressionError(f"expected a number here, not `{name}`")
+        if name not in FUNCTIONS:
+            known = [function for function in (*FUNCTIONS, "prev") if function.isidentifier()]
+            span = tree.span[0], tree.span[0] + len(name)
+            raise ExpressionError(f"there is no function `{name}`", span, did_you_mean(name, known), "unknown-name")
+        signature = _signature(name)
+        try:
+            if len(set(tree.keywords)) < len(tree.keywords):
+                raise TypeError("an argument is given twice")
+            return signature.bind(*tree.args[:split], **dict(zip(tree.keywords, tree.args[split:], strict=True)))
+        except TypeError as fault:
+            usage = (p.name + ("" if p.default is p.empty else "=...") for p in signature.parameters.values())
+            raise ExpressionError(f"`{name}`: {fault}", help=f"write {name}({', '.join(usage)})") from None
+
+    def _key(self, tree: Tree, path: KeyPath, context: Context) -> Any:
+        if not isinstance(tree, Call) or tree.operator not in (syntax.NONE, syntax.ELLIPSIS, syntax.SLICE):
+            return self._node(tree, path, context)
+        if tree.operator != syntax.SLICE:
+            return None if tree.operator == syntax.NONE else ...
+        ends = [self._key(arg, path, context) for arg in tree.args]
+        if any(end is ... or (end is not None and end.shape) for end in ends):
+            raise ExpressionError("each end of a slice is a single number", tree.span)
+        return slice(*(None if end is None else indexing.whole_numbers(end, "the end of a slice") for end in ends))
