@@ -1,0 +1,85 @@
+"""Namespaces, the IRIs that rewardkg mints, and literals that survive any round trip."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any
+from urllib.parse import quote
+
+from rdflib import DCTERMS, PROV, RDF, XSD, Graph, Literal, Namespace, URIRef
+
+from rewardkg import ontology
+
+RKG = Namespace("urn:rewardkg:ontology#")
+QUDT = Namespace("http://qudt.org/schema/qudt/")
+QUDT_UNIT = Namespace("http://qudt.org/vocab/unit/")
+PREFIXES = {"rkg": RKG, "dct": DCTERMS, "prov": PROV, "qudt": QUDT, "unit": QUDT_UNIT, "rdf": RDF, "xsd": XSD}
+QUDT_UNITS = {
+    "m": "M",
+    "cm": "CentiM",
+    "mm": "MilliM",
+    "s": "SEC",
+    "kg": "KiloGM",
+    "rad": "RAD",
+    "deg": "DEG",
+    "N": "N",
+    "N*m": "N-M",
+    "J": "J",
+    "W": "W",
+    "Hz": "HZ",
+    "K": "K",
+    "degC": "DEG_C",
+    "°C": "DEG_C",
+    "m/s": "M-PER-SEC",
+    "m/s^2": "M-PER-SEC2",
+    "rad/s": "RAD-PER-SEC",
+    "rad/s^2": "RAD-PER-SEC2",
+}
+
+
+def new_graph() -> Graph:
+    graph = Graph(bind_namespaces="none")
+    for prefix, namespace in PREFIXES.items():
+        graph.bind(prefix, str(namespace))
+    return graph
+
+
+@functools.cache
+def declared_terms() -> frozenset[str]:
+    """The local names that the ontology declares."""
+    subjects = Graph().parse(data=ontology.turtle(), format="turtle").subjects()
+    return frozenset(str(term).removeprefix(RKG) for term in subjects if str(term).startswith(RKG))
+
+
+def function_iri(name: str) -> URIRef:
+    return URIRef(f"urn:rewardkg:reward:{name}")
+
+
+def version_iri(name: str, version: str) -> URIRef:
+    return URIRef(f"{function_iri(name)}:{version}")
+
+
+def part_iri(whole: URIRef, *segments: str | int) -> URIRef:
+    """The IRI of a part of a version, such as `...:1.0.0#base.forward`."""
+    escaped = ".".join(quote(str(segment), safe="").replace(".", "%2E") for segment in segments)
+    return URIRef(f"{whole}{'.' if '#' in whole else '#'}{escaped}")
+
+
+class _ExactDouble(Literal):
+    """rdflib's Turtle keeps seven digits of a double. This one is written whole, by any caller."""
+
+    __slots__ = ()
+
+    def _literal_n3(self, use_plain: bool = False, qname_callback: Any = None) -> str:
+        if not use_plain:
+            return super()._literal_n3(use_plain, qname_callback)
+        return str(self) if "e" in self else f"{self!s}e0"
+
+
+def double(value: float) -> Literal:
+    return _ExactDouble(repr(float(value)), datatype=XSD.double, normalize=False)
+
+
+def json_literal(value: Any) -> Literal:
+    return Literal(json.dumps(value, ensure_ascii=False, separators=(",", ":")), datatype=RDF.JSON)
