@@ -1,0 +1,73 @@
+"""Checking and converting what a caller passes: signals, flags and progress, for a batch of environments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rewardkg.compiler.backend import Backend
+from rewardkg.expr.nodes import Shape
+from rewardkg.findings import RewardError, did_you_mean
+
+
+def take(backend: Backend, signals: Mapping[str, Any], names: Sequence[str], needed_for: str) -> list[Any]:
+    arrays = []
+    for name in names:
+        if name not in signals:
+            hint = did_you_mean(name, (str(key) for key in signals if key not in names))
+            near = f" (there is a `{hint.split('`')[1]}`)" if hint else ""
+            raise RewardError(f"signal `{name}` is missing{near}; {needed_for}")
+        try:
+            arrays.append(backend.asarray(signals[name]))
+        except (TypeError, ValueError, RuntimeError) as fault:
+            raise RewardError(f"signal `{name}` is not an array of numbers: {fault}") from None
+    return arrays
+
+
+class Batch:
+    """A number of environments, a float type and a device, with the kernel and the blanks that go with them."""
+
+    def __init__(self, backend: Backend, size: int, kind: tuple[Any, Any]) -> None:
+        self._backend, self.size, self.kind = backend, size, kind
+        self.dtype, self.device = kind
+        self.kernel = backend.kernel(*kind)
+        self.never = backend.xp.zeros(size, dtype=backend.xp.bool, device=self.device)
+        self.fully_trained = backend.xp.ones(size, dtype=self.dtype, device=self.device)
+
+    def signal(self, name: str, array: Any, shape: Shape) -> Any:
+        if tuple(array.shape) != (self.size, *shape):
+            raise RewardError(
+                f"signal `{name}` has shape {tuple(array.shape)}, but must have {(self.size, *shape)}: "
+                f"the number of environments, then its declared shape {list(shape)}"
+            )
+        try:
+            return self._backend.convert(array, *self.kind)
+        except TypeError as fault:
+            raise RewardError(f"signal `{name}` is not an array of numbers: {fault}") from None
+
+    def filled(self, value: Any, shape: Shape, batch_last: bool = False) -> Any:
+        """One environment's value, for every environment."""
+        xp = self._backend.xp
+        one = xp.asarray(value, dtype=self.dtype, device=self.device)
+        zeros = xp.zeros(
+            (*shape, self.size) if batch_last else (self.size, *shape), dtype=self.dtype, device=self.device
+        )
+        return zeros + (one[..., None] if batch_last else one)
+
+    def flag(self, name: str, value: Any) -> Any:
+        array = self._backend.asarray(value)
+        if array.dtype == self.never.dtype and array.shape == self.never.shape and array.device == self.device:
+            return array
+        return self._per_environment(name, array) != 0
+
+    def progress(self, value: Any) -> Any:
+        if isinstance(value, int | float):
+            if not 0 <= value <= 1:
+                raise RewardError(f"`progress` is the share of training that is done, from 0 to 1, not {value}")
+            return self.fully_trained * value
+        return self._per_environment("progress", self._backend.asarray(value))
+
+    def _per_environment(self, name: str, array: Any) -> Any:
+        if tuple(array.shape) not in ((), (self.size,)):
+            raise RewardError(f"`{name}` has shape {tuple(array.shape)}, but must have {(self.size,)}")
+        return self._backend.convert(array, *self.kind) * self.fully_trained
