@@ -1,0 +1,92 @@
+"""Declare a reward, check it, and compile it. Names are imported on first use, so that start-up is quick."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rewardkg.registration import register_environments
+
+if TYPE_CHECKING:
+    from rewardkg.api import check, compile, load
+    from rewardkg.compiler.reward import CompiledReward, RewardOutput
+    from rewardkg.envs import wrap
+    from rewardkg.findings import (
+        Finding,
+        InvalidReward,
+        MissingExtra,
+        Report,
+        RewardError,
+        RewardKGError,
+        SpecNotFound,
+    )
+    from rewardkg.graph.convert import from_graph, to_graph
+    from rewardkg.spec.models import (
+        Constraint,
+        Dynamics,
+        Ending,
+        Environment,
+        Example,
+        Expectation,
+        Memory,
+        Metric,
+        Objective,
+        Parameter,
+        Provenance,
+        Return,
+        RewardSpec,
+        Schedule,
+        Signal,
+        Term,
+        Uncertainty,
+    )
+
+__all__ = [
+    "CompiledReward",
+    "Constraint",
+    "Dynamics",
+    "Ending",
+    "Environment",
+    "Example",
+    "Expectation",
+    "Finding",
+    "InvalidReward",
+    "Memory",
+    "Metric",
+    "MissingExtra",
+    "Objective",
+    "Parameter",
+    "Provenance",
+    "Report",
+    "Return",
+    "RewardError",
+    "RewardKGError",
+    "RewardOutput",
+    "RewardSpec",
+    "Schedule",
+    "Signal",
+    "SpecNotFound",
+    "Term",
+    "Uncertainty",
+    "check",
+    "compile",
+    "from_graph",
+    "load",
+    "to_graph",
+    "wrap",
+]
+# Lightest first: a name is taken from the first of these that has it.
+_HOMES = ("findings", "spec.models", "graph.convert", "compiler.reward", "api", "envs")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'rewardkg' has no attribute {name!r}")
+    homes = (importlib.import_module(f"rewardkg.{home}") for home in _HOMES)
+    globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+register_environments()

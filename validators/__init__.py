@@ -1,0 +1,1 @@
+"""The checker: the shapes, and one module for each analysis."""

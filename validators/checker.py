@@ -1,0 +1,126 @@
+"""Run every rule on a spec or a graph, and gather what they find."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from rdflib import Graph
+from rdflib.term import Node as Term
+
+from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, Report, did_you_mean, invalid
+from rewardkg.graph.convert import read_version, write_declared
+from rewardkg.graph.formats import mark_subjects
+from rewardkg.spec.design import Design, resolve
+from rewardkg.spec.models import RewardSpec, sources_of
+from rewardkg.spec.sources import Document, Sources
+from rewardkg.spec.trees import Trees
+from rewardkg.validators import (
+    claims,
+    clipping,
+    dead_code,
+    domains,
+    examples,
+    incentives,
+    loops,
+    objective,
+    shacl,
+    units,
+)
+from rewardkg.validators.rules import all_rules
+from rewardkg.validators.world import World
+
+Analysis = Callable[[World], Iterator[Finding]]
+
+# Each analysis, with whether it can find errors, and whether it needs the reward as a whole to make sense.
+_ANALYSES: tuple[tuple[Analysis, bool, bool], ...] = (
+    (units.unit_mismatches, True, False),
+    (claims.false_claims, True, False),
+    (examples.failed_examples, True, True),
+    (domains.undefined_math, False, False),
+    (dead_code.dead_terms, False, False),
+    (dead_code.unused_definitions, False, False),
+    (clipping.hidden_penalties, False, True),
+    (incentives.dying_pays, False, True),
+    (incentives.stalling_pays, False, True),
+    (incentives.unbounded_return, False, True),
+    (loops.reward_loop, False, True),
+    (objective.blind_to_objective, False, True),
+    (objective.short_horizon, False, True),
+)
+# After one of these the terms have no settled total, or the total no settled return.
+_UNSETTLING = ("invalid-spec", "invalid-discount", "no-base-reward", "base-shaping-overlap")
+
+
+def check_spec(spec: RewardSpec, errors_only: bool = False) -> Report:
+    design = resolve(spec)
+    written = write_declared(design)
+    return _analysed(
+        design, shacl.violations(written.graph, written.paths, design.trees), errors_only, sources_of(spec)
+    )
+
+
+def check_environment(holder: RewardSpec) -> Report:
+    """An environment file on its own, inside a reward with no terms, on which the shapes have nothing to say."""
+    return _analysed(resolve(holder), [], False, sources_of(holder), is_reward=False)
+
+
+def check_graph(graph: Graph, document: Document | None = None, errors_only: bool = False) -> Report:
+    paths: dict[Term, KeyPath] = {}
+    design = None
+    try:
+        spec, paths = read_version(graph)
+        design = resolve(spec)
+        findings = shacl.violations(graph, paths, design.trees)
+        # The shapes rely on a few classes that another tool may have left out, so they also see our own writing.
+        written, broken = write_declared(design), {finding.rule for finding in findings}
+        findings += [f for f in shacl.violations(written.graph, written.paths, design.trees) if f.rule not in broken]
+    except InvalidReward as fault:
+        too_large = any("limit" in finding.message for finding in fault.findings)
+        findings = [_named(finding) for finding in fault.findings] + (
+            [] if too_large else shacl.violations(graph, paths, Trees())
+        )
+    if document:
+        mark_subjects(document, paths)
+    sources = Sources(document)
+    return (
+        _analysed(design, findings, errors_only, sources) if design else Report([sources.locate(f) for f in findings])
+    )
+
+
+def _named(finding: Finding) -> Finding:
+    """A graph that cannot be read has no lines to point at, so the message says where."""
+    where = str(finding.place)
+    return (
+        finding
+        if finding.message.startswith(where)
+        else invalid(f"{where}: {finding.message}", finding.place, finding.help)
+    )
+
+
+def _analysed(
+    design: Design, by_shapes: list[Finding], errors_only: bool, sources: Sources, is_reward: bool = True
+) -> Report:
+    findings = [*design.findings, *by_shapes]
+    is_whole = is_reward and not design.findings and not any(finding.rule in _UNSETTLING for finding in findings)
+    world = World(design)
+    for analysis, finds_errors, needs_whole in _ANALYSES:
+        if (finds_errors or not errors_only) and (is_whole or not needs_whole):
+            try:
+                findings.extend(analysis(world))
+            except InvalidReward as fault:
+                findings.extend(fault.findings)
+    findings.extend(_bad_allowances(design.spec))
+    kept = (f for f in findings if f.severity == "error" or not design.spec.allow.get(f.rule, "").strip())
+    located = map(sources.locate, dict.fromkeys(kept))
+    return Report(sorted(located, key=lambda f: (f.file or "", f.line or 0, f.column or 0)), list(world.notes))
+
+
+def _bad_allowances(spec: RewardSpec) -> Iterator[Finding]:
+    for name, reason in spec.allow.items():
+        place = Place(("allow", name), on_key=True)
+        if name not in all_rules():
+            yield invalid(f"there is no rule `{name}`", place, did_you_mean(name, all_rules()))
+        elif all_rules()[name].severity == "error":
+            yield invalid(f"`{name}` is an error, and errors cannot be silenced", place)
+        elif not reason.strip():
+            yield invalid(f"say why `{name}` may be silenced", place)

@@ -1,0 +1,33 @@
+"""`dead-term` and `unused-definition`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rewardkg.findings import Finding, Place, warning
+from rewardkg.validators.world import World
+
+
+def dead_terms(world: World) -> Iterator[Finding]:
+    for payment in world.design.payments:
+        if payment.is_off:
+            continue
+        paid, finite = payment.paid, world.finite
+        if world.ranges.bounds.span(paid) == (0, 0) or (
+            finite and finite.covers([paid]) and not finite.values(paid).any()
+        ):
+            help = "check its thresholds against the signals' ranges; to switch a term off, write `weight: 0`"
+            yield warning("dead-term", f"`{payment.name}` is always zero", Place(payment.path), help)
+
+
+def unused_definitions(world: World) -> Iterator[Finding]:
+    design = world.design
+    if design.unresolved:  # a misspelt name may be the reader
+        return
+    trees = design.trees
+    read = {name.name for path in trees.parsed for name, _ in trees.names(path) if path[:2] != ("memory", name.name)}
+    for section, what in (("parameters", "parameter"), ("define", "define"), ("memory", "memory")):
+        for name in getattr(design.spec, section):
+            if name not in read:
+                place = Place((section, name), on_key=True)
+                yield warning("unused-definition", f"nothing reads the {what} `{name}`", place, "use it, or remove it")

@@ -1,0 +1,102 @@
+"""`undefined-math`: an operation that may leave its domain, given the `where` conditions around it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from rewardkg.expr.functions import TRUE
+from rewardkg.expr.nodes import Node, as_number, call, ordered
+from rewardkg.findings import Finding, KeyPath, Place, warning
+from rewardkg.spec.design import Design
+from rewardkg.spec.ranges import Ranges
+from rewardkg.validators.world import World
+
+Guards = tuple[Node, ...]
+_ROUNDING = 1e-6  # how far a simulator's float32 may overstep a declared range
+_MOST_VISITS, _MOST_GUARDS = 200_000, 8
+
+
+def undefined_math(world: World) -> Iterator[Finding]:
+    design = world.design
+    loosened = functools.cache(lambda: Ranges(design, _ROUNDING))
+
+    @functools.cache
+    def failure(node: Node, guards: Guards) -> Node | None:
+        """The condition under which the node is undefined, unless that is proved never to hold."""
+        assert node.op.domain is not None
+        safe = node.op.domain(*node.args)
+        for guard in reversed(guards):
+            safe = call("where", guard, safe, TRUE)
+        unsafe = as_number(~call("all", safe))
+        ranges = loosened() if node.op.name in ("asin", "acos") else None
+        return None if world.highest(unsafe, enough=0, ranges=ranges) <= 0 else unsafe
+
+    doubtful: set[Node] = set()  # the nodes with an unproved operation somewhere under them
+    for node in ordered(_roots(design).values()):
+        if (node.op.domain and failure(node, ())) or any(arg in doubtful for arg in node.args):
+            doubtful.add(node)
+        elif _overflows(node):
+            yield from (
+                warning("undefined-math", "this constant is too large for a float", at)
+                for at in design.sites.get(node, ())
+            )
+
+    reported: set[Place] = set()
+    for path, node, guards in _guarded(world, doubtful):
+        place = _place(design, path, node)
+        if node.op.domain and place not in reported and (unsafe := failure(node, guards)):
+            reported.add(place)
+            witness = world.witness(unsafe, above=0)
+            when = witness.clause(design.spec.environment, design.inputs([unsafe])) if witness else ""
+            help = (
+                "bound it with `clip` or `max`, guard it with `where`, "
+                "or give the signals a `range` that rules this out"
+            )
+            message = node.op.undefined + (f", as it is{when}" if when else "")
+            yield warning("undefined-math", message, place, help, witness.example if witness else None)
+
+
+def _overflows(node: Node) -> bool:
+    def finite(one: Node) -> bool:
+        return one.value is not None and bool(np.isfinite(one.value).all())
+
+    return bool(node.args) and node.value is not None and not finite(node) and all(map(finite, node.args))
+
+
+def _roots(design: Design) -> dict[KeyPath, Node]:
+    """A define that is read is judged where it is read, since a guard may stand there."""
+    read = {design.trees.definition(name.name) for path in design.trees.parsed for name, _ in design.trees.names(path)}
+    roots = {path: node for path, node in design.nodes.items() if path[0] != "define" or path not in read}
+    return roots | {payment.path: payment.raw for payment in design.payments}
+
+
+def _guarded(world: World, doubtful: set[Node]) -> Iterator[tuple[KeyPath, Node, Guards]]:
+    """Each doubtful node, once for each set of conditions under which its value is used."""
+    pending: list[tuple[KeyPath, Node, Guards]] = [
+        (path, node, ()) for path, node in reversed(_roots(world.design).items())
+    ]
+    seen = set()
+    while pending:
+        path, node, guards = visit = pending.pop()
+        if node not in doubtful or visit in seen:
+            continue
+        seen.add(visit)
+        if len(seen) > _MOST_VISITS:
+            world.note("the budget for `undefined-math` ran out")
+            return
+        yield visit
+        if not node.op.elementwise:
+            guards = tuple(guard for guard in guards if not guard.shape)
+        for position, arg in enumerate(node.args):
+            added: Guards = ()
+            if position and node.op.name in ("where", "and", "or"):
+                added = (~node.args[0] if position == 2 or node.op.name == "or" else node.args[0],)
+            pending.append((path, arg, (guards + added)[-_MOST_GUARDS:]))
+
+
+def _place(design: Design, root: KeyPath, node: Node) -> Place:
+    places = design.sites.get(node) or {Place(root): None}
+    return min(places, key=lambda place: (place.path != root, place.path[0] != "define"))

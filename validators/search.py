@@ -1,0 +1,160 @@
+"""Look for a witness by running the compiled reward on short episodes within the declared ranges.
+
+Episodes start from a reset, so memory and `prev` take only values that they really can. The search is seeded:
+the same spec always gets the same answer.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rewardkg.compiler.episodes import EpisodeRunner, Episodes
+from rewardkg.expr.functions import any_of
+from rewardkg.expr.nodes import Array, Node, as_number, call, ordered
+from rewardkg.spec.design import Design
+from rewardkg.spec.fields import ends
+from rewardkg.spec.resolver import PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
+from rewardkg.validators.witness import Witness
+
+_ROUNDS, _EPISODES = 16, 192
+_ELEMENTS_A_ROUND = 2_000_000
+_STEPS_FOR_MEMORY = 7
+
+
+def landmarks(nodes: list[Node]) -> Array:
+    """The constants in some expressions: thresholds and targets, near which their behaviour changes."""
+    values = [node.value.ravel()[:8] for node in ordered(nodes, folded=True) if node.value is not None]
+    found: Array = np.unique(np.concatenate([[0.0, 1.0], *values[:200]]))
+    return found[np.abs(found) < 1e12]
+
+
+class Search:
+    """For the highest value of `node` on a step where `when` holds. `steady` holds every signal still."""
+
+    def __init__(self, design: Design, node: Node, when: Node, steady: bool) -> None:
+        self._design, self._steady = design, steady
+        if steady:
+            memory = [leaf for leaf in design.inputs([node, when]) if leaf.detail.kind == "memory"]
+            when &= ~any_of(call("any", call("!=", leaf, design.updates[leaf.detail.name])) for leaf in memory)
+        self._free = node.inputs | when.inputs
+        self._runner = EpisodeRunner(design, [as_number(node), when, design.terminated | design.truncated])
+        reads = self._runner.reads
+        self._steps = (
+            1 + max((leaf.detail.lag for leaf in reads.history), default=0) + _STEPS_FOR_MEMORY * bool(reads.memory)
+        )
+        each = (self._steps + 1) * (self._runner.work + self._runner.footprint)
+        self._count = min(_EPISODES, _ELEMENTS_A_ROUND // each)
+        self.cost = _ROUNDS * (each * max(self._count, 1) + 1000 * len(ordered([node, when])) * self._steps)
+        self.is_feasible = self._count >= 2
+        marks = landmarks([node, when, *reads.updates])
+        self._marks = np.concatenate([marks, -marks, *(marks + step for step in (-1, -0.01, 0.01, 1))])
+        self._reach = 10 * max(1.0, np.abs(marks).max())
+        self._random = np.random.default_rng(0)
+
+    def run(self, above: float, optimise: bool) -> Witness | None:
+        if not all(lo <= hi for lo, hi in map(self._limits, self._runner.signals)):
+            return None
+        best, episodes = None, self._drawn()
+        for _ in range(_ROUNDS):
+            values = self._scores(episodes).max(axis=0)
+            pick = int(values.argmax())
+            if not optimise and values[pick] > above:
+                return self._plainest(self._only(episodes, int((values > above).argmax())), above)
+            best = values[pick], self._only(episodes, pick)
+            episodes = self._drawn(near=best[1] if values[pick] > -np.inf else None)
+        assert best is not None
+        return self._plainest(best[1], max(above, best[0] - 1e-3 * abs(best[0]) - 1e-300)) if best[0] > above else None
+
+    def _limits(self, name: str) -> tuple[float, float]:
+        signal = self._design.spec.environment.signals[name]
+        lo, hi = ends(signal.range)
+        if self._steady and signal.rate_of:
+            return max(lo, 0.0), min(hi, 0.0)
+        return min(hi, 0) - self._reach if lo == -np.inf else lo, max(lo, 0) + self._reach if hi == np.inf else hi
+
+    def _scores(self, episodes: Episodes) -> Array:
+        values, allowed, over = self._runner.run(episodes, count_steps=not self._steady)
+        allowed = allowed & np.isfinite(values) & (np.cumsum(over, axis=0) - over == 0)
+        return np.where(allowed, values, -np.inf)
+
+    def _drawn(self, near: Episodes | None = None) -> Episodes:
+        """A batch of episodes. With `near`, the first is that one and most of the others are close to it."""
+        random, steps, count = self._random, self._steps, self._count
+        rows = 1 if self._steady else steps + 1
+        signals = {}
+        for name, shape in self._runner.signals.items():
+            lo, hi = self._limits(name)
+            full, whole = (rows, count, *shape), (rows, count, *[1] * len(shape))
+            pool = np.concatenate([[lo, hi, 0.0] * (len(self._marks) // 4), self._marks])
+            share = random.random(full)
+            style = random.integers(4, size=whole)
+            values = np.choose(
+                style,
+                [
+                    random.choice(pool, whole),
+                    random.choice(pool, whole),
+                    random.choice(pool, full),
+                    lo * (1 - share) + hi * share,
+                ],
+            )
+            values = np.where(random.random((1, *whole[1:])) < 0.25, values[:1], values)
+            if near is not None:
+                old = near.signals[name][:rows]
+                stride = (hi / 2 - lo / 2) * 10 ** random.uniform(-5, 0, whole)
+                moved = np.where(random.random(whole) < 0.3, values, old + stride * random.standard_normal(full))
+                values = np.where(random.random(whole) < 0.5, old, moved)
+                values[:, 0] = old[:, 0]
+            signals[name] = np.broadcast_to(np.clip(values, lo, hi), (steps + 1, count, *shape)).copy()
+
+        def flag(leaf: Node) -> Array:
+            return (random.random((steps, count)) < 0.5 / steps) & (leaf in self._free and not self._steady)
+
+        progress = np.clip(random.choice(np.concatenate([self._marks, random.random(8)]), count), 0, 1)
+        drawn = Episodes(
+            signals,
+            flag(SIMULATOR_TERMINATED),
+            flag(SIMULATOR_TRUNCATED),
+            progress if PROGRESS in self._free else np.ones(count),
+        )
+        if near is not None:
+            kept = max(1, count * 3 // 4)
+            drawn.terminated[:, :kept], drawn.truncated[:, :kept], drawn.progress[:kept] = (
+                near.terminated,
+                near.truncated,
+                near.progress,
+            )
+        return drawn
+
+    @staticmethod
+    def _only(episodes: Episodes, which: int) -> Episodes:
+        one = slice(which, which + 1)
+        signals = {name: values[:, one] for name, values in episodes.signals.items()}
+        return Episodes(signals, episodes.terminated[:, one], episodes.truncated[:, one], episodes.progress[one])
+
+    def _plainest(self, episode: Episodes, above: float) -> Witness:
+        """The same fault with rounder numbers, so that a person can check it."""
+        for name in list(episode.signals)[:20]:
+            for digits in (-20, 0, 1, 2, 3, 4):  # the first makes everything zero
+                values = np.clip(episode.signals[name].round(digits), *self._limits(name))
+                trial = replace(episode, signals={**episode.signals, name: values})
+                if self._scores(trial).max() > above:
+                    episode = trial
+                    break
+        scores = self._scores(episode)[:, 0]
+        last = int((scores > above).argmax())
+        return Witness(float(scores[last]), self._as_example(episode, last + 1))
+
+    def _as_example(self, episode: Episodes, steps: int) -> dict[str, Any]:
+        signals = self._design.spec.environment.signals
+        # The signals that play no part are given too, so that the example can be run as it is.
+        idle = {name: float(np.clip(0, *ends(signal.range))) for name, signal in signals.items()}
+        start, *rows = (
+            idle | {name: values[t, 0].tolist() for name, values in episode.signals.items()} for t in range(steps + 1)
+        )
+        rows[-1] |= {name: True for name in ("terminated", "truncated") if getattr(episode, name)[steps - 1, 0]}
+        return {"start": start, "steps": rows} | (
+            {"progress": float(episode.progress[0])} if PROGRESS in self._free else {}
+        )

@@ -1,0 +1,31 @@
+"""`unit-mismatch`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rewardkg.expr.nodes import CONSTANT, INPUT, Node, ordered
+from rewardkg.expr.syntax import ExpressionError
+from rewardkg.expr.units import Unit
+from rewardkg.findings import Finding, error
+from rewardkg.validators.world import World
+
+
+def unit_mismatches(world: World) -> Iterator[Finding]:
+    design = world.design
+    units: dict[Node, Unit | None] = {}
+    for node in ordered(design.nodes.values()):
+        try:
+            units[node] = _unit(node, [units[arg] for arg in node.args])
+        except ExpressionError as fault:
+            units[node] = None
+            yield from (error(fault.rule, fault.message, place, fault.help) for place in design.sites.get(node, ()))
+
+
+def _unit(node: Node, operands: list[Unit | None]) -> Unit | None:
+    if node.op in (INPUT, CONSTANT):
+        declared: Unit | None = node.detail[-1]
+        return declared
+    if node.op.name == "**":
+        return node.op.unit(operands[0], node.args[1].scalar)
+    return node.op.unit(*operands)

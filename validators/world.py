@@ -1,0 +1,112 @@
+"""The two questions that analyses ask: how high can this be, and is there a step on which it is this high?"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from rewardkg.expr.bounds import Bounds
+from rewardkg.expr.functions import TRUE
+from rewardkg.expr.intervals import Interval
+from rewardkg.expr.nodes import Array, Node, call, ordered
+from rewardkg.spec.design import Design
+from rewardkg.spec.ranges import Ranges
+from rewardkg.validators.dynamics import table_of
+from rewardkg.validators.finite import FiniteSteps, NotFinite
+from rewardkg.validators.search import Search, landmarks
+from rewardkg.validators.witness import Witness
+
+_BUDGET = 3_000_000_000  # elements computed, for all searches and subdivisions of one spec: a few seconds
+_BOXES, _MOST_SPLIT = 2048, 6
+
+
+class World:
+    """Answers from the transition table where there is one, and else from the declared ranges."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.ranges = Ranges(design)
+        self.notes: dict[str, None] = {}
+        self._budget = _BUDGET
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    @functools.cached_property
+    def finite(self) -> FiniteSteps | None:
+        env = self.design.spec.environment
+        if env.dynamics is None or self.design.findings:
+            return None
+        try:
+            return FiniteSteps(self.design, table_of(env))
+        except NotFinite as reason:
+            self.note(f"the MDP was not solved: {reason}")
+            return None
+
+    def highest(self, node: Node, when: Node = TRUE, enough: float = -math.inf, ranges: Ranges | None = None) -> float:
+        """An upper bound on the steps where `when` holds. Refining it stops once it is down to `enough`."""
+        guarded = node if when is TRUE else call("where", when, node, -math.inf)
+        bound = (ranges or self.ranges).bounds.span(guarded)[1]
+        if bound <= enough:
+            return bound
+        if self.finite and self.finite.covers([node, when]):
+            return float(self.finite.scores(node, when, steady=False).max())
+        return min(bound, self._subdivided(guarded, ranges or self.ranges))
+
+    def witness(
+        self, node: Node, above: float, when: Node = TRUE, steady: bool = False, best: bool = False
+    ) -> Witness | None:
+        if self.finite and self.finite.covers([node, when]):
+            scores = self.finite.scores(node, when, steady)
+            step = int(scores.argmax())
+            return self.finite.witness(step, float(scores[step])) if scores[step] > above else None
+        # An ending or an update that could not be read might rule the episode out.
+        needed = self.design.inputs([node, when, self.design.terminated])
+        if any(path[0] in ("environment", "constraints") for path in self.design.unresolved) or any(
+            leaf.detail.kind == "memory" and leaf.detail.name not in self.design.updates for leaf in needed
+        ):
+            return None
+        search = Search(self.design, node, when, steady) if self._spend(0) else None
+        if search is None or not self._spend(search.cost if search.is_feasible else math.inf):
+            return None
+        return search.run(above, optimise=best)
+
+    def _spend(self, cost: float) -> bool:
+        if cost >= self._budget:
+            self.note("the budget for proofs and witnesses ran out, so some faults may have been missed")
+            return False
+        self._budget -= int(cost)
+        return True
+
+    def _subdivided(self, node: Node, ranges: Ranges) -> float:
+        """Bound a grid of small boxes: intervals lose less there when an input is read more than once."""
+        nodes = ordered([node], folded=True)
+        leaves = [leaf for leaf in nodes if leaf in leaf.inputs and not leaf.shape]
+        work = sum(one.size for one in nodes)
+        boxes = min(_BOXES, 2_000_000 // work)
+        if not 0 < len(leaves) <= _MOST_SPLIT or boxes < 2 ** len(leaves) or not self._spend(40 * work * boxes):
+            return math.inf
+        marks = landmarks([node])
+        pieces = [_pieces(leaf, *ranges.of_input(leaf), int(boxes ** (1 / len(leaves))), marks) for leaf in leaves]
+        picks = np.indices([piece.shape[1] for piece in pieces]).reshape(len(leaves), -1)
+        grid = {leaf: Interval(*piece[:, pick]) for leaf, piece, pick in zip(leaves, pieces, picks, strict=True)}
+        return Bounds(lambda leaf: grid.get(leaf) or ranges.interval(leaf)).span(node)[1]
+
+
+def _pieces(leaf: Node, lo: float, hi: float, count: int, marks: Array) -> Array:
+    """At most `count` intervals that cover a range, as [2, pieces]."""
+    if leaf.boolean:
+        return np.array([[0.0, 1.0]] * 2)
+    reach = 10 * max(1.0, np.abs(marks).max())
+    special = np.concatenate([[0.0], marks, -marks])
+    special = special[(lo < special) & (special < hi)][: count // 2]
+    even = np.linspace(
+        np.clip(-reach, lo, hi) if math.isinf(lo) else lo,
+        np.clip(reach, lo, hi) if math.isinf(hi) else hi,
+        max(count - len(special) - 1, 0),
+    )
+    cuts = np.unique(np.concatenate([special, even]))
+    edges = np.concatenate([[lo], cuts[(lo < cuts) & (cuts < hi)], [hi]])
+    return np.stack([edges[:-1], edges[1:]])
