@@ -1,0 +1,139 @@
+"""Read a spec's signals out of what a Gymnasium environment returns."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import create_empty_array
+
+from rewardkg.expr.nodes import Array
+from rewardkg.findings import RewardError, did_you_mean
+from rewardkg.spec.models import Environment
+from rewardkg.spec.origins import Index, Origin, parse_origin
+
+Roots = Mapping[str, Any]  # obs, info, action and reward, as far as they exist at this moment
+
+
+class SignalReader:
+    """Gives float64 arrays with a batch axis, from an Env or a VectorEnv."""
+
+    def __init__(self, env: Any, declared: Environment, needed: Iterable[str]) -> None:
+        self._env, self._declared = env, declared
+        self._is_vector = isinstance(env, VectorEnv)
+        self._count = env.num_envs if self._is_vector else 1
+        self.origins = {
+            name: parse_origin(signal.from_ or "action")
+            for name, signal in declared.signals.items()
+            if signal.from_ or declared.is_action(name)
+        }
+        for name in needed:
+            if name not in self.origins:
+                raise RewardError(f"signal `{name}` has no `from`, so it cannot be read from an environment")
+        self._check_spaces()
+        dt = getattr(env.unwrapped, "dt", None)
+        if declared.dt and isinstance(dt, float) and abs(dt - declared.dt) > 1e-6 * dt:
+            warnings.warn(f"the spec's dt is {declared.dt:g} s, but the environment's is {dt:g} s", stacklevel=4)
+
+    def _check_spaces(self) -> None:
+        prefix = "single_" if self._is_vector else ""
+        for root, attribute in (("obs", "observation_space"), ("action", "action_space")):
+            blank = create_empty_array(getattr(self._env, prefix + attribute), self._count)
+            for name, origin in self.origins.items():
+                if origin.root == root and blank is not None:
+                    self._one(name, _follow, blank, origin.path, True)
+
+    def read(self, names: Iterable[str], roots: Roots, active: Array | None = None) -> dict[str, Array]:
+        """`active` marks the environments that must have the signals. The others may get anything."""
+        return {name: self._one(name, self._fetch, self.origins[name], roots, active) for name in names}
+
+    def _one(self, name: str, fetch: Callable[..., Any], *args: Any) -> Array:
+        signal = self._declared.signals[name]
+        try:
+            found = np.asarray(fetch(*args))
+            if found.dtype.kind not in "biuf":
+                raise TypeError("it does not hold numbers")
+        except (LookupError, AttributeError, TypeError, ValueError) as fault:
+            cause = fault.args[0] if fault.args else repr(fault)
+            raise RewardError(f"signal `{name}` cannot be read from `{signal.from_ or 'action'}`: {cause}") from None
+        if found.shape != (self._count, *signal.shape):
+            raise RewardError(
+                f"signal `{name}` is declared with shape {list(signal.shape)}, "
+                f"but `{signal.from_ or 'action'}` has shape {list(found.shape[1:])}"
+            )
+        return found.astype(np.float64)
+
+    def _fetch(self, origin: Origin, roots: Roots, active: Array | None) -> Any:
+        if origin.root == "env":
+            return self._attribute(origin)
+        if origin.root not in roots:
+            raise LookupError("a reset has none; give the signal an `initial`")
+        if self._is_vector:
+            return _follow(roots[origin.root], origin.path, batched=True, active=active)
+        return [_follow(roots[origin.root], origin.path)]
+
+    def _attribute(self, origin: Origin) -> Any:
+        base = self._env.unwrapped
+        if isinstance(base, SyncVectorEnv):
+            return [_follow(one.unwrapped, origin.path, attributes=True) for one in base.envs]
+        if isinstance(base, AsyncVectorEnv):
+            # Asking for the attribute by its own name would call it, were it a method.
+            firsts = base.call("get_wrapper_attr", origin.path[0])
+            return [_follow(first, origin.path[1:], attributes=True) for first in firsts]
+        found = _follow(base, origin.path, batched=self._is_vector, attributes=True)
+        return found if self._is_vector else [found]
+
+
+def _follow(
+    value: Any,
+    path: Iterable[str | Index],
+    batched: bool = False,
+    attributes: bool = False,
+    active: Array | None = None,
+) -> Any:
+    for step in path:
+        if isinstance(step, tuple):
+            if batched and isinstance(value, tuple):  # a Tuple space is batched part by part
+                value = value[step[0]]
+                value, step = np.stack(value, axis=1) if isinstance(step[0], slice) else value, step[1:]
+                if not step:
+                    continue
+            elif isinstance(value, tuple | list) and len(step) == 1:
+                value = value[step[0]]
+                continue
+            value = _indexed(_numeric(value) if batched else np.asarray(value), step, batched)
+        elif isinstance(value, Mapping):
+            if step not in value:
+                hint = did_you_mean(step, map(str, value)) or "if only a reset lacks it, give the signal an `initial`"
+                raise LookupError(f"there is no key `{step}` ({hint})")
+            if batched and not np.all(value.get(f"_{step}", True) | (False if active is None else ~active)):
+                raise LookupError(f"not every environment gave the key `{step}`")
+            value = value[step]
+        elif attributes:
+            value = getattr(value, step)
+        else:
+            raise TypeError(f"it is not a mapping, so it has no key `{step}`")
+    return _numeric(value) if batched else value
+
+
+def _indexed(array: Array, index: Index, batched: bool) -> Any:
+    shape = array.shape[batched:]
+    for part, size in zip(index, shape, strict=False):
+        if not -size <= part < size if isinstance(part, int) else (part.stop or 0) > size:
+            raise IndexError(f"that is outside its shape, {list(shape)}")
+    if len(index) > len(shape):
+        raise IndexError(f"that is too many indices for its shape, {list(shape)}")
+    return array[(slice(None), *index) if batched else index]
+
+
+def _numeric(value: Any) -> Any:
+    """Gymnasium batches lists and NumPy booleans as objects, with None for an environment that has none."""
+    if isinstance(value, tuple):
+        return np.stack(value, axis=1)
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        stand_in = next((item for item in value if item is not None), None)
+        return np.array([stand_in if item is None else item for item in value])
+    return np.asarray(value)

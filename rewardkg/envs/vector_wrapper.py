@@ -1,0 +1,134 @@
+"""A spec's reward on a VectorEnv, in each of Gymnasium's three autoreset modes.
+
+A spec can end an episode that the simulator would go on with. That environment is then reset by mask, at the
+moment when the mode says that a reset happens.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from rewardkg import api
+from rewardkg.compiler.backend import BackendName
+from rewardkg.compiler.reward import RewardOutput, refuse_non_finite
+from rewardkg.envs.infos import Info, merged, with_masks
+from rewardkg.envs.signals import SignalReader
+from rewardkg.expr.nodes import Array
+from rewardkg.findings import RewardError
+
+
+def reported(out: RewardOutput) -> dict[str, dict[str, Any]]:
+    groups = {"reward_terms": out.terms, "reward_violations": out.violations, "reward_metrics": out.metrics}
+    return {key: group for key, group in groups.items() if group}
+
+
+class VectorRewardWrapper(VectorWrapper):
+    """Set `progress` as training goes on, for schedules."""
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        source: api.Source,
+        backend: BackendName = "numpy",
+        metrics: bool = False,
+    ) -> None:
+        super().__init__(env)
+        # The guard is applied here instead, to real transitions only.
+        self.compiled = api.compile(source, backend, guard=False, metrics=metrics)
+        self._reader = SignalReader(env, self.compiled.spec.environment, self.compiled.signals)
+        self._mode = AutoresetMode(
+            getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        )
+        for name in self.compiled.signals:
+            if self._mode is AutoresetMode.SAME_STEP and self._reader.origins[name].root == "env":
+                raise RewardError(
+                    f"signal `{name}` is read from the environment's attributes, but under same-step autoreset "
+                    "an episode's last state is gone by then; use another autoreset mode, or read it from obs or info"
+                )
+        self.progress = 1.0
+        self._nobody = np.zeros(env.num_envs, bool)
+        self._ended = self._ended_by_simulator = self._nobody
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        mask = (options or {}).get("reset_mask", ~self._nobody)
+        obs, info = self.env.reset(seed=seed, options=options and dict(options))
+        self._restart(obs, info, mask)
+        self._ended, self._ended_by_simulator = self._ended & ~mask, self._ended_by_simulator & ~mask
+        return obs, info
+
+    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
+        asked = copy.deepcopy(actions)  # the environment may clip them in place
+        obs, rewards, terminated, truncated, info = self.env.step(actions)
+        roots = {"obs": obs, "info": info, "action": asked, "reward": rewards}
+        # Under next-step autoreset, the step after an end is a reset and no transition.
+        idle = self._ended if self._mode is AutoresetMode.NEXT_STEP else self._nobody
+        stopped = np.logical_or(terminated, truncated) & ~idle
+        same_step = self._mode is AutoresetMode.SAME_STEP
+        signals = self._final_signals(roots, stopped) if same_step and stopped.any() else self._signals(roots, ~idle)
+        out = self.compiled.step(signals, terminated, truncated, self.progress)
+        groups = reported(out)
+        if idle.any():
+            for array in (
+                out.total,
+                out.base,
+                out.shaping,
+                out.terminated,
+                out.truncated,
+                *(a for g in groups.values() for a in g.values()),
+            ):
+                array[idle] = 0
+        if not np.isfinite(out.base + out.shaping).all():
+            refuse_non_finite(out.terms)
+
+        ended = out.terminated | out.truncated
+        restarted = ended if same_step else idle
+        if restarted.any():
+            if (forced := restarted & ~(stopped if same_step else self._ended_by_simulator)).any():
+                obs, info = self._force_reset(obs, info, forced, keep_final=same_step)
+            self._restart(obs, info, restarted)
+        self._ended, self._ended_by_simulator = ended, stopped
+        return obs, out.total, out.terminated, out.truncated, info | with_masks(groups, ~idle)
+
+    def _restart(self, obs: Any, info: Info, mask: Array) -> None:
+        self.compiled.reset(self._reader.read(self.compiled.reset_signals, {"obs": obs, "info": info}, mask), mask)
+
+    def _signals(self, roots: dict[str, Any], active: Array) -> dict[str, Array]:
+        if active.any():
+            return self._reader.read(self.compiled.signals, roots, active)
+        declared = self.compiled.spec.environment.signals
+        return {name: np.zeros((self.num_envs, *declared[name].shape)) for name in self.compiled.signals}
+
+    def _each(self, obs: Any) -> list[Any]:
+        return list(iterate(self.observation_space, obs))
+
+    def _final_signals(self, roots: dict[str, Any], stopped: Array) -> dict[str, Array]:
+        """Under same-step autoreset, obs and info are already the next episode's."""
+        info, space = roots["info"], self.single_observation_space
+        blank: Any = create_empty_array(space, self.num_envs)
+        parts = [info["final_obs"][i] if stopped[i] else one for i, one in enumerate(self._each(roots["obs"]))]
+        obs = concatenate(space, parts, blank)
+        return self._signals(roots | {"obs": obs, "info": merged(info, info["final_info"], stopped)}, ~self._nobody)
+
+    def _force_reset(self, obs: Any, info: Info, mask: Array, keep_final: bool) -> tuple[Any, Info]:
+        before = copy.deepcopy(self._each(obs))
+        obs, fresh = self.env.reset(options={"reset_mask": mask.copy()})
+        if not all(
+            reset or data_equivalence(old, new) for reset, old, new in zip(mask, before, self._each(obs), strict=True)
+        ):
+            raise RewardError(
+                f"the spec ended an episode before the simulator did, but {type(self.env.unwrapped).__name__} cannot "
+                'reset some environments alone; make it with vectorization_mode="sync" or "async"'
+            )
+        if keep_final:
+            finals = np.full(self.num_envs, None)
+            for i in np.flatnonzero(mask):
+                finals[i] = before[i]
+            last = {key: value for key, value in info.items() if not key.lstrip("_").startswith("final_")}
+            fresh = fresh | with_masks({"final_obs": finals, "final_info": last}, mask)
+        return obs, merged(info, fresh, mask)

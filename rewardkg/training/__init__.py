@@ -1,0 +1,6 @@
+"""PPO, and measuring what the trained policy does. Needs the `train` extra."""
+
+from rewardkg.findings import import_extra
+
+import_extra("gymnasium", "train")
+import_extra("torch", "train")
