@@ -1,0 +1,3 @@
+from rewardkg.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""The `rewardkg` command: arguments and printing. Each command imports what it needs when it runs.
+
+Exit 0: fine. 1: findings. 2: a wrong call or a missing file.
+"""
+
+from __future__ import annotations
+
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from rewardkg.cli import authoring, running
+from rewardkg.cli.diagnostics import as_text, printable
+from rewardkg.findings import InvalidReward, RewardError, RewardKGError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (*authoring.COMMANDS, *running.COMMANDS):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"rewardkg {metadata.version('rewardkg')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Declare, check, compile and train reinforcement-learning rewards."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="rewardkg")
+    except InvalidReward as fault:
+        typer.echo("\n".join(map(as_text, fault.findings)), err=True)
+        sys.exit(1)
+    except (RewardKGError, OSError) as fault:
+        typer.echo(f"{typer.style('error', fg='red', bold=True)}: {printable(str(fault))}", err=True)
+        sys.exit(1 if isinstance(fault, RewardError) else 2)

@@ -1,0 +1,141 @@
+"""Findings as text for people, and as JSON, SARIF and annotations for tools."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+import unicodedata
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import typer
+
+from rewardkg.findings import Finding, Report
+from rewardkg.validators.rules import all_rules
+
+_WIDEST = 110
+
+
+def printable(text: str) -> str:
+    """Text from a spec, with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+
+
+def _columns(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _shown_path(file: str) -> str:
+    path = Path(file)
+    return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
+
+
+def as_text(finding: Finding) -> str:
+    colour = "red" if finding.severity == "error" else "yellow"
+    title = typer.style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True)
+    lines = [f"{title}: {typer.style(printable(finding.message), bold=True)}"]
+    margin = " " * len(str(finding.line or ""))
+    if finding.file and finding.column:
+        lines.append(f"{margin}--> {printable(_shown_path(finding.file))}:{finding.line}:{finding.column}")
+        if source := printable(finding.source_line or "").rstrip():
+            skipped = 0 if finding.column < _WIDEST else finding.column - _WIDEST // 2
+            shown, at = source[skipped : skipped + 2 * _WIDEST], finding.column - 1 - skipped
+            carets = typer.style("^" * max(1, _columns(shown[at : at + finding.width])), fg=colour, bold=True)
+            lines += [
+                f"{finding.line} | {shown}",
+                f"{margin} | {' ' * _columns(shown[:at].ljust(at))}{carets}",
+            ]
+    elif finding.place.path:
+        lines.append(f"--> {printable(str(finding.place))}")
+    explained = finding.rule not in ("invalid-spec", "unknown-name")
+    for label, text in (("why", explained and all_rules()[finding.rule].why), ("help", finding.help)):
+        if text:
+            start = f"{margin} = {label}: "
+            lines.append(
+                textwrap.fill(
+                    printable(text),
+                    _WIDEST,
+                    initial_indent=start,
+                    subsequent_indent=" " * len(start),
+                    break_on_hyphens=False,
+                )
+            )
+    return "\n".join(lines) + "\n"
+
+
+def summary(report: Report, files: int) -> str:
+    def counted(count: int, noun: str) -> str:
+        return f"{count} {noun}{'s' * (count != 1)}"
+
+    if not report.findings:
+        return f"Checked {counted(files, 'file')}: no findings."
+    found = f"{counted(len(report.errors), 'error')}, {counted(len(report.warnings), 'warning')}"
+    return f"Checked {counted(files, 'file')}: {found}. For more on a rule: rewardkg explain {report.findings[0].rule}"
+
+
+def as_json(finding: Finding) -> dict[str, Any]:
+    keys = ("rule", "severity", "message", "file", "line", "column", "help", "witness")
+    return {key: getattr(finding, key) for key in keys} | {"path": list(finding.place.path)}
+
+
+def _with_help(finding: Finding) -> str:
+    return finding.message + (f"\nhelp: {finding.help}" if finding.help else "")
+
+
+def as_annotation(finding: Finding) -> str:
+    """A GitHub Actions workflow command."""
+
+    def escaped(text: str, special: str = "") -> str:
+        return "".join(f"%{ord(c):02X}" if c in "%\r\n" + special else c for c in text)
+
+    column = finding.column or 1
+    where = {
+        "file": _shown_path(finding.file or ""),
+        "line": finding.line or 1,
+        "col": column,
+        "endColumn": column + finding.width,
+        "title": finding.rule,
+    }
+    properties = ",".join(f"{key}={escaped(str(value), ':,')}" for key, value in where.items())
+    return f"::{finding.severity} {properties}::{escaped(_with_help(finding))}"
+
+
+def as_sarif(report: Report) -> dict[str, Any]:
+    def result(finding: Finding) -> dict[str, Any]:
+        path, column = _shown_path(finding.file or ""), finding.column or 1
+        location = {
+            "artifactLocation": {"uri": Path(path).as_uri() if Path(path).is_absolute() else quote(os.fsencode(path))},
+            "region": {
+                "startLine": finding.line or 1,
+                "startColumn": column,
+                "endColumn": column + finding.width,
+            },
+        }
+        return {
+            "ruleId": finding.rule,
+            "ruleIndex": list(all_rules()).index(finding.rule),
+            "level": finding.severity,
+            "message": {"text": _with_help(finding)},
+            "locations": [{"physicalLocation": location}],
+        }
+
+    rules = [
+        {
+            "id": rule.name,
+            "shortDescription": {"text": rule.what},
+            "fullDescription": {"text": rule.why},
+            "help": {"text": rule.why, "markdown": rule.page},
+            "defaultConfiguration": {"level": rule.severity},
+        }
+        for rule in all_rules().values()
+    ]
+    notes = [{"level": "note", "message": {"text": note}} for note in report.notes]
+    run = {
+        "tool": {"driver": {"name": "rewardkg", "version": metadata.version("rewardkg"), "rules": rules}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
+        "columnKind": "unicodeCodePoints",
+        "results": list(map(result, report.findings)),
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}

@@ -1,0 +1,42 @@
+"""Check files and folders."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rewardkg import api
+from rewardkg.findings import Report, SpecNotFound
+from rewardkg.spec.loader import find
+
+_SPEC_ENDINGS = tuple(f".{kind}.{syntax}" for kind in ("reward", "env") for syntax in ("yaml", "yml")) + tuple(
+    f".reward.{syntax}" for syntax in ("ttl", "nt", "jsonld")
+)
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "build")
+
+
+def spec_files(names: Iterable[str]) -> list[Path]:
+    files: list[Path] = []
+    for name in names:
+        if not (folder := find(name, "reward")).is_dir():
+            files.append(folder)
+        elif found := sorted(_specs_under(folder)):
+            files.extend(found)
+        else:
+            raise SpecNotFound(f"{name}: this folder holds no *.reward.yaml or *.env.yaml file")
+    return list(dict.fromkeys(files))
+
+
+def _specs_under(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS]
+        yield from (Path(parent, name) for name in files if name.lower().endswith(_SPEC_ENDINGS) and name[0] != ".")
+
+
+def check_files(files: list[Path]) -> Report:
+    """One report for all. A fault in an environment that several rewards share is given once."""
+    reports = [api.check(file) for file in files]
+    unique = {(f.file, f.line, f.column, f.rule, f.message): f for report in reports for f in report.findings}
+    notes = [f"{file}: {note}" for file, report in zip(files, reports, strict=True) for note in report.notes]
+    return Report(list(unique.values()), notes)

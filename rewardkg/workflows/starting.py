@@ -1,0 +1,30 @@
+"""Write a starter spec."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+
+from rewardkg.findings import RewardKGError
+
+
+def write_starter(target: str) -> Path:
+    """`target` is a name, a file to create, or a folder to create it in. An existing file is never replaced."""
+    path = Path(target)
+    if path.is_dir():
+        path /= "my-reward"
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        path = path.with_name(f"{path.name.removesuffix('.reward')}.reward.yaml")
+    name = re.sub(r"[^a-z0-9_-]+", "-", path.name.split(".")[0].lower()).strip("_-")[:100] or "my-reward"
+    author = os.environ.get("GIT_AUTHOR_NAME") or os.environ.get("USER") or os.environ.get("USERNAME") or "your name"
+    template = Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8")
+    text = template.replace("NAME", json.dumps(name)).replace("AUTHOR", json.dumps(author, ensure_ascii=False))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise RewardKGError(f"{path} already exists; give another name") from None
+    return path
