@@ -197,11 +197,11 @@ def test_a_second_process_loads_the_numba_kernel_from_disk(tmp_path):
     program = (
         "import sys, rewardkg; r = rewardkg.compile('navigation', 'numba'); r.reset({'x': [0.]});"
         "assert r.step({'x': [2.5], 'action': [2.5]}).total[0] == 1.25;"
-        "(m,) = [m for n, m in sys.modules.items() if n.startswith('rewardkg_kernel')]; "
-        "print(len(m.kernel.stats.cache_hits))"
+        "ms = [m for n, m in sys.modules.items() if n.startswith('rewardkg_kernel')]; "
+        "print([len(m.loop.stats.cache_hits) for m in ms])"
     )
     env = os.environ | {"REWARDKG_CACHE": str(tmp_path)}
     assert [subprocess.check_output([sys.executable, "-c", program], env=env, text=True) for _ in range(2)] == [
-        "0\n",
-        "1\n",
+        "[0, 0]\n",
+        "[1, 1]\n",
     ]

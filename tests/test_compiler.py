@@ -208,7 +208,7 @@ def test_an_invalid_graph_does_not_compile():
 
 def test_shared_parts_are_computed_once_and_constants_are_folded():
     twice = spec("exp(x) * (2 * pi + sqrt(k))", parameters={"k": 4}, shaping={"again": {"expr": "exp(x) + 1"}})
-    computed = [node.op.name for node in LoweredReward(resolve(twice), False).program.nodes if node.value is None]
+    computed = [node.op.name for node in LoweredReward(resolve(twice), False).step.nodes if node.value is None]
     assert (computed.count("exp"), computed.count("sqrt")) == (1, 0)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from rewardkg.compiler.fusion import fused
 from rewardkg.compiler.lowering import Program
 from rewardkg.expr.nodes import INPUT, Node
 
@@ -18,15 +19,20 @@ Kernel = Callable[..., tuple[Any, ...]]
 
 @dataclass(frozen=True)
 class ArrayCode:
-    """`bind(number, *constants)` gives the kernel for one float type."""
+    """`bind(dtype, number, *constants)` gives the kernel for one float type."""
 
     bind: Callable[..., Kernel]
     constants: list[Any]  # NumPy arrays, and the keys of selections
 
 
+def _plain_key(key: tuple[Any, ...]) -> Any:
+    return key[0] if len(key) == 1 else key  # quicker than a tuple of one
+
+
 def generate(program: Program, library: Callable[[str], Any]) -> ArrayCode:
-    """`library` gives the function for each name in the code. Beside the operators' own, it must know
-    `batch_last(x)`, `copy(x)` and `spread(x, shape)`, which returns a fresh array."""
+    """`library` gives the function for each name in the code. Beside the operators' own and those
+    of `fusion`, it must know `transposed(x)`, `permuted(x, order)`, `copy(x)` and `spread(x, shape)`."""
+    program = fused(program)
     constants: list[Any] = []
     names = {node: f"x{i}" for i, node in enumerate(program.inputs)}
     last_use = {arg: node for node in program.nodes if node.value is None for arg in node.args}
@@ -46,10 +52,12 @@ def generate(program: Program, library: Callable[[str], Any]) -> ArrayCode:
             names[node] = hold(node.value if node.shape else node.value.reshape(()))
         elif node.op is INPUT:
             if node.shape and node.detail.kind == "signal":
-                lines.append(f"{names[node]} = batch_last({names[node]})")
+                order = (*range(1, len(node.shape) + 1), 0)
+                code = f"transposed({names[node]})" if len(order) == 2 else f"permuted({names[node]}, {order})"
+                lines.append(f"{names[node]} = {code}")
         else:
             operands = [filled(arg) if node.op.name == "stack" and node.inputs else names[arg] for arg in node.args]
-            detail = hold(node.detail.key) if node.op.name == "select" else node.detail
+            detail = hold(_plain_key(node.detail.key)) if node.op.name == "select" else node.detail
             code = node.op.code.format(*operands, all=", ".join(operands), detail=detail)
             # Reusing a variable frees its array, whose memory is then reused while it is still in cache.
             done = (arg for arg in dict.fromkeys(node.args) if last_use[arg] is node and arg not in outputs)
@@ -63,7 +71,7 @@ def generate(program: Program, library: Callable[[str], Any]) -> ArrayCode:
         results.append(f"copy({names[node]})" if shared and node.inputs else filled(node))
     source = "\n".join(
         [
-            f"def bind(number, {', '.join(f'c{i}' for i in range(len(constants)))}):",
+            f"def bind(dtype, number, {', '.join(f'c{i}' for i in range(len(constants)))}):",
             f"    def kernel(n, {', '.join(f'x{i}' for i in range(len(program.inputs)))}):",
             *(f"        {line}" for line in lines),
             f"        return ({''.join(f'{result}, ' for result in results)})",

@@ -25,19 +25,21 @@ class Backend(Protocol):
 
     def convert(self, array: Any, dtype: Any, device: Any) -> Any: ...
 
-    def copy(self, array: Any) -> Any: ...
+    def rows(self, block: Any) -> Any:
+        """The rows of a block, to iterate over."""
 
-    def all_finite(self, *arrays: Any) -> bool:
-        """May say no when a sum merely overflows."""
+    def all_finite(self, first: Any, second: Any) -> bool:
+        """May also say no for values that are merely huge."""
 
-    def kernel(self, dtype: Any, device: Any) -> Kernel: ...
+    def kernel(self, program: Program, size: int, dtype: Any, device: Any) -> Kernel:
+        """It takes any number of environments, and is tuned for `size`."""
 
 
-def load_backend(name: BackendName, program: Program) -> Backend:
+def load_backend(name: BackendName) -> Backend:
     if name not in _EXTRAS:
         raise RewardKGError(f"there is no back end {name!r}; choose from {', '.join(_EXTRAS)}")
     if extra := _EXTRAS[name]:
         import_extra(name, extra)
     module = importlib.import_module(f"rewardkg.compiler.{name}_backend")
-    backend: Backend = getattr(module, f"{name.title()}Backend")(program)
+    backend: Backend = getattr(module, f"{name.title()}Backend")()
     return backend

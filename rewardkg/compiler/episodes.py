@@ -25,7 +25,7 @@ class Episodes:
 
 
 def numpy_kernel(inputs: tuple[Node, ...], outputs: list[Node]) -> Kernel:
-    return NumpyBackend(Program(inputs, tuple(outputs))).kernel(np.dtype(float), "cpu")
+    return NumpyBackend().kernel(Program(inputs, tuple(outputs)), 1, np.dtype(float), "cpu")
 
 
 class EpisodeRunner:

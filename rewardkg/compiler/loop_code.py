@@ -42,8 +42,9 @@ class _Loop:
         chain: dict[Node, int] = {}
         for node in nodes:
             if node.value is not None or node.op is INPUT:
+                chain[node] = 0
                 continue
-            chain[node] = 1 + max(chain.get(arg, 0) for arg in node.args)
+            chain[node] = 1 + max(chain[arg] for arg in node.args)
             reused = uses[node] > 1 and node.op.name != "select"
             if not node.shape:
                 self._element(node, ())
@@ -52,10 +53,23 @@ class _Loop:
             else:
                 continue
             chain[node] = 0
-        for i, node in enumerate(outputs):
-            self._before.append(f"out{i} = empty(({self._commas(node.shape)}n,), {self._type(node)})")
-            with self._loops(node.shape) as index:
-                self._emit(f"out{i}[{self._commas(index)}e] = {self._element(node, index)}")
+        # Each array that crosses into Numba costs time, so single numbers of one type are rows of one array.
+        # Any other output keeps each environment's values together, and is returned transposed.
+        rows, arrays, results = Counter[str](), {}, []
+        for node in outputs:
+            kind = self._type(node)
+            if node.shape:
+                name = self._name("out")
+                arrays[name] = f"empty((n, {self._commas(node.shape[::-1])}), {kind})"
+                with self._loops(node.shape) as index:
+                    self._emit(f"{name}[e, {self._commas(index[::-1])}] = {self._element(node, index)}")
+                results.append(f"{name}.T")
+            else:
+                self._emit(f"rows_{kind}[{rows[kind]}, e] = {self._element(node, ())}")
+                results.append(f"rows_{kind}[{rows[kind]}]")
+                rows[kind] += 1
+        arrays |= {f"rows_{kind}": f"empty(({count}, n), {kind})" for kind, count in rows.items()}
+        passed = self._commas((*(name for node, name in self._arguments.items() if node in chain), *arrays))
         return "\n".join(
             [
                 "from numba import njit",
@@ -63,11 +77,14 @@ class _Loop:
                 f"number = {self._dtype}",
                 *self._globals,
                 "@njit(cache=True, nogil=True, error_model='numpy')",
-                f"def kernel(n, {', '.join(self._arguments.values())}):",
+                f"def loop(n, {passed}):",
                 *(f"    {line}" for line in self._before),
                 "    for e in range(n):",
-                *self._body,
-                f"    return ({self._commas(tuple(f'out{i}' for i in range(len(outputs))))})\n",
+                *(self._body or ["        pass"]),
+                f"def kernel(n, {self._commas(tuple(self._arguments.values()))}):",
+                *(f"    {name} = {allocation}" for name, allocation in arrays.items()),
+                *([f"    loop(n, {passed})"] if outputs else []),
+                f"    return ({self._commas(tuple(results))})\n",
             ]
         )
 
@@ -157,7 +174,7 @@ class _Loop:
             elif part is None:
                 next(remaining)
             else:
-                inner.append(f"({part.start} + {part.step} * {next(remaining)})")
+                inner.append(f"({part.start or 0} + {part.step or 1} * {next(remaining)})")
         return (*inner, *remaining)
 
 

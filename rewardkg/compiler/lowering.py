@@ -5,9 +5,12 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
+import numpy as np
+
+from rewardkg.compiler.history import History, at_lag
 from rewardkg.expr.functions import ZERO, sum_of
 from rewardkg.expr.indexing import select, stack
-from rewardkg.expr.nodes import Node, call, constant, leaf, ordered
+from rewardkg.expr.nodes import Node, call, constant, ordered
 from rewardkg.spec.design import Design, Payment
 from rewardkg.spec.resolver import AT_TIME_LIMIT, PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
 
@@ -39,18 +42,18 @@ class Reads:
             deepest[node.detail.name] = node
         signals = [deepest[name] for name in design.spec.environment.signals if name in deepest]
 
-        def at(node: Node, lag: int) -> Node:
-            return leaf(node.detail._replace(lag=lag), node.shape)
-
-        self.current = [at(node, 0) for node in signals]
-        self.history = [at(node, lag) for node in signals for lag in range(1, node.detail.lag + 1)]
+        self.current = [at_lag(node, 0) for node in signals]
+        self.history = [at_lag(node, lag) for node in signals for lag in range(1, node.detail.lag + 1)]
         self.memory = [node for node in design.memory.values() if node in leaves]
         self.updates = [design.updates[node.detail.name] for node in self.memory]
         self.inputs = (*STEP_INPUTS, *self.current, *self.history, *self.memory)
 
 
 class LoweredReward:
-    """A whole reward as one program. The terms are rows of one block, so one product weights them all."""
+    """A whole reward as two programs: `start` gives what is carried into an episode, and `step` does the rest.
+
+    The terms are rows of one block, so that one product weights them all.
+    """
 
     def __init__(self, design: Design, with_metrics: bool) -> None:
         def group(role: str, clipped: bool) -> list[Payment]:
@@ -67,9 +70,8 @@ class LoweredReward:
         unclipped, clipped = sum_of([base, shaping]), design.clipped(inside)
         total = unclipped if clipped is inside else sum_of([clipped, *sums[1::2]])
 
-        position = {payment.name: row for row, payment in enumerate(rows)}
-        # A term that is switched off is not computed. It is given the row after the last, which is zero.
-        self.rows = {payment.name: position.get(payment.name, len(rows)) for payment in design.payments}
+        self.terms = [payment.name for payment in design.payments]
+        self.rows = [payment.name for payment in rows]  # a term that is switched off is not computed
         self.constraints = list(design.violations)
         self.metrics = list(design.metrics) if with_metrics else []
         outputs = [
@@ -83,8 +85,21 @@ class LoweredReward:
             *design.violations.values(),
             *(design.metrics[name] for name in self.metrics),
         ]
-        self.reads = Reads(design, outputs)
-        self.program = Program(self.reads.inputs, (*outputs, *self.reads.updates))
+        self.reads = reads = Reads(design, outputs)
+        history = History([*outputs, *reads.updates])
+        # What is carried comes last among the inputs and the outputs alike: memory, then history.
+        self.step = Program(
+            (*STEP_INPUTS, *reads.current, *reads.memory, *history.slots), (*history.roots, *history.updates)
+        )
+        initial = [
+            constant(np.broadcast_to(design.spec.memory[node.detail.name].initial, node.shape)) for node in reads.memory
+        ]
+        looked_back = tuple(at_lag(node, 0) for node in reads.history if node.detail.lag == 1)
+        self.start = Program(looked_back, (*initial, *history.starts))
+        declared = {
+            node.detail.name: (design.spec.environment.initial(node.detail.name), node.shape) for node in looked_back
+        }
+        self.initial = {name: entry for name, entry in declared.items() if entry[0] is not None}
 
 
 def _weighted(rows: list[Payment]) -> Node:

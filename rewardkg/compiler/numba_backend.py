@@ -16,6 +16,7 @@ import platformdirs
 
 from rewardkg.compiler import loop_code
 from rewardkg.compiler.array_code import Kernel
+from rewardkg.compiler.lowering import Program
 from rewardkg.compiler.numpy_backend import NumpyBackend
 from rewardkg.findings import RewardKGError
 
@@ -25,8 +26,8 @@ class NumbaBackend(NumpyBackend):
         dtype, device = super().kind_of(arrays)
         return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64), device  # Numba has no others
 
-    def kernel(self, dtype: Any, device: Any) -> Kernel:
-        source = loop_code.generate(self._program, dtype.name)
+    def kernel(self, program: Program, size: int, dtype: Any, device: Any) -> Kernel:
+        source = loop_code.generate(program, dtype.name)
         name = f"rewardkg_kernel_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
         if name not in sys.modules:
             spec = importlib.util.spec_from_file_location(name, _cached(name, source))

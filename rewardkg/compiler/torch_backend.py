@@ -13,38 +13,40 @@ import torch
 from rewardkg.compiler.array_code import Kernel, generate
 from rewardkg.compiler.lowering import Program
 
-
-def _batch_last(x: torch.Tensor) -> torch.Tensor:
-    return x.t() if x.ndim == 2 else x.movedim(0, -1)
+_MANY = 256  # environments, from which arithmetic costs more than the calls that ask for it
 
 
-def _spread(x: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
-    return x.expand(shape).clone()
+def _summed_squares(x: torch.Tensor, axis: int) -> torch.Tensor:
+    """On a CPU, torch is slow to reduce a short axis of many environments."""
+    return functools.reduce(torch.add, (x * x).unbind(axis)) if x.shape[axis] <= 3 else (x * x).sum(axis)
 
 
-_RENAMED = {"power": torch.pow, "copy": torch.clone, "batch_last": _batch_last, "spread": _spread}
+_FEWEST_CALLS: dict[str, Any] = {
+    "sum_of_squares": lambda x, axis: torch.sum(x * x, axis),
+    "norm": lambda x, axis: torch.linalg.vector_norm(x, 2, axis),
+    "count": lambda x, axis, dtype: torch.sum(x, axis, dtype=dtype),
+    "power": torch.pow,
+    "copy": torch.clone,
+    "transposed": torch.t,
+    "permuted": torch.permute,
+    "spread": lambda x, shape: x.expand(shape).clone(),
+}
+_LEAST_ARITHMETIC = _FEWEST_CALLS | {
+    "sum_of_squares": _summed_squares,
+    "norm": lambda x, axis: _summed_squares(x, axis).sqrt(),
+}
 
 
-def _as_tensors(constant: Any) -> Any:
+def _on_device(constant: Any, dtype: torch.dtype, device: torch.device) -> Any:
     if isinstance(constant, tuple):
-        return tuple(map(_as_tensors, constant))
-    return torch.tensor(constant, device="cpu") if isinstance(constant, np.ndarray) else constant
-
-
-def _moved(constant: Any, dtype: torch.dtype, device: torch.device) -> Any:
-    if isinstance(constant, tuple):
-        return tuple(_moved(part, dtype, device) for part in constant)
-    if isinstance(constant, torch.Tensor):
-        return constant.to(device, dtype if constant.is_floating_point() else constant.dtype)
+        return tuple(_on_device(part, dtype, device) for part in constant)
+    if isinstance(constant, np.ndarray):
+        return torch.tensor(constant, dtype=dtype if constant.dtype.kind == "f" else None, device=device)
     return constant
 
 
 class TorchBackend:
     xp: Any = torch
-
-    def __init__(self, program: Program) -> None:
-        code = generate(program, lambda name: _RENAMED.get(name) or getattr(torch, name))
-        self._bind, self._constants = code.bind, _as_tensors(tuple(code.constants))
 
     def asarray(self, value: Any) -> Any:
         return value if isinstance(value, torch.Tensor) else torch.as_tensor(value)
@@ -57,11 +59,13 @@ class TorchBackend:
     def convert(self, array: Any, dtype: Any, device: Any) -> Any:
         return array.to(device, dtype)
 
-    def copy(self, array: Any) -> Any:
-        return array.detach().clone() if array.requires_grad else array.clone()
+    def rows(self, block: Any) -> Any:
+        return block.unbind()
 
-    def all_finite(self, *arrays: Any) -> bool:
-        return math.isfinite(torch.dot(*arrays).item())
+    def all_finite(self, first: Any, second: Any) -> bool:
+        return math.isfinite(torch.dot(first, second).item())
 
-    def kernel(self, dtype: Any, device: Any) -> Kernel:
-        return self._bind(lambda x: x.to(dtype), *_moved(self._constants, dtype, device))
+    def kernel(self, program: Program, size: int, dtype: Any, device: Any) -> Kernel:
+        own = _LEAST_ARITHMETIC if size > _MANY and device.type == "cpu" else _FEWEST_CALLS
+        code = generate(program, lambda name: own.get(name) or getattr(torch, name))
+        return code.bind(dtype, lambda x: x.type(dtype), *_on_device(tuple(code.constants), dtype, device))

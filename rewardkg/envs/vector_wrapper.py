@@ -7,6 +7,7 @@ moment when the mode says that a reset happens.
 from __future__ import annotations
 
 import copy
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,12 @@ from rewardkg.findings import RewardError
 def reported(out: RewardOutput) -> dict[str, dict[str, Any]]:
     groups = {"reward_terms": out.terms, "reward_violations": out.violations, "reward_metrics": out.metrics}
     return {key: group for key, group in groups.items() if group}
+
+
+def _blanked(values: Any, mask: Array) -> Any:
+    if isinstance(values, dict):
+        return {name: _blanked(one, mask) for name, one in values.items()}
+    return np.where(mask, np.zeros_like(values), values)
 
 
 class VectorRewardWrapper(VectorWrapper):
@@ -72,17 +79,8 @@ class VectorRewardWrapper(VectorWrapper):
         same_step = self._mode is AutoresetMode.SAME_STEP
         signals = self._final_signals(roots, stopped) if same_step and stopped.any() else self._signals(roots, ~idle)
         out = self.compiled.step(signals, terminated, truncated, self.progress)
-        groups = reported(out)
         if idle.any():
-            for array in (
-                out.total,
-                out.base,
-                out.shaping,
-                out.terminated,
-                out.truncated,
-                *(a for g in groups.values() for a in g.values()),
-            ):
-                array[idle] = 0
+            out = RewardOutput(*(_blanked(getattr(out, part.name), idle) for part in dataclasses.fields(out)))
         if not np.isfinite(out.base + out.shaping).all():
             refuse_non_finite(out.terms)
 
@@ -93,7 +91,7 @@ class VectorRewardWrapper(VectorWrapper):
                 obs, info = self._force_reset(obs, info, forced, keep_final=same_step)
             self._restart(obs, info, restarted)
         self._ended, self._ended_by_simulator = ended, stopped
-        return obs, out.total, out.terminated, out.truncated, info | with_masks(groups, ~idle)
+        return obs, out.total, out.terminated, out.truncated, info | with_masks(reported(out), ~idle)
 
     def _restart(self, obs: Any, info: Info, mask: Array) -> None:
         self.compiled.reset(self._reader.read(self.compiled.reset_signals, {"obs": obs, "info": info}, mask), mask)

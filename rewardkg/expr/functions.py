@@ -46,7 +46,7 @@ def _pure(value: float) -> Node:
 
 
 def any_of(conditions: Iterable[Node]) -> Node:
-    return functools.reduce(lambda a, b: as_boolean(b) if a is FALSE else a | b, conditions, FALSE)
+    return functools.reduce(lambda a, b: as_boolean(b) if a is FALSE else a | b, dict.fromkeys(conditions), FALSE)
 
 
 def sum_of(values: Iterable[Node]) -> Node:

@@ -99,7 +99,9 @@ def select(x: Node, key: tuple[Any, ...]) -> Node:
 
 
 def _from_start(part: int | slice, size: int) -> int | slice:
-    return part % size if isinstance(part, int) else slice(*part.indices(size))
+    if isinstance(part, int):
+        return part % size
+    return slice(None) if part.indices(size) == (0, size, 1) else slice(*part.indices(size))
 
 
 def _look_up(table: Node, axis: int, position: Node) -> Node:

@@ -202,14 +202,18 @@ def ordered(roots: Iterable[Node], stop: Container[Node] = (), folded: bool = Fa
     return result
 
 
-def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
-    """`root` with some nodes replaced by others of the same shape and type."""
+def substituted(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """`roots` with some nodes replaced by others of the same shape and type."""
     new = dict(replacements)
-    for node in ordered([root], stop=replacements):
+    for node in ordered(roots, stop=replacements):
         if any(arg in new for arg in node.args):
             args = [new.get(arg, arg) for arg in node.args]
             new[node] = make(node.op, args, node.shape, node.detail, node.boolean)
-    return new.get(root, root)
+    return [new.get(root, root) for root in roots]
+
+
+def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
+    return substituted([root], replacements)[0]
 
 
 def run_numpy(node: Node, operands: Sequence[Any]) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from rewardkg import api
@@ -13,6 +14,7 @@ from rewardkg.spec.loader import find
 _SPEC_ENDINGS = tuple(f".{kind}.{syntax}" for kind in ("reward", "env") for syntax in ("yaml", "yml")) + tuple(
     f".reward.{syntax}" for syntax in ("ttl", "nt", "jsonld")
 )
+_FILES_A_WORKER = 16  # fewer would not repay starting a process
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "build")
 
 
@@ -36,7 +38,12 @@ def _specs_under(folder: Path) -> Iterator[Path]:
 
 def check_files(files: list[Path]) -> Report:
     """One report for all. A fault in an environment that several rewards share is given once."""
-    reports = [api.check(file) for file in files]
+    workers = min(os.cpu_count() or 1, len(files) // _FILES_A_WORKER)
+    if workers > 1:
+        with ProcessPoolExecutor(workers) as pool:
+            reports = list(pool.map(api.check, files))
+    else:
+        reports = list(map(api.check, files))
     unique = {(f.file, f.line, f.column, f.rule, f.message): f for report in reports for f in report.findings}
     notes = [f"{file}: {note}" for file, report in zip(files, reports, strict=True) for note in report.notes]
     return Report(list(unique.values()), notes)
