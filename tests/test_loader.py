@@ -50,6 +50,7 @@ def test_yaml_is_version_1_2(write):
         ("base:\n  t: {expr: a, range: [1, 0]}", "[1, 0]", "above the high end"),
         ("base:\n  t: a", "a", "the keys here are after_clip"),
         ("base:\n  t: {weight: 2}", "t", "one of `expr` and `potential`"),
+        ("base:\n  t:\xa0{expr: a}\n  u: {expr: a}", "\xa0", "no-break space"),
         ("base:\n\tt: {expr: a}", "\t", "not tabs"),
         ("base:\n  t: {expr: !!python/name:os.system a}", "!!python/name:os.system a", "not allowed"),
         ("base:\n  t: {expr: a, per: second}", "second", "needs `dt`"),

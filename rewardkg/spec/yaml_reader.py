@@ -49,6 +49,8 @@ def _syntax_error(document: Document, fault: MarkedYAMLError) -> InvalidReward:
     message, help = f"broken YAML: {fault.problem or fault.context}", None
     if "\t" in before:
         help = "YAML takes spaces, not tabs"
+    elif (pasted := document.text.find(":\xa0")) >= 0:
+        at, help = pasted + 1, "this is a no-break space, as from a web page; type an ordinary one"
     elif re.search(r"\b(expr|potential|when|require|update|from): +[^\s\"'].*[][(:]", before[-500:]):
         help = _QUOTE
     elif "mapping values" in message:
