@@ -8,8 +8,9 @@ from gymnasium import spaces
 from support import spec
 
 import rewardkg
+from rewardkg.returns import Estimate
 from rewardkg.training import ppo
-from rewardkg.training.evaluation import Estimate, evaluate
+from rewardkg.training.evaluation import evaluate
 from rewardkg.workflows.training import train_and_evaluate
 
 
@@ -119,7 +120,7 @@ def test_metrics_are_measured_over_each_episode_apart_from_the_reward():
     assert {name: estimate.mean for name, estimate in found.metrics.items()} == pytest.approx(
         {"sum": 7, "mean": 1.4, "min": 0, "max": 3, "last": 1}
     )
-    assert (found.paid.mean, found.return_.mean, found.violations["low"].mean) == (2, 1 + 0.5**4, 2)
+    assert (found.paid.mean, found.returns["total"].mean, found.violations["low"].mean) == (2, 1 + 0.5**4, 2)
 
 
 def test_the_interval_is_students():

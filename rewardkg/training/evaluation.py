@@ -13,6 +13,7 @@ import numpy as np
 from rewardkg.envs.making import make_batch
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper
 from rewardkg.expr.nodes import Array
+from rewardkg.returns import Estimate
 from rewardkg.spec.models import RewardSpec
 from rewardkg.training.ppo import TRAINING_SEEDS
 
@@ -27,29 +28,11 @@ _OVER: dict[str, Callable[[Array], Any]] = {
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A mean over episodes, with its 95% interval by Student's t."""
-
-    mean: float
-    low: float
-    high: float
-    samples: int
-
-    @staticmethod
-    def of(values: Any) -> Estimate:
-        from scipy.special import stdtrit
-
-        count, mean = len(values), float(np.mean(values))
-        margin = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(count))
-        return Estimate(mean, mean - margin, mean + margin, count)
-
-
-@dataclass(frozen=True)
 class Evaluation:
-    """Each figure is for one episode. `paid` and `terms` are plain sums; `return_` is the spec's own return."""
+    """For one episode. `paid` and `terms` are plain sums; `returns` are under the spec's own definition."""
 
     paid: Estimate
-    return_: Estimate
+    returns: dict[str, Estimate]  # total, and base and shaping before any clip
     steps: Estimate
     terms: dict[str, Estimate]
     metrics: dict[str, Estimate]
@@ -65,6 +48,8 @@ def evaluate(spec: RewardSpec, act: Callable[[Any], Any], episodes: int = 10) ->
         for _ in range(spec.environment.max_steps or _LONGEST_EPISODE):
             observations, rewards, terminated, truncated, info = env.step(act(observations))
             traces["total", ""].append(rewards)
+            for role, terms in (("base", spec.base), ("shaping", spec.shaping)):
+                traces[role, ""].append(sum((info["reward_terms"][name] for name in terms), np.zeros(episodes)))
             for group in ("terms", "metrics", "violations"):
                 for name, values in info.get(f"reward_{group}", {}).items():
                     traces[group, name].append(values)
@@ -84,7 +69,10 @@ def evaluate(spec: RewardSpec, act: Callable[[Any], Any], episodes: int = 10) ->
 
     return Evaluation(
         paid=estimate("total", ""),
-        return_=estimate("total", "", np.mean if spec.return_.kind == "average" else discounted),
+        returns={
+            part: estimate(part, "", np.mean if spec.return_.kind == "average" else discounted)
+            for part in ("total", "base", "shaping")
+        },
         steps=Estimate.of(lengths),
         terms={name: estimate("terms", name) for _, name, _ in spec.terms()},
         metrics={

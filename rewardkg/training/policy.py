@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from typing import Any
 
@@ -85,3 +86,14 @@ class Policy(nn.Module):
     def act(self, observations: Any) -> Array:
         """The most likely action for each of a batch of observations."""
         return self.to_actions(self.choose(self.features(self.flatten(observations)), explore=False))
+
+    def to_bytes(self) -> bytes:
+        """A NumPy archive of plain arrays, which can be opened without unpickling anything."""
+        arrays: dict[str, Any] = {name: values.numpy() for name, values in self.state_dict().items()}
+        np.savez(archive := io.BytesIO(), mean=self.moments.mean, variance=self.moments.variance, **arrays)
+        return archive.getvalue()
+
+    def restore(self, data: bytes) -> None:
+        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+        self.moments.mean, self.moments.variance = arrays.pop("mean"), arrays.pop("variance")
+        self.load_state_dict({name: torch.from_numpy(values) for name, values in arrays.items()})

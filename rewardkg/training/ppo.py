@@ -74,7 +74,13 @@ def train(
             advantages, targets = trainer.estimate(rollout)
             trainer.update(rollout, advantages, targets, progress=done / total)
             if on_progress:
-                on_progress(Progress(done + size, total, float(np.mean(trainer.recent)) if trainer.recent else None))
+                on_progress(
+                    Progress(
+                        done + size,
+                        total,
+                        float(np.mean(trainer.recent)) if trainer.recent else None,
+                    )
+                )
     return trainer.policy, total
 
 
@@ -151,6 +157,7 @@ class Trainer:
         target = torch.from_numpy(targets).float().flatten()
         with torch.no_grad():
             old_log_probability = policy.log_probability(features, choices)
+        networks = [policy.log_std, *policy.actor.parameters()], list(policy.critic.parameters())
         for _ in range(settings.epochs):
             for batch in torch.randperm(len(features)).chunk(settings.minibatches):
                 seen, gain = features[batch], advantage[batch]
@@ -160,5 +167,7 @@ class Trainer:
                 value_loss = torch.nn.functional.mse_loss(policy.value(seen), target[batch])
                 self.optimizer.zero_grad()
                 (policy_loss + settings.value_weight * value_loss).backward()
-                torch.nn.utils.clip_grad_norm_(policy.parameters(), settings.max_gradient_norm, foreach=True)
+                # Apart, so that a large error of the critic does not shrink the actor's step.
+                for network in networks:
+                    torch.nn.utils.clip_grad_norm_(network, settings.max_gradient_norm, foreach=True)
                 self.optimizer.step()
