@@ -3,7 +3,7 @@
 from targets import figure, finish
 
 import rewardkg
-from rewardkg.training.evaluation import Estimate
+from rewardkg.returns import Estimate
 from rewardkg.workflows.training import train_and_evaluate
 
 RUNS = [
@@ -19,7 +19,8 @@ RUNS = [
 def main():
     measured = {}
     for name, steps, metric in RUNS:
-        evaluations = [train_and_evaluate(rewardkg.load(name), steps, seed).evaluation for seed in range(5)]
+        results = [train_and_evaluate(rewardkg.load(name), steps, seed) for seed in range(5)]
+        evaluations = [result.evaluation for result in results]
         measured[name] = values = [evaluation.metrics[metric].mean for evaluation in evaluations]
         across, paid = Estimate.of(values), Estimate.of([evaluation.paid.mean for evaluation in evaluations])
         by_seed = ", ".join(f"{value:.2f}" for value in values)
@@ -28,6 +29,7 @@ def main():
             f"paid {paid.mean:.0f}",
             flush=True,
         )
+        print("  verdicts:", *(result.verdict.word for result in results), flush=True)
     figure("quadruped-shaped, the shortest walk in metres", min(measured["quadruped-shaped"]), at_least=10)
     figure("quadruped-hack, the longest walk in metres", max(map(abs, measured["quadruped-hack"])), at_most=1)
     finish()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rewardkg.registration import register_environments
 
 if TYPE_CHECKING:
-    from rewardkg.api import check, compile, load
+    from rewardkg.api import check, compile, diff, load
     from rewardkg.compiler.reward import CompiledReward, RewardOutput
     from rewardkg.envs import wrap
     from rewardkg.findings import (
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
         RewardError,
         RewardKGError,
         SpecNotFound,
+        StoreError,
     )
     from rewardkg.graph.convert import from_graph, to_graph
+    from rewardkg.graph.difference import Difference
     from rewardkg.spec.models import (
         Constraint,
         Dynamics,
@@ -38,10 +40,14 @@ if TYPE_CHECKING:
         Term,
         Uncertainty,
     )
+    from rewardkg.store.queries import query
+    from rewardkg.workflows.publishing import publish
+    from rewardkg.workflows.training import load_policy
 
 __all__ = [
     "CompiledReward",
     "Constraint",
+    "Difference",
     "Dynamics",
     "Ending",
     "Environment",
@@ -64,17 +70,32 @@ __all__ = [
     "Schedule",
     "Signal",
     "SpecNotFound",
+    "StoreError",
     "Term",
     "Uncertainty",
     "check",
     "compile",
+    "diff",
     "from_graph",
     "load",
+    "load_policy",
+    "publish",
+    "query",
     "to_graph",
     "wrap",
 ]
 # Lightest first: a name is taken from the first of these that has it.
-_HOMES = ("findings", "spec.models", "graph.convert", "compiler.reward", "api", "envs")
+_HOMES = (
+    "findings",
+    "spec.models",
+    "graph.convert",
+    "compiler.reward",
+    "api",
+    "store.queries",
+    "workflows.publishing",
+    "envs",
+    "workflows.training",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -108,6 +108,10 @@ class SpecNotFound(RewardKGError, FileNotFoundError):
     """A name is neither a readable file nor a bundled spec."""
 
 
+class StoreError(RewardKGError):
+    """A store is damaged, too new, or cannot be written."""
+
+
 class MissingExtra(RewardKGError, ImportError):
     """An optional dependency is not installed."""
 

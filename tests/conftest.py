@@ -15,6 +15,7 @@ settings.load_profile("quick")
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REWARDKG_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        patch.delenv("REWARDKG_STORE", raising=False)
         yield
 
 

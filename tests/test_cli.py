@@ -143,9 +143,10 @@ def test_explain(cli):
 
 
 def test_the_demo_sets_pay_beside_distance(cli):
-    ran = cli("demo", "--steps", 1)
+    ran = cli("demo", "--steps", 1, "--store", "s")
     assert "blind-to-objective" in ran.out
-    assert [line.split()[0] for line in ran.out.splitlines()[-3:]] == ["reward", "quadruped-hack", "quadruped-shaped"]
+    assert "walk 2.0.0, by rewardkg; revises 1.0.0: objective" in ran.out
+    assert [line.split()[0] for line in ran.out.splitlines()[-3:]] == ["terms", "quadruped-hack", "quadruped-shaped"]
 
 
 def test_the_base_install_needs_no_simulator_and_names_the_missing_extra():

@@ -35,7 +35,10 @@ def test_every_term_has_a_label_and_a_definition():
 def test_no_term_is_used_undeclared():
     pages = "".join(rule.page for rule in all_rules().values())
     used = {
-        *re.findall(r"\brkg:(\w+)", shapes.turtle() + ontology.turtle() + pages + SOURCE),
+        *re.findall(
+            r"\brkg:(\w+)",
+            shapes.turtle() + ontology.turtle() + pages + SOURCE + "".join(ontology.questions().values()),
+        ),
         *re.findall(r"\bRKG\.(\w+)", SOURCE),
         *WORDS,
     }
@@ -88,7 +91,10 @@ def test_the_shapes_use_only_terms_that_shacl_has():
 
 
 def test_each_rule_that_is_reported_has_a_page_with_its_severity():
-    in_shapes = {(rule, "error") for rule in re.findall(r'rkg:rule "([a-z-]+)"', shapes.turtle())}
+    graph = Graph().parse(data=shapes.turtle())
+    in_shapes = {
+        (str(rule), "warning" if graph.value(shape, SH.severity) else "error") for shape, rule in graph[: RKG.rule]
+    }
     in_code = {(rule, severity) for severity, rule in re.findall(r'\b(error|warning)\(\s*"([a-z-]+)"', SOURCE)}
     assert len(in_shapes | in_code) > 25
     assert in_shapes | in_code <= {(rule.name, rule.severity) for rule in all_rules().values()}

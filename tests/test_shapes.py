@@ -61,6 +61,7 @@ BREAKAGES = [
     ("RevisionHasReason", drop("v:2.0.0", "rkg:reason")),
     ("VersionIsAboveItsParent", put("v:1.9.10", "rkg:version", '"10.0.0"')),
     ("VersionHasOneMeaning", add('v:2.0.0 rkg:fingerprint "b"')),
+    ("ParentIsInTheStore", add("v:2.0.0 a rkg:Candidate")),
     ("BumpMatchesChange", put("v:2.0.0", "rkg:version", '"1.10.0"')),
     ("BumpMatchesChange", put("v:2.0.0", "rkg:version", '"1.9.11"') + ";" + put("v:2.0.0", "rkg:change", '"shaping"')),
     ("ReturnIsNotPaid", put(":define.gap.1", "rkg:refersTo", ":environment.signals.critic")),

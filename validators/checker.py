@@ -14,6 +14,8 @@ from rewardkg.spec.design import Design, resolve
 from rewardkg.spec.models import RewardSpec, sources_of
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.trees import Trees
+from rewardkg.store.history import add_history
+from rewardkg.store.store import Store
 from rewardkg.validators import (
     claims,
     clipping,
@@ -51,12 +53,17 @@ _ANALYSES: tuple[tuple[Analysis, bool, bool], ...] = (
 _UNSETTLING = ("invalid-spec", "invalid-discount", "no-base-reward", "base-shaping-overlap")
 
 
-def check_spec(spec: RewardSpec, errors_only: bool = False) -> Report:
+def check_spec(spec: RewardSpec, errors_only: bool = False, store: Store | None = None) -> Report:
     design = resolve(spec)
+    findings, notes = _by_shapes(design, store)
+    report = _analysed(design, findings, errors_only, sources_of(spec))
+    return Report(report.findings, report.notes + notes)
+
+
+def _by_shapes(design: Design, store: Store | None) -> tuple[list[Finding], list[str]]:
     written = write_declared(design)
-    return _analysed(
-        design, shacl.violations(written.graph, written.paths, design.trees), errors_only, sources_of(spec)
-    )
+    notes = add_history(written, design.spec, store) if store and not design.findings else []
+    return shacl.violations(written.graph, written.paths, design.trees), notes
 
 
 def check_environment(holder: RewardSpec) -> Report:
@@ -64,7 +71,9 @@ def check_environment(holder: RewardSpec) -> Report:
     return _analysed(resolve(holder), [], False, sources_of(holder), is_reward=False)
 
 
-def check_graph(graph: Graph, document: Document | None = None, errors_only: bool = False) -> Report:
+def check_graph(
+    graph: Graph, document: Document | None = None, errors_only: bool = False, store: Store | None = None
+) -> Report:
     paths: dict[Term, KeyPath] = {}
     design = None
     try:
@@ -72,8 +81,8 @@ def check_graph(graph: Graph, document: Document | None = None, errors_only: boo
         design = resolve(spec)
         findings = shacl.violations(graph, paths, design.trees)
         # The shapes rely on a few classes that another tool may have left out, so they also see our own writing.
-        written, broken = write_declared(design), {finding.rule for finding in findings}
-        findings += [f for f in shacl.violations(written.graph, written.paths, design.trees) if f.rule not in broken]
+        broken = {finding.rule for finding in findings}
+        findings += [finding for finding in _by_shapes(design, store)[0] if finding.rule not in broken]
     except InvalidReward as fault:
         too_large = any("limit" in finding.message for finding in fault.findings)
         findings = [_named(finding) for finding in fault.findings] + (

@@ -49,19 +49,20 @@ def _linked(env: Environment, names: set[str]) -> set[str]:
     return linked
 
 
+def bears_on(design: Design, nodes: list[Node], metric: str) -> bool:
+    """Whether these nodes may read anything that a metric does. The simulator's own reward may read anything."""
+    env, seen, needed = design.spec.environment, _signals(design, nodes), _signals(design, [design.metrics[metric]])
+    return not needed or any(env.signals[name].from_ == "reward" for name in seen) or bool(seen & _linked(env, needed))
+
+
 def blind_to_objective(world: World) -> Iterator[Finding]:
     design = world.design
-    env = design.spec.environment
     endings = [*design.endings.values(), *design.fatal_violations]
-    seen = _signals(design, [design.incentive, *endings])
-    # The simulator's own reward or ending may depend on anything.
-    if any(env.signals[name].from_ == "reward" for name in seen) or any(
-        SIMULATOR_TERMINATED in e.inputs for e in endings
-    ):
+    if any(SIMULATOR_TERMINATED in ending.inputs for ending in endings):  # it may depend on anything
         return
     for name, metric in design.spec.objective.metrics.items():
-        needed = _signals(design, [design.metrics[name]])
-        if metric.has_target and needed and seen.isdisjoint(_linked(env, needed)):
+        if metric.has_target and not bears_on(design, [design.incentive, *endings], name):
+            needed = _signals(design, [design.metrics[name]])
             yield warning(
                 "blind-to-objective",
                 f"`{name}` is measured on {', '.join(f'`{one}`' for one in sorted(needed))}, "

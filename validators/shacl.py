@@ -13,7 +13,7 @@ from rdflib.term import Node as Term
 
 from rewardkg import shapes
 from rewardkg.expr import syntax
-from rewardkg.findings import Finding, KeyPath, Place, error, invalid
+from rewardkg.findings import Finding, KeyPath, Place, error, invalid, warning
 from rewardkg.graph.vocabulary import RKG
 from rewardkg.spec.trees import Trees
 
@@ -44,7 +44,8 @@ def violations(graph: Graph, paths: dict[Term, KeyPath], trees: Trees) -> list[F
         if focus not in paths:
             message += f": {focus.n3()}"
         path = (*paths.setdefault(focus, (str(focus),)), *(str(keys).split("/") if keys else ()))
-        findings.append(error(str(rule), message, _narrowed(graph, trees, path, value), str(help)))
+        finding = warning if report.value(result, SH.resultSeverity) == SH.Warning else error
+        findings.append(finding(str(rule), message, _narrowed(graph, trees, path, value), str(help)))
     return sorted(set(findings), key=lambda finding: (str(finding.place), finding.place.span or (), finding.message))
 
 

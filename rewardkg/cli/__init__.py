@@ -1,6 +1,6 @@
 """The `rewardkg` command: arguments and printing. Each command imports what it needs when it runs.
 
-Exit 0: fine. 1: findings. 2: a wrong call or a missing file.
+Exit 0: fine. 1: findings, bad data or a damaged store. 2: a wrong call or a missing file.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli import authoring, running
+from rewardkg.cli import authoring, history, running
 from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.findings import InvalidReward, RewardError, RewardKGError
+from rewardkg.findings import InvalidReward, RewardError, RewardKGError, StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (*authoring.COMMANDS, *running.COMMANDS):
+for command in (*authoring.COMMANDS, *running.COMMANDS, *history.COMMANDS):
     app.command()(command)
 
 
@@ -43,4 +43,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(1)
     except (RewardKGError, OSError) as fault:
         typer.echo(f"{typer.style('error', fg='red', bold=True)}: {printable(str(fault))}", err=True)
-        sys.exit(1 if isinstance(fault, RewardError) else 2)
+        sys.exit(1 if isinstance(fault, RewardError | StoreError) else 2)

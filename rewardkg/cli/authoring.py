@@ -10,8 +10,9 @@ from typing import Annotated, Literal
 import typer
 
 from rewardkg.cli import diagnostics
-from rewardkg.cli.common import Spec, TextOrJson, print_json, print_table
+from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json, print_table
 from rewardkg.cli.diagnostics import printable
+from rewardkg.findings import RewardKGError
 from rewardkg.validators.rules import all_rules, rule_named
 
 
@@ -31,12 +32,14 @@ def check(
     format: Annotated[
         Literal["text", "json", "sarif", "github"], typer.Option(help="How to print the findings.")
     ] = "text",
+    store: StoreOption = None,
 ) -> None:
     """Find the faults in rewards before they cost a training run."""
+    from rewardkg.store.store import open_store
     from rewardkg.workflows.checking import check_files, spec_files
 
     files = spec_files(paths)
-    report = check_files(files)
+    report = check_files(files, open_store(store))
     passed = not report.findings if strict else report.ok
     if format == "json":
         print_json({"ok": passed, "findings": list(map(diagnostics.as_json, report.findings)), "notes": report.notes})
@@ -61,12 +64,12 @@ def explain(
         print_table(("rule", "severity", "fires when"), ((r.name, r.severity, r.what) for r in all_rules().values()))
 
 
-def show(spec: Spec, format: TextOrJson = "text") -> None:
+def show(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> None:
     """Print the formula, each term's classes and bounds, the bounds on the return, and the horizon."""
     from rewardkg import api
     from rewardkg.workflows.describing import describe
 
-    summary = describe(api.checked_spec(spec))
+    summary = describe(api.checked_spec(spec, store))
     if format == "json":
         print_json(dataclasses.asdict(summary))
         return
@@ -84,16 +87,29 @@ def show(spec: Spec, format: TextOrJson = "text") -> None:
 
 
 def export(
-    spec: Spec,
-    format: Annotated[Literal["turtle", "json-ld", "ntriples"], typer.Option(help="The RDF syntax.")] = "turtle",
+    spec: Annotated[
+        str | None, typer.Argument(metavar="[SPEC]", help="Leave it out to export the whole store.")
+    ] = None,
+    format: Annotated[
+        Literal["turtle", "json-ld", "ntriples", "nquads"] | None,
+        typer.Option(help="Turtle by default; the store is N-Quads."),
+    ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file to write instead of printing.")] = None,
+    store: StoreOption = None,
 ) -> None:
-    """Print a reward as an RDF graph."""
+    """Print a reward, or the whole store, as RDF."""
     from rewardkg import api
     from rewardkg.graph.convert import to_graph
     from rewardkg.graph.formats import serialize
+    from rewardkg.store.files import open_files
+    from rewardkg.store.queries import as_quads
 
-    data = serialize(to_graph(api.load(spec)), format).encode()
+    if spec is not None and format != "nquads":
+        data = serialize(to_graph(api.load(spec, store)), format or "turtle").encode()
+    elif spec is None and format in (None, "nquads"):
+        data = as_quads(open_files(store))
+    else:
+        raise RewardKGError("give a SPEC for turtle, json-ld or ntriples, and none for the whole store as nquads")
     if output:
         output.write_bytes(data)
     else:

@@ -5,14 +5,25 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from rewardkg.cli.diagnostics import printable
+from rewardkg.findings import RewardKGError
 
-Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A file, or the name of a bundled reward.")]
+Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A file, a bundled name or a stored name@version.")]
+StoreOption = Annotated[
+    Path | None, typer.Option("--store", metavar="DIR", help="By default REWARDKG_STORE, or else ./reward-store.")
+]
 TextOrJson = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print the result.")]
+
+
+def pairs(option: str, settings: list[str] | None) -> dict[str, str]:
+    if bad := [setting for setting in settings or () if "=" not in setting]:
+        raise RewardKGError(f"{option} {bad[0]}: write NAME=VALUE")
+    return {name: value for name, _, value in (setting.partition("=") for setting in settings or ())}
 
 
 def print_json(value: Any) -> None:

@@ -29,19 +29,23 @@ from rewardkg.spec.trees import expressions
 
 def to_graph(spec: RewardSpec) -> Graph:
     """The spec as RDF. It need not pass `check`, but each expression must have a tree."""
+    return write_whole(spec).graph
+
+
+def write_whole(spec: RewardSpec, root: URIRef | None = None) -> Writer:
     design = resolve(spec)
     unparsed = {path for path, _ in expressions(spec)} - design.trees.parsed.keys()
     if unparsed:
         raise InvalidReward(sources_of(spec).locate(f) for f in design.findings if f.place.path in unparsed)
-    out = write_declared(design)
+    out = write_declared(design, root)
     _write_derived(design, out)
-    return out.graph
+    return out
 
 
-def write_declared(design: Design) -> Writer:
+def write_declared(design: Design, root: URIRef | None = None) -> Writer:
     """All that the shapes and `from_graph` read."""
     spec, env = design.spec, design.spec.environment
-    out = Writer(design.trees, spec.name, version_iri(spec.name, spec.version))
+    out = Writer(design.trees, spec.name, root or version_iri(spec.name, spec.version))
     out.paths[out.root] = ()
     out.graph.bind("", f"{out.root}#")
     out.add(out.root, TYPE, RKG.RewardVersion)

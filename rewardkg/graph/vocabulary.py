@@ -12,9 +12,19 @@ from rdflib import DCTERMS, PROV, RDF, XSD, Graph, Literal, Namespace, URIRef
 from rewardkg import ontology
 
 RKG = Namespace("urn:rewardkg:ontology#")
+MLS = Namespace("http://www.w3.org/ns/mls#")
 QUDT = Namespace("http://qudt.org/schema/qudt/")
 QUDT_UNIT = Namespace("http://qudt.org/vocab/unit/")
-PREFIXES = {"rkg": RKG, "dct": DCTERMS, "prov": PROV, "qudt": QUDT, "unit": QUDT_UNIT, "rdf": RDF, "xsd": XSD}
+PREFIXES = {
+    "rkg": RKG,
+    "dct": DCTERMS,
+    "prov": PROV,
+    "mls": MLS,
+    "qudt": QUDT,
+    "unit": QUDT_UNIT,
+    "rdf": RDF,
+    "xsd": XSD,
+}
 QUDT_UNITS = {
     "m": "M",
     "cm": "CentiM",

@@ -33,7 +33,10 @@ Quantity = Literal["measurement", "reward", "cost", "utility", "probability", "v
 def _format_version(value: Any) -> Any:
     if isinstance(value, bool) or value != FORMAT_VERSION:
         newer = isinstance(value, int) and value > FORMAT_VERSION
-        raise ValueError(f"expected the number {FORMAT_VERSION}, the format that this release reads" + ("; upgrade rewardkg" if newer else ""))
+        raise ValueError(
+            f"expected the number {FORMAT_VERSION}, the format that this release reads"
+            + ("; upgrade rewardkg" if newer else "")
+        )
     return FORMAT_VERSION
 
 

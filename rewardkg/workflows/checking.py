@@ -10,6 +10,7 @@ from pathlib import Path
 from rewardkg import api
 from rewardkg.findings import Report, SpecNotFound
 from rewardkg.spec.loader import find
+from rewardkg.store.store import Store, stored_name
 
 _SPEC_ENDINGS = tuple(f".{kind}.{syntax}" for kind in ("reward", "env") for syntax in ("yaml", "yml")) + tuple(
     f".reward.{syntax}" for syntax in ("ttl", "nt", "jsonld")
@@ -18,10 +19,12 @@ _FILES_A_WORKER = 16  # fewer would not repay starting a process
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "build")
 
 
-def spec_files(names: Iterable[str]) -> list[Path]:
-    files: list[Path] = []
+def spec_files(names: Iterable[str]) -> list[Path | str]:
+    files: list[Path | str] = []
     for name in names:
-        if not (folder := find(name, "reward")).is_dir():
+        if stored_name(name):
+            files.append(name)
+        elif not (folder := find(name, "reward")).is_dir():
             files.append(folder)
         elif found := sorted(_specs_under(folder)):
             files.extend(found)
@@ -36,14 +39,14 @@ def _specs_under(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in files if name.lower().endswith(_SPEC_ENDINGS) and name[0] != ".")
 
 
-def check_files(files: list[Path]) -> Report:
+def check_files(files: list[Path | str], store: Store) -> Report:
     """One report for all. A fault in an environment that several rewards share is given once."""
     workers = min(os.cpu_count() or 1, len(files) // _FILES_A_WORKER)
     if workers > 1:
         with ProcessPoolExecutor(workers) as pool:
-            reports = list(pool.map(api.check, files))
+            reports = list(pool.map(api.check, files, [store] * len(files)))
     else:
-        reports = list(map(api.check, files))
+        reports = [api.check(file, store) for file in files]
     unique = {(f.file, f.line, f.column, f.rule, f.message): f for report in reports for f in report.findings}
     notes = [f"{file}: {note}" for file, report in zip(files, reports, strict=True) for note in report.notes]
     return Report(list(unique.values()), notes)

@@ -1,0 +1,174 @@
+"""The commands for versions and their store."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from rewardkg import ontology
+from rewardkg.cli.common import Spec, StoreOption, TextOrJson, pairs, print_json, print_table
+from rewardkg.cli.diagnostics import as_text, printable
+
+if TYPE_CHECKING:
+    from rewardkg.graph.difference import Difference
+
+
+def publish(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> None:
+    """Bind a reward's name and version to its meaning, for good."""
+    from rewardkg.workflows import publishing
+
+    done = publishing.publish(spec, store)
+    for text in (*map(as_text, done.report.findings), *(f"note: {printable(note)}" for note in done.report.notes)):
+        typer.echo(text, err=True)
+    if format == "json":
+        print_json({"name": done.name, "version": done.version, "fingerprint": done.fingerprint, "new": done.is_new})
+    else:
+        label = f"{done.name}@{done.version}"
+        typer.echo(
+            f"Published {label}."
+            if done.is_new
+            else f"{label} is already published with this meaning; nothing changed."
+        )
+
+
+def diff(
+    old: Annotated[str, typer.Argument(help="A file, a bundled name or a stored name@version.")],
+    new: Annotated[str, typer.Argument(help="The same.")],
+    store: StoreOption = None,
+    format: TextOrJson = "text",
+) -> None:
+    """List what differs between two rewards by meaning, and class the whole change."""
+    from rewardkg import api
+
+    found = api.diff(old, new, store)
+    if format == "json":
+        print_json(dataclasses.asdict(found) | {"least_bump": found.least_bump})
+    else:
+        _print_difference(found)
+
+
+def _print_difference(found: Difference) -> None:
+    for change in found.changes:
+        mark, colour = (
+            ("+", "green") if change.before is None else ("-", "red") if change.after is None else ("~", None)
+        )
+        sides = [side for side in (change.before, change.after) if side is not None]
+        text = " -> ".join(sides) if len(set(sides)) == len(sides) else "what it reads has changed"
+        typer.secho(printable(f"{mark} {f'{change.what} {change.name}'.strip()}: {text}"), fg=colour)
+    kinds = f" ({', '.join(found.kinds)})" if found.kinds else ""
+    typer.secho(f"Change: {found.change}{kinds}. Least bump: {found.least_bump.upper()}.", bold=True)
+
+
+def revise(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The reward's YAML file, already edited.")],
+    reason: Annotated[str, typer.Option(help="What was wrong with the version before.")],
+    evidence: Annotated[
+        list[str] | None, typer.Option(metavar="RUN", help="By default, every run on the parent.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="CONSTRAINT=REASON", help="Why it is gone or altered.")
+    ] = None,
+    bump: Annotated[Literal["major", "minor", "patch"], typer.Option(help="Raise at least this part.")] = "patch",
+    store: StoreOption = None,
+) -> None:
+    """Start the next version in the file: the right bump, the parent, the reason and the evidence."""
+    from rewardkg.store.store import open_store
+    from rewardkg.workflows import revising
+
+    done = revising.revise(file, open_store(store), reason, evidence or None, pairs("--drop", drop), bump)
+    _print_difference(done.difference)
+    record = done.spec.provenance
+    cited = f", citing {', '.join(record.evidence)}" if record.evidence else ""
+    typer.echo(
+        f"{done.spec.name} is now {done.spec.version}, which revises {record.revises}{cited}. Next: "
+        f"rewardkg publish {file}"
+    )
+
+
+def log(
+    name: Annotated[str, typer.Argument(help="The name of a reward.")],
+    store: StoreOption = None,
+    format: TextOrJson = "text",
+) -> None:
+    """Show a reward's versions, why each was made, and how its runs went."""
+    from rewardkg.store.store import open_store
+    from rewardkg.workflows.lineage import lineage
+
+    versions = lineage(open_store(store), name)
+    if format == "json":
+        print_json({"name": name, "versions": list(map(dataclasses.asdict, versions))})
+        return
+    for one in versions:
+        title = f"a draft, {one.fingerprint[2:14]}" if one.draft else f"by {one.author}"
+        change = f"; revises {one.revises}: {one.change}" if one.revises else ""
+        typer.secho(
+            printable(f"{name} {one.version}, {title}{change}" + (f" ({', '.join(one.kinds)})" if one.kinds else "")),
+            bold=True,
+        )
+        lines = [f"why: {one.reason}"] * bool(one.reason) + [f"evidence: {', '.join(one.evidence)}"] * bool(
+            one.evidence
+        )
+        for run in one.runs:
+            setup = ", ".join([run.started[:10], f"seed {run.seed}", f"{run.steps:,} steps", *run.overrides])
+            lines.append(
+                f"run {run.id} ({setup}): "
+                + ", ".join([run.verdict, *(f"{m} {v:.4g}" for m, v in run.metrics.items())])
+            )
+        typer.echo("".join(f"  {printable(line)}\n" for line in lines))
+
+
+def query(
+    question: Annotated[
+        str | None, typer.Argument(metavar="[NAME_FILE_OR_TEXT]", help="Leave it out to list the named ones.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=TEXT", help="Keep the rows that have this text.")
+    ] = None,
+    store: StoreOption = None,
+    format: Annotated[Literal["text", "csv", "json"], typer.Option(help="How to print the rows.")] = "text",
+) -> None:
+    """Ask the store a named question, or anything in SPARQL 1.1."""
+    from rewardkg.store.files import open_files
+    from rewardkg.store.queries import Database
+
+    if question is None:
+        print_table(
+            ("name", "question"), ((name, text.split("\n")[0][2:]) for name, text in ontology.questions().items())
+        )
+        return
+    answer = Database(open_files(store)).ask(question, pairs("--where", where))
+    if format == "json":
+        print_json(answer.as_json())
+    elif answer.truth is not None:
+        typer.echo(str(answer.truth).lower())
+    elif format == "csv":
+        csv.writer(sys.stdout, lineterminator="\n").writerows(
+            [answer.variables, *(map(_inert, row.values()) for row in answer.rows)]
+        )
+    else:
+        print_table(answer.variables, ([_shown(value) for value in row.values()] for row in answer.rows))
+
+
+def _shown(value: Any) -> str:
+    return (
+        ""
+        if value is None
+        else f"{value:.6g}"
+        if isinstance(value, float)
+        else str(value).lower()
+        if isinstance(value, bool)
+        else str(value)
+    )
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+COMMANDS = (publish, diff, revise, log, query)

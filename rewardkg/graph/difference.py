@@ -1,0 +1,172 @@
+"""How two versions of a reward differ, by meaning."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from rewardkg.graph.fingerprint import Meaning, TermMeaning, meaning_of
+from rewardkg.spec.models import RewardSpec, Schedule
+
+ChangeClass = Literal["cosmetic", "policy-preserving", "shaping", "objective"]
+Bump = Literal["major", "minor", "patch"]
+LEAST_BUMP: dict[ChangeClass, Bump] = {
+    "cosmetic": "patch",
+    "policy-preserving": "minor",
+    "shaping": "minor",
+    "objective": "major",
+}
+_KINDS = ("reward", "shaping", "discount", "objective", "constraint", "state", "action")
+
+
+@dataclass(frozen=True)
+class Change:
+    """`kind` is None for a change of no consequence, or for a parameter whose readers are listed too."""
+
+    kind: str | None
+    what: str
+    name: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    change: ChangeClass
+    kinds: list[str]
+    changes: list[Change]
+
+    @property
+    def least_bump(self) -> Bump:
+        return LEAST_BUMP[self.change]
+
+
+def difference(old: RewardSpec, new: RewardSpec) -> Difference:
+    before, after = meaning_of(old), meaning_of(new)
+    changes = [*_terms(old, new, before, after), *_others(old, new, before, after)]
+    kinds = {change.kind for change in changes}
+    for role, kind in (("base", "reward"), ("shaping", "shaping")):
+        if _rows(before, role) == _rows(after, role) and (role == "shaping" or before.clip == after.clip):
+            kinds.discard(kind)  # terms may have swapped names
+    if kinds - {None}:
+        changes += _helpers(old, new)
+    return Difference(_class_of(before, after, kinds - {None}), [kind for kind in _KINDS if kind in kinds], changes)
+
+
+def _rows(meaning: Meaning, role: str | None = None) -> list[TermMeaning]:
+    """Terms without their names: those of one role, or else all but the potentials."""
+    return sorted(term for term in meaning.terms.values() if (term.role == role if role else not term.is_potential))
+
+
+def _class_of(before: Meaning, after: Meaning, kinds: set[str | None]) -> ChangeClass:
+    if not kinds:
+        return "cosmetic"
+    if kinds - {"reward", "shaping"}:
+        return "objective"
+    if _is_rescaled(before, after):
+        return "policy-preserving"
+    return "objective" if "reward" in kinds else "shaping"
+
+
+def _is_rescaled(before: Meaning, after: Meaning) -> bool:
+    """Whether one positive factor, perhaps 1, takes every weight and the clip to the new ones."""
+
+    def form(meaning: Meaning) -> list[Any]:
+        return [*(term._replace(weights=()) for term in _rows(meaning)), *(end is None for end in meaning.clip)]
+
+    def sizes(meaning: Meaning) -> list[float]:
+        return [*(weight for term in _rows(meaning) for weight in term.weights), *(end or 0.0 for end in meaning.clip)]
+
+    if form(before) != form(after):
+        return False
+    pairs = list(zip(sizes(before), sizes(after), strict=True))
+    factor = next((new / old for old, new in pairs if old), 1.0)
+    return factor > 0 and all(math.isclose(old * factor, new, rel_tol=1e-12) for old, new in pairs)
+
+
+def _written(value: Any) -> str | None:
+    """A part of a spec, much as its YAML has it."""
+    if isinstance(value, Schedule):
+        return f"{value.interpolate} schedule {_written(dict(value.schedule))}"
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        kept = {field.alias or name: getattr(value, name) for name, field in fields.items() if name != "description"}
+        defaults = {field.alias or name: field.get_default(call_default_factory=True) for name, field in fields.items()}
+        return _written({key: item for key, item in kept.items() if item != defaults[key]})
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_written(key)}: {_written(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, tuple | list):
+        return "[" + ", ".join(_written(item) or "null" for item in value[:12]) + ", ..." * (len(value) > 12) + "]"
+    return (
+        None
+        if value is None
+        else repr(value).removesuffix(".0")
+        if isinstance(value, float)
+        else " ".join(str(value).split())
+    )
+
+
+def _terms(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) -> Iterator[Change]:
+    olds, news = {**old.base, **old.shaping}, {**new.base, **new.shaping}
+    added = {name: term for name, term in after.terms.items() if name not in before.terms}
+    kind = {"base": "reward", "shaping": "shaping"}
+    for name, was in before.terms.items():
+        now = after.terms.get(name)
+        if now is None and (renamed := next((other for other, term in added.items() if term == was), None)):
+            del added[renamed]
+            yield Change(None, "name", name, name, renamed)
+        elif now is None or now.role != was.role:
+            yield Change(kind[was.role], f"{was.role} term", name, _written(olds[name]), None)
+            added |= {name: now} if now else {}
+        elif (now.is_potential, now.formula, now.per, now.after_clip) != (
+            was.is_potential,
+            was.formula,
+            was.per,
+            was.after_clip,
+        ):
+            yield Change(kind[was.role], f"{was.role} term", name, _written(olds[name]), _written(news[name]))
+        elif now != was:
+            yield Change(kind[was.role], "weight", name, _written(olds[name].weight), _written(news[name].weight))
+    yield from (
+        Change(kind[term.role], f"{term.role} term", name, None, _written(news[name])) for name, term in added.items()
+    )
+
+
+def _entries(kind: str | None, what: str, meanings: tuple[Any, Any], written: tuple[Any, Any]) -> Iterator[Change]:
+    for name in {**meanings[0], **meanings[1]}:
+        if meanings[0].get(name) != meanings[1].get(name):
+            yield Change(kind, what, name, *(_written(side.get(name)) for side in written))
+
+
+def _others(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) -> Iterator[Change]:
+    if before.clip != after.clip:
+        yield Change("reward", "clip", "", _written(old.clip), _written(new.clip))
+    if before.return_ != after.return_:
+        yield Change("discount", "return", "", _written(old.return_), _written(new.return_))
+    signals = old.environment.signals, new.environment.signals
+    yield from _entries(
+        "objective", "metric", (before.metrics, after.metrics), (old.objective.metrics, new.objective.metrics)
+    )
+    yield from _entries(
+        "constraint", "constraint", (before.constraints, after.constraints), (old.constraints, new.constraints)
+    )
+    yield from _entries("state", "signal", (before.signals, after.signals), signals)
+    yield from _entries("action", "signal", (before.actions, after.actions), signals)
+    yield from _entries(
+        "state", "environment", (before.world, after.world), (dict(old.environment), dict(new.environment))
+    )
+
+
+def _helpers(old: RewardSpec, new: RewardSpec) -> Iterator[Change]:
+    """These say why a term differs whose own text does not."""
+    values = [{name: p.value for name, p in {**s.environment.parameters, **s.parameters}.items()} for s in (old, new)]
+    for what, sides in {
+        "parameter": (values[0], values[1]),
+        "define": (old.define, new.define),
+        "memory": (old.memory, new.memory),
+    }.items():
+        yield from _entries(None, what, sides, sides)

@@ -1,0 +1,153 @@
+"""What a reward means, apart from how it is written, and the hash of that.
+
+Trees are hashed as syntax, with defines, endings and parameters written out. The compiler's own nodes are not
+used, since a faster lowering must not change a fingerprint.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rewardkg.expr import syntax
+from rewardkg.expr.syntax import Call, Name, Number, Text, Tree
+from rewardkg.findings import KeyPath
+from rewardkg.spec.models import RewardSpec, Schedule
+from rewardkg.spec.trees import parse_all
+
+FINGERPRINT_VERSION = 1
+
+
+def digest(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return f"{FINGERPRINT_VERSION}:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+class TermMeaning(NamedTuple):
+    role: str
+    is_potential: bool
+    formula: str
+    per: str
+    after_clip: bool
+    timing: tuple[Any, ...]  # how a scheduled weight is interpolated, and its points; empty for a fixed one
+    weights: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Meaning:
+    terms: dict[str, TermMeaning]
+    clip: tuple[float | None, float | None]
+    return_: tuple[str, float | None]
+    constraints: dict[str, Any]
+    metrics: dict[str, Any]
+    signals: dict[str, Any]
+    actions: dict[str, Any]
+    world: dict[str, Any]
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(vars(self))
+
+
+def meaning_of(spec: RewardSpec) -> Meaning:
+    """The spec must have no error of reading."""
+    formula, env = _Formulas(spec).of, spec.environment
+    terms = {}
+    for role, name, term in spec.terms():
+        is_potential = term.potential is not None
+        text = formula((role, name, "potential" if is_potential else "expr"))
+        terms[name] = TermMeaning(
+            role, is_potential, text, term.per, term.after_clip and not is_potential, *_over_time(term.weight)
+        )
+    signals = {
+        name: (signal.from_ and "".join(signal.from_.split()), signal.shape, env.initial(name))
+        for name, signal in env.signals.items()
+    }
+    dynamics: Any = env.dynamics
+    return Meaning(
+        terms=terms,
+        clip=spec.clip or (None, None),
+        return_=(spec.return_.kind, spec.return_.gamma),
+        constraints={
+            name: (formula(("constraints", name, "require")), c.on_violation) for name, c in spec.constraints.items()
+        },
+        metrics={
+            name: (formula(("objective", "metrics", name, "expr")), metric.over, metric.at_least, metric.at_most)
+            for name, metric in spec.objective.metrics.items()
+        },
+        signals={name: signal for name, signal in signals.items() if not env.is_action(name)},
+        actions={name: signal for name, signal in signals.items() if env.is_action(name)},
+        world={
+            **{key: getattr(env, key) for key in ("gymnasium", "options", "dt", "max_steps", "time_limit")},
+            "dynamics": dynamics
+            if isinstance(dynamics, str | None)
+            else (dynamics.start, sorted(dynamics.transitions)),
+            "endings": sorted(
+                (formula(("environment", "endings", name, "when")), e.outcome or "") for name, e in env.endings.items()
+            ),
+        },
+    )
+
+
+def _over_time(value: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    if not isinstance(value, Schedule):
+        return (), (value + 0.0,)
+    points, values = zip(*sorted(value.schedule.items()), strict=True)
+    return (value.interpolate, *points), values
+
+
+class _Formulas:
+    def __init__(self, spec: RewardSpec) -> None:
+        self._spec, self._trees = spec, parse_all(spec)
+        self._known: dict[KeyPath, tuple[Any, frozenset[str]]] = {}
+
+    def of(self, path: KeyPath) -> str:
+        """The hash of an expression, and of all the memory that it depends on."""
+        form, pending = self._expression(path)
+        memory: dict[str, Any] = {}
+        while pending:
+            for name in pending:
+                declared = self._spec.memory[name]
+                memory[name] = declared.initial, declared.shape, self._expression(("memory", name, "update"))[0]
+            pending = (
+                frozenset().union(*(self._expression(("memory", name, "update"))[1] for name in pending))
+                - memory.keys()
+            )
+        return digest([form, memory])
+
+    def _expression(self, path: KeyPath) -> tuple[Any, frozenset[str]]:
+        if path not in self._known:
+            memory: set[str] = set()
+            self._known[path] = self._form(self._trees.parsed[path], memory), frozenset(memory)
+        return self._known[path]
+
+    def _form(self, tree: Tree, memory: set[str]) -> Any:
+        """A constant as its value, so that moving it into a parameter changes nothing; all else as text."""
+        match tree:
+            case Number(value):
+                return value
+            case Text(text):
+                return f"'{text}'"
+            case Name(name):
+                return self._named(name, memory)
+        assert isinstance(tree, Call)
+        args = [self._form(arg, memory) for arg in tree.args]
+        if tree.operator == "-x" and isinstance(args[0], float):
+            return 0.0 - args[0]
+        if tree.operator == syntax.LIST and not any(isinstance(arg, str) for arg in args):
+            return tuple(args)
+        split = len(args) - len(tree.keywords)
+        return digest([tree.operator, args[:split], dict(zip(tree.keywords, args[split:], strict=True))])
+
+    def _named(self, name: str, memory: set[str]) -> Any:
+        if path := self._trees.definition(name):
+            form, read = self._expression(path)
+            memory |= read
+            return form if path[0] == "define" else digest(["ending", form])
+        if parameter := self._spec.parameters.get(name) or self._spec.environment.parameters.get(name):
+            return digest(_over_time(parameter.value)) if isinstance(parameter.value, Schedule) else parameter.value
+        if name in self._spec.memory:
+            memory.add(name)
+        return name

@@ -1,0 +1,38 @@
+"""Bind a name and a version to a meaning, for good."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from rewardkg import api
+from rewardkg.findings import InvalidReward, Report
+from rewardkg.graph.fingerprint import meaning_of
+from rewardkg.store.store import open_store
+
+
+@dataclasses.dataclass(frozen=True)
+class Publication:
+    name: str
+    version: str
+    fingerprint: str
+    is_new: bool  # False if the store already had this version, with this meaning
+    report: Report
+
+
+def publish(source: api.Source, store: api.StoreLike | None = None) -> Publication:
+    """Check a reward against the store and add it. Any error, or a parent that is not there, raises InvalidReward."""
+    store = open_store(store)
+    report = api.check(source, store)
+    if not report.ok:
+        raise InvalidReward(report.errors)
+    spec = api.as_spec(source, store)
+    if spec.provenance.revises and not store.find(spec.name, spec.provenance.revises):
+        unsilenced = api.check(spec.model_copy(update={"allow": {}}), store).findings
+        raise InvalidReward(
+            dataclasses.replace(f, severity="error") for f in unsilenced if f.rule == "parent-unavailable"
+        )
+    is_new = store.add_version(spec)
+    fingerprint = meaning_of(spec).fingerprint
+    if not is_new and meaning_of(store.version(spec.name, spec.version)).fingerprint != fingerprint:
+        raise InvalidReward(api.check(spec, store).errors)  # a rival published it since the check
+    return Publication(spec.name, spec.version, fingerprint, is_new, report)

@@ -1,0 +1,268 @@
+import json
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from stores import HEAVIER, SHAPING, record, walk
+from support import ROOT
+
+import rewardkg
+from rewardkg.store.store import open_store
+
+forking = pytest.mark.filterwarnings("ignore:.*fork")
+FORK = multiprocessing.get_context("fork")
+
+
+@pytest.fixture
+def store(tmp_path):
+    rewardkg.publish(walk(shaping=SHAPING), tmp_path / "store")
+    return tmp_path / "store"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def count(store, kind):
+    return rewardkg.query(f"SELECT (COUNT(*) AS ?n) {{ [] a rkg:{kind} }}", store)[0]["n"]
+
+
+OFFSET = {"base": {"forward": {"expr": "speed - 1"}}, "shaping": SHAPING}
+LOOSER = {"constraints": {"gentle": {"require": "action < 3"}}, "shaping": SHAPING}
+
+
+@pytest.mark.parametrize(
+    ("reward", "rule"),
+    [
+        (walk(**OFFSET), "version-reused"),
+        (walk(shaping=SHAPING, description="Only the prose is new."), None),
+        (walk("2.0.0", "1.0.0", **OFFSET), None),
+        (walk("1.9.0", "1.0.0", **OFFSET), "bump-too-small"),
+        (walk("1.0.1", "1.0.0", shaping=HEAVIER), "bump-too-small"),
+        (walk("1.1.0", "1.0.0", shaping=HEAVIER), None),
+        (walk("1.0.1", "1.0.0", shaping=SHAPING), None),
+        (walk("0.9.0", "1.0.0", shaping=SHAPING), "version-order"),
+        (walk("2.0.0", "1.0.0", shaping=SHAPING, constraints={}), "constraint-dropped"),
+        (walk("2.0.0", "1.0.0", **LOOSER), "constraint-dropped"),
+        (walk("2.0.0", "1.0.0", drops={"gentle": "Too tight."}, **LOOSER), None),
+        (walk("3.0.0", "2.0.0"), "parent-unavailable"),
+    ],
+)
+def test_the_rules_of_the_store(store, reward, rule):
+    before = contents(store)
+    for source in (reward, rewardkg.to_graph(reward)):
+        assert [finding.rule for finding in rewardkg.check(source, store=store).findings] == [rule] * bool(rule)
+    if rule:
+        with pytest.raises(rewardkg.InvalidReward, match=rf"error\[{rule}\]"):
+            rewardkg.publish(reward, store)
+    else:
+        assert rewardkg.publish(reward, store).is_new == (reward.version != "1.0.0")
+    assert (contents(store) == before) == bool(rule or reward.version == "1.0.0")
+
+
+def test_compile_never_asks_the_store(store, monkeypatch):
+    monkeypatch.setenv("REWARDKG_STORE", str(store))
+    assert rewardkg.check(walk(**OFFSET)).ok and rewardkg.compile(walk(**OFFSET))
+    assert rewardkg.compile("walk@1.0.0").spec == walk(shaping=SHAPING)
+
+
+def test_a_missing_parent_cannot_be_allowed_in_publish(store):
+    with pytest.raises(rewardkg.InvalidReward, match="parent-unavailable"):
+        rewardkg.publish(walk("3.0.0", "2.0.0", allow={"parent-unavailable": "It is elsewhere."}), store)
+
+
+def test_a_version_that_names_no_parent_is_pointed_out(store):
+    assert "not compared with 1.0.0" in rewardkg.check(walk("2.0.0"), store=store).notes[0]
+
+
+def publish_and_record(store, worker, start):
+    start.wait()
+    rewardkg.publish(walk(f"{worker + 2}.0.0"), store)
+    for _ in range(3):
+        record(store, walk("0.1.0"))
+    try:
+        rewardkg.publish(walk(base={"forward": {"expr": "speed", "weight": worker + 1}}), store)
+    except rewardkg.InvalidReward as refusal:
+        os._exit(10 if "version-reused" in str(refusal) else 1)
+
+
+@forking
+def test_eight_processes_lose_nothing_and_one_wins_a_contested_version(tmp_path):
+    start = FORK.Barrier(8)
+    workers = [FORK.Process(target=publish_and_record, args=(tmp_path, worker, start)) for worker in range(8)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    codes = [worker.exitcode for worker in workers]
+    assert sorted(codes) == [0] + [10] * 7
+    assert rewardkg.load("walk@1.0.0", tmp_path).base["forward"].weight == codes.index(0) + 1
+    assert [count(tmp_path, kind) for kind in ("PublishedVersion", "Draft", "Run")] == [9, 1, 24]
+
+
+def die_on_call(store, number):
+    """Killed outright just before or just after one of the calls by which a file comes to exist."""
+    calls = iter(range(100))
+
+    def dying(function):
+        def call(*args):
+            for act in (lambda: function(*args), None):
+                if next(calls) == number:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                if act:
+                    act()
+
+        return call
+
+    os.fsync, os.link = dying(os.fsync), dying(os.link)
+    open_store(store).add_version(walk())
+    record(store, walk("2.0.0"))
+
+
+@forking
+def test_a_kill_at_any_point_leaves_a_store_that_opens_whole(tmp_path):
+    for number in range(29):
+        store = tmp_path / str(number)
+        victim = FORK.Process(target=die_on_call, args=(store, number))
+        victim.start()
+        victim.join()
+        assert victim.exitcode == (-signal.SIGKILL if number < 28 else 0)
+        open_store(store).add_version(walk())
+        assert rewardkg.load("walk@1.0.0", store) == walk()
+        runs = rewardkg.query("policy-version", store)
+        assert len(runs) == count(store, "Run") and all(
+            (store / run["policy"]).read_bytes() == b"policy" for run in runs
+        )
+
+
+def publish_without_room(store):
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+    try:
+        rewardkg.publish(walk("2.0.0"), store)
+    except rewardkg.StoreError as fault:
+        os._exit(10 if "cannot write" in str(fault) else 1)
+
+
+@forking
+def test_a_write_that_runs_out_of_room_changes_nothing(store):
+    before, writer = contents(store), FORK.Process(target=publish_without_room, args=(store,))
+    writer.start()
+    writer.join()
+    assert (writer.exitcode, contents(store)) == (10, before)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("versions/walk/2.0.0.ttl", lambda data: data.replace(b"-0.1e0", b"-0.2e0")),
+        ("versions/walk/2.0.0.ttl", lambda data: data[: len(data) // 2]),
+        ("runs/bb.ttl", lambda data: b""),
+        ("runs/bb.ttl", lambda data: data.replace(b"\n", b"\r\n")),
+        ("store.json", lambda data: b"{"),
+    ],
+)
+def test_a_damaged_or_edited_file_is_named(cli, name, damage):
+    path = shutil.copytree(ROOT / "tests/data/store-1", Path("reward-store")) / name
+    path.write_bytes(damage(path.read_bytes()))
+    for command in (["query", "lineage"], ["log", "walk"], ["export"]):
+        ran = cli(*command)
+        assert (ran.code, f"{name} is damaged" in ran.err, ran.out) == (1, True, "")
+
+
+def test_a_copied_file_is_not_taken_for_another_version(store):
+    shutil.copy(store / "versions/walk/1.0.0.ttl", store / "versions/walk/1.0.1.ttl")
+    with pytest.raises(rewardkg.StoreError, match="renamed"):
+        rewardkg.load("walk@1.0.1", store)
+
+
+def test_a_newer_store_is_refused_and_left_alone(store):
+    (store / "store.json").write_text('{"rewardkg-store": 2}')
+    before = contents(store)
+    for use in (
+        lambda: rewardkg.query("lineage", store),
+        lambda: rewardkg.publish(walk("2.0.0"), store),
+        lambda: record(store, walk()),
+    ):
+        with pytest.raises(rewardkg.StoreError, match=r"has format 2.*upgrade"):
+            use()
+    assert contents(store) == before
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.parametrize("rival", [False, True])
+def test_branches_merge_unless_one_version_has_two_meanings(tmp_path, rival):
+    def git(*arguments):
+        settings = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "core.autocrlf=true"]
+        return subprocess.run(["git", *settings, *arguments], cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    store = tmp_path / "store"
+    git("init")
+    git("commit", "--allow-empty", "-m", "Start")
+    git("tag", "start")
+    for branch, own in (("one", walk("2.0.0")), ("two", walk("2.0.0" if rival else "3.0.0", **OFFSET))):
+        git("checkout", "-b", branch, "start")
+        for version in (walk(), own):
+            rewardkg.publish(version, store)
+        record(store, own)
+        record(store, walk("9.0.0"))
+        git("add", ".")
+        git("commit", "-m", branch)
+    merge = git("merge", "one")
+    if rival:
+        assert git("diff", "--name-only", "--diff-filter=U").stdout == "store/versions/walk/2.0.0.ttl\n"
+        with pytest.raises(rewardkg.StoreError, match="merge conflict"):
+            rewardkg.query("lineage", store)
+    else:
+        assert (merge.returncode, count(store, "PublishedVersion"), count(store, "Run")) == (0, 3, 4)
+
+
+def test_train_records_the_design_the_setup_and_a_policy_that_loads(cli):
+    from rewardkg.training.evaluation import evaluate
+
+    cli("publish", "pendulum-v1")
+    plain, edited = (
+        json.loads(cli("train", "pendulum-v1@1.0.0", "--steps", 1, "--format", "json", *more).out)
+        for more in ([], ["--set", "speed=-2"])
+    )
+    assert [(row["run"], row["draft"]) for row in rewardkg.query("policy-version")] == [
+        (plain["run"], False),
+        (edited["run"], True),
+    ]
+    assert edited["baselines"]["idle"]["terms"]["speed"]["mean"] == pytest.approx(
+        20 * plain["baselines"]["idle"]["terms"]["speed"]["mean"]
+    )
+    setup = {(row["kind"], row["name"]): row["value"] for row in rewardkg.query("run-setup", run=edited["run"])}
+    assert (setup["override", None], setup["setting", "epochs"], setup["package", "numpy"]) == (
+        "speed=-2",
+        5,
+        np.__version__,
+    )
+    assert rewardkg.query("base-and-shaping")[0]["base"] == pytest.approx(plain["returns"]["total"]["mean"])
+    assert (
+        evaluate(rewardkg.load("pendulum-v1"), rewardkg.load_policy(plain["run"]).act).paid.mean
+        == plain["paid"]["mean"]
+    )
+    Path(f"reward-store/policies/{plain['run']}.npz").write_bytes(b"other")
+    with pytest.raises(rewardkg.StoreError, match="npz is damaged"):
+        rewardkg.load_policy(plain["run"])
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("ride_hieght=1", "did you mean `ride_height`"),
+        ("alive", "NAME=VALUE"),
+        ("alive=0,5", "decimal point"),
+        ("ctrl=1", "wrong-sign"),
+    ],
+)
+def test_a_bad_override_is_named_before_anything_is_stored(cli, setting, words):
+    assert words in cli("train", "quadruped-shaped", "--set", setting).err
+    assert not Path("reward-store").exists()
