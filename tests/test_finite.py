@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import only_finding, rules, spec
 
 import rewardkg
-from rewardkg.returns import FiniteMDP, gae, solve
+from rewardkg.returns import FiniteMDP, solve
 from rewardkg.spec.design import resolve
 from rewardkg.validators.world import World
 
@@ -163,14 +163,3 @@ def test_the_solver_finds_the_best_of_all_policies(table):
     assert solve(mdp, 0.9).values[:4] == pytest.approx(
         np.max([value(p) for p in itertools.product((0, 1), repeat=4)], axis=0)
     )
-
-
-def test_gae_bootstraps_a_truncation_from_the_final_observation_and_stops_there():
-    steps = {"rewards": [1, 1000], "values": [0, 10], "next_values": [50, 0], "gamma": 0.9, "lam": 0.95}
-    assert gae(terminated=[0, 0], truncated=[1, 0], **steps)[0] == 46
-    assert gae(terminated=[1, 0], truncated=[0, 0], **steps)[0] == 1
-
-
-def test_gae_with_no_critic_is_the_return():
-    returns = gae([-0.2, 0.4, 2, -1], np.zeros(4), np.zeros(4), [0, 0, 0, 1], np.zeros(4), 0.9, 1)
-    assert returns == pytest.approx([1.051, 1.39, 1.1, -1])

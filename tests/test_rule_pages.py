@@ -6,10 +6,32 @@ from ruamel.yaml import YAML
 from support import rules
 
 import rewardkg
+from rewardkg.replay import replay
 from rewardkg.validators.rules import all_rules
 
+ON_LOGS = [rule for rule in all_rules().values() if "```csv" in rule.page]
 
-@pytest.mark.parametrize("rule", all_rules().values(), ids=lambda rule: rule.name)
+
+@pytest.mark.parametrize("rule", ON_LOGS, ids=lambda rule: rule.name)
+def test_the_log_fails_by_this_rule_and_the_mend_is_silent(rule, tmp_path):
+    (_, reward), (_, log), (language, mend) = re.findall(r"```(\w+)\n(.*?)```", rule.page, re.DOTALL)
+    yaml = YAML(typ="safe")
+
+    def found(keys, rows):
+        (tmp_path / "log.csv").write_text(rows)
+        return [
+            finding.rule
+            for finding in replay(rewardkg.RewardSpec(**yaml.load(reward) | keys), tmp_path / "log.csv").findings
+        ]
+
+    assert found({}, log) == [rule.name]
+    assert (found({}, mend) if language == "csv" else found(yaml.load(mend), log)) == []
+    assert found({"allow": {rule.name: "Known."}}, log) == []
+
+
+@pytest.mark.parametrize(
+    "rule", [rule for rule in all_rules().values() if rule not in ON_LOGS], ids=lambda rule: rule.name
+)
 def test_the_example_fails_by_this_rule_and_the_mend_is_silent(rule, tmp_path):
     (language, failing), (_, mend) = re.findall(r"```(\w+)\n(.*?)```", rule.page, re.DOTALL)
     if language == "yaml":

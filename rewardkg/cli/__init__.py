@@ -11,12 +11,12 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli import authoring, history, running
+from rewardkg.cli import authoring, history, replaying, running
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.findings import InvalidReward, RewardError, RewardKGError, StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (*authoring.COMMANDS, *running.COMMANDS, *history.COMMANDS):
+for command in (*authoring.COMMANDS, *running.COMMANDS, *history.COMMANDS, *replaying.COMMANDS):
     app.command()(command)
 
 

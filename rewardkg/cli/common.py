@@ -17,6 +17,9 @@ Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A file, a bundled nam
 StoreOption = Annotated[
     Path | None, typer.Option("--store", metavar="DIR", help="By default REWARDKG_STORE, or else ./reward-store.")
 ]
+ColumnOption = Annotated[
+    list[str] | None, typer.Option("--column", metavar="SIGNAL=COLUMN", help="A column of another name.")
+]
 TextOrJson = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print the result.")]
 
 

@@ -47,6 +47,10 @@ def as_text(finding: Finding) -> str:
                 f"{finding.line} | {shown}",
                 f"{margin} | {' ' * _columns(shown[:at].ljust(at))}{carets}",
             ]
+    elif finding.file:
+        lines.append(
+            f"{margin}--> {printable(_shown_path(finding.file))}" + (f", row {finding.line}" if finding.line else "")
+        )
     elif finding.place.path:
         lines.append(f"--> {printable(str(finding.place))}")
     explained = finding.rule not in ("invalid-spec", "unknown-name")

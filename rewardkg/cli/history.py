@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from rewardkg import ontology
-from rewardkg.cli.common import Spec, StoreOption, TextOrJson, pairs, print_json, print_table
+from rewardkg.cli.common import ColumnOption, Spec, StoreOption, TextOrJson, pairs, print_json, print_table
 from rewardkg.cli.diagnostics import as_text, printable
 
 if TYPE_CHECKING:
@@ -39,17 +39,36 @@ def publish(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") 
 def diff(
     old: Annotated[str, typer.Argument(help="A file, a bundled name or a stored name@version.")],
     new: Annotated[str, typer.Argument(help="The same.")],
+    log: Annotated[Path | None, typer.Option(help="Also say how differently they judge these episodes.")] = None,
+    column: ColumnOption = None,
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
     """List what differs between two rewards by meaning, and class the whole change."""
     from rewardkg import api
 
-    found = api.diff(old, new, store)
+    specs = api.as_spec(old, store), api.as_spec(new, store)
+    found, measured = api.diff(*specs), None
+    if log:
+        from rewardkg.replay import agreement
+
+        measured = agreement(*specs, log, columns=pairs("--column", column))
     if format == "json":
-        print_json(dataclasses.asdict(found) | {"least_bump": found.least_bump})
-    else:
-        _print_difference(found)
+        print_json(
+            dataclasses.asdict(found)
+            | {"least_bump": found.least_bump}
+            | (dataclasses.asdict(measured) if measured else {})
+        )
+        return
+    _print_difference(found)
+    if measured and measured.kendall_tau is not None:
+        typer.echo(
+            f"Kendall's tau-b over {measured.episodes:,} episodes: {measured.kendall_tau:.3f} (1 is the same order)"
+        )
+    if measured and measured.epic is not None:
+        typer.echo(f"EPIC distance: {measured.epic:.3f} (0 is the same up to potential shaping and scale)")
+    for note in measured.notes if measured else ():
+        typer.echo(f"note: {note}")
 
 
 def _print_difference(found: Difference) -> None:
@@ -147,8 +166,10 @@ def query(
     elif answer.truth is not None:
         typer.echo(str(answer.truth).lower())
     elif format == "csv":
+        from rewardkg.replay.writing import inert
+
         csv.writer(sys.stdout, lineterminator="\n").writerows(
-            [answer.variables, *(map(_inert, row.values()) for row in answer.rows)]
+            [answer.variables, *(map(inert, row.values()) for row in answer.rows)]
         )
     else:
         print_table(answer.variables, ([_shown(value) for value in row.values()] for row in answer.rows))
@@ -164,11 +185,6 @@ def _shown(value: Any) -> str:
         if isinstance(value, bool)
         else str(value)
     )
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 COMMANDS = (publish, diff, revise, log, query)

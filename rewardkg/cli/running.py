@@ -8,7 +8,7 @@ import functools
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -44,9 +44,9 @@ def train(
     run, result = _train(_checked(spec, store, overrides or []), store, steps, seed, episodes, overrides or [])
     if format == "text":
         _print_result(run, result)
+        typer.echo(f"The episodes, for `rewardkg replay`: {_episodes_file(store, run)}")
         return
-    figures = dataclasses.asdict(result.evaluation)
-    figures["episode_steps"] = figures.pop("steps")
+    figures = _figures(result.evaluation) | {"episodes": str(_episodes_file(store, run))}
     summary = {
         "run": run,
         "name": result.spec.name,
@@ -55,8 +55,20 @@ def train(
         "steps": result.steps,
     }
     verdict = {"verdict": result.verdict.word, "reason": result.verdict.reason}
-    baselines = {name: dataclasses.asdict(baseline) for name, baseline in result.baselines.items()}
+    baselines = {name: _figures(baseline) for name, baseline in result.baselines.items()}
     print_json({**summary, "seconds": result.seconds, **verdict, **figures, "baselines": baselines})
+
+
+def _figures(evaluation: Evaluation) -> dict[str, Any]:
+    figures = dataclasses.asdict(dataclasses.replace(evaluation, episodes=[]))
+    return {"episode_steps" if key == "steps" else key: value for key, value in figures.items() if key != "episodes"}
+
+
+def _episodes_file(store: Path | None, run: str) -> Path:
+    from rewardkg.store.files import open_files
+    from rewardkg.store.runs import episodes_file
+
+    return open_files(store).root / episodes_file(run)
 
 
 def demo(

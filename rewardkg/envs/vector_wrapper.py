@@ -59,6 +59,9 @@ class VectorRewardWrapper(VectorWrapper):
                     "an episode's last state is gone by then; use another autoreset mode, or read it from obs or info"
                 )
         self.progress = 1.0
+        # What was last read, for a caller that logs it: at a reset, and on a step with the simulator's own flags.
+        self.reset_values: dict[str, Array] = {}
+        self.step_values: dict[str, Array] = {}
         self._nobody = np.zeros(env.num_envs, bool)
         self._ended = self._ended_by_simulator = self._nobody
 
@@ -78,6 +81,7 @@ class VectorRewardWrapper(VectorWrapper):
         stopped = np.logical_or(terminated, truncated) & ~idle
         same_step = self._mode is AutoresetMode.SAME_STEP
         signals = self._final_signals(roots, stopped) if same_step and stopped.any() else self._signals(roots, ~idle)
+        self.step_values = {**signals, "terminated": terminated, "truncated": truncated}
         out = self.compiled.step(signals, terminated, truncated, self.progress)
         if idle.any():
             out = RewardOutput(*(_blanked(getattr(out, part.name), idle) for part in dataclasses.fields(out)))
@@ -94,7 +98,8 @@ class VectorRewardWrapper(VectorWrapper):
         return obs, out.total, out.terminated, out.truncated, info | with_masks(reported(out), ~idle)
 
     def _restart(self, obs: Any, info: Info, mask: Array) -> None:
-        self.compiled.reset(self._reader.read(self.compiled.reset_signals, {"obs": obs, "info": info}, mask), mask)
+        self.reset_values = self._reader.read(self.compiled.reset_signals, {"obs": obs, "info": info}, mask)
+        self.compiled.reset(self.reset_values, mask)
 
     def _signals(self, roots: dict[str, Any], active: Array) -> dict[str, Array]:
         if active.any():

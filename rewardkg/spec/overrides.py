@@ -2,14 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rewardkg.findings import InvalidReward, RewardKGError, did_you_mean
 from rewardkg.spec.loader import validate
-from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.models import RewardSpec, Signal
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.yaml_reader import read_yaml
+
+
+def signal_values(spec: RewardSpec, settings: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+    """The settings that fix a signal, and the others."""
+    fixed, others = {}, []
+    for setting in settings:
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if equals and name in spec.environment.signals:
+            with _blaming(setting):
+                fixed[name] = validate(Signal, {"initial": read_yaml(Document("--set", text))}, Sources()).initial
+        else:
+            others.append(setting)
+    return fixed, others
+
+
+@contextlib.contextmanager
+def _blaming(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidReward as fault:
+        raise RewardKGError(f"--set {setting}: {fault.findings[0].message.split('`: ')[-1]}") from None
 
 
 def overridden(spec: RewardSpec, settings: Sequence[str]) -> RewardSpec:
@@ -34,9 +56,7 @@ def overridden(spec: RewardSpec, settings: Sequence[str]) -> RewardSpec:
         if len(found) > 1:
             raise RewardKGError(f"--set {setting}: `{name}` is a parameter and a term; write {' or '.join(found)}")
         holder, key = slots[found[0]]
-        try:
+        with _blaming(setting):
             holder[key] = read_yaml(Document("--set", text))
             spec = validate(RewardSpec, data, Sources())
-        except InvalidReward as fault:
-            raise RewardKGError(f"--set {setting}: {fault.findings[0].message}") from None
     return spec

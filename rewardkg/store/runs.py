@@ -29,11 +29,16 @@ class RunRecord:
     returns: Mapping[str, Estimate]  # total, base and shaping
     metrics: Mapping[str, Estimate] = field(default_factory=dict)
     violations: Mapping[str, Estimate] = field(default_factory=dict)
+    episodes: bytes | None = None  # the evaluation, as a log
     exploited: tuple[str, str] | None = None  # a term's role and name
     settings: Mapping[str, float] = field(default_factory=dict)
     overrides: Sequence[str] = ()
     packages: Mapping[str, str] = field(default_factory=dict)
     git: tuple[str, bool] | None = None  # the commit, and whether tracked files differed from it
+
+
+def episodes_file(run_id: str) -> str:
+    return f"episodes/{run_id}.csv"
 
 
 def add_run(store: Store, record: RunRecord, run_id: str | None = None) -> str:
@@ -123,5 +128,9 @@ def add_run(store: Store, record: RunRecord, run_id: str | None = None) -> str:
 
     if not store.files.add_raw(policy_file, record.policy):
         return add_run(store, record)
+    if record.episodes is not None:
+        store.files.add_raw(episodes_file(run_id), record.episodes)
+        facts = {RKG.file: episodes_file(run_id), RKG.sha256: hashlib.sha256(record.episodes).hexdigest()}
+        describe(part_iri(run, "episodes"), [RKG.Log, PROV.Entity], {**facts, PROV.wasGeneratedBy: run})
     store.files.add(f"runs/{run_id}.ttl", serialize(graph, "turtle").encode())
     return run_id

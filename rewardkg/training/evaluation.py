@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class Evaluation:
     terms: dict[str, Estimate]
     metrics: dict[str, Estimate]
     violations: dict[str, Estimate]  # steps on which each constraint was broken
+    # For each episode, its values at reset and by step: the signals, the simulator's flags and the reward.
+    episodes: list[tuple[dict[str, Array], dict[str, Array]]] = field(default_factory=list, repr=False)
 
 
 def evaluate(spec: RewardSpec, act: Callable[[Any], Any], episodes: int = 10) -> Evaluation:
@@ -45,9 +47,12 @@ def evaluate(spec: RewardSpec, act: Callable[[Any], Any], episodes: int = 10) ->
     lengths, running = np.zeros(episodes, int), np.ones(episodes, bool)
     with contextlib.closing(VectorRewardWrapper(make_batch(spec.environment, episodes), spec, metrics=True)) as env:
         observations, _ = env.reset(seed=TRAINING_SEEDS)
+        start = env.reset_values
         for _ in range(spec.environment.max_steps or _LONGEST_EPISODE):
             observations, rewards, terminated, truncated, info = env.step(act(observations))
             traces["total", ""].append(rewards)
+            for name, values in ({"reward": rewards} | env.step_values).items():
+                traces["log", name].append(values)
             for role, terms in (("base", spec.base), ("shaping", spec.shaping)):
                 traces[role, ""].append(sum((info["reward_terms"][name] for name in terms), np.zeros(episodes)))
             for group in ("terms", "metrics", "violations"):
@@ -67,7 +72,15 @@ def evaluate(spec: RewardSpec, act: Callable[[Any], Any], episodes: int = 10) ->
     def discounted(rewards: Array) -> Any:
         return rewards @ spec.return_.discount ** np.arange(len(rewards))
 
+    logged = {name: np.array(trace, float) for (group, name), trace in traces.items() if group == "log"}
     return Evaluation(
+        episodes=[
+            (
+                {name: values[i] for name, values in start.items()},
+                {name: values[:length, i] for name, values in logged.items()},
+            )
+            for i, length in enumerate(lengths)
+        ],
         paid=estimate("total", ""),
         returns={
             part: estimate(part, "", np.mean if spec.return_.kind == "average" else discounted)

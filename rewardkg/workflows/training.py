@@ -15,6 +15,7 @@ from rewardkg import api
 from rewardkg.audit.verdict import Verdict, baselines, judge
 from rewardkg.envs.making import make_batch
 from rewardkg.findings import SpecNotFound, StoreError
+from rewardkg.replay.writing import episodes_as_log
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.queries import Database
 from rewardkg.store.runs import RunRecord, add_run
@@ -76,6 +77,7 @@ def train_and_record(
         verdict=result.verdict.word,
         exploited=result.verdict.exploited,
         policy=result.policy.to_bytes(),
+        episodes=episodes_as_log(result.evaluation.episodes).encode(),
         returns=result.evaluation.returns,
         metrics=result.evaluation.metrics,
         violations=result.evaluation.violations,

@@ -1,0 +1,202 @@
+"""The findings on a log, from counts that are gathered as it streams past."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rewardkg.expr.nodes import Array
+from rewardkg.findings import Finding, Place, warning
+from rewardkg.graph.classes import derived_classes
+from rewardkg.replay.table import Table
+from rewardkg.spec.design import Design
+from rewardkg.spec.fields import ends
+from rewardkg.spec.ranges import Ranges
+
+_MOSTLY, _DOMINANT = 0.5, 0.95
+_LAG_FITS = 0.1  # the misfits left by a shift, as a share of those without it
+_ROUNDING = 1e-6
+
+
+@dataclass
+class Scored:
+    """Some whole episodes. `names` and `first` have an entry for each episode, and all else one for each step."""
+
+    names: list[str]
+    first: Array
+    place: Array
+    rows: Array
+    rewards: Array
+    returns: Array
+    terminated: Array
+    own_ending: Array  # one of the spec's endings holds, whatever the log's flag says
+    logged_terminated: Array
+    logged_reward: Array | None
+    signals: dict[str, Array]
+    terms: dict[str, Array]
+    violations: dict[str, Array]
+    metrics: dict[str, Array]
+
+
+@dataclass
+class Extent:
+    """Of all the elements of a signal or a term."""
+
+    low: float = math.inf
+    high: float = -math.inf
+    mean: float = 0.0
+    count: int = 0
+
+    def take_in(self, values: Array) -> None:
+        self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
+        self.count += values.size
+        with np.errstate(all="ignore"):
+            self.mean += (float(values.mean()) - self.mean) * values.size / self.count
+
+
+class Evidence:
+    def __init__(self, design: Design, table: Table, tolerance: float) -> None:
+        self._design, self._table, self._tolerance = design, table, tolerance
+        ranges = Ranges(design)
+        self._terminal = [p.name for p in design.payments if "TerminalReward" in derived_classes(design, ranges, p)]
+        self.signals: dict[str, Extent] = {}
+        self.terms: dict[str, Extent] = {}
+        self._steps = 0
+        self._sizes = dict.fromkeys((payment.name for payment in design.payments), 0.0)
+        self._counts = Counter[tuple[str, str]]()
+        self._firsts: dict[tuple[str, str], tuple[int, list[float]]] = {}
+
+    @property
+    def clipped_share(self) -> float:
+        return self._counts["clipped", ""] / self._steps
+
+    def _count(self, key: tuple[str, str], where: Any, scored: Scored, *shown: Array) -> None:
+        if found := int(np.count_nonzero(where)):
+            self._counts[key] += found
+            at = where.argmax()
+            self._firsts.setdefault(key, (int(scored.rows[at]), [float(values[at]) for values in shown]))
+
+    def take_in(self, scored: Scored) -> None:
+        design, env = self._design, self._design.spec.environment
+        self._steps += len(scored.rewards)
+        for name, values in scored.signals.items():
+            self.signals.setdefault(name, Extent()).take_in(values)
+            lo, hi = ends(env.signals[name].range)
+            lo, hi = lo - _ROUNDING * abs(lo), hi + _ROUNDING * abs(hi)
+            if self.signals[name].low < lo or self.signals[name].high > hi:
+                self._count(
+                    ("outside", name), ((values < lo) | (values > hi)).reshape(len(values), -1).any(axis=1), scored
+                )
+        for name, paid in scored.terms.items():
+            self.terms.setdefault(name, Extent()).take_in(paid)
+            self._sizes[name] += float(np.abs(paid).sum())
+        for name, broken in scored.violations.items():
+            self._count(("violated", name), broken, scored)
+        if design.spec.clip:
+            inside = sum((scored.terms[p.name] for p in design.payments if p.is_clipped), np.zeros(len(scored.rewards)))
+            self._count(("clipped", ""), inside != np.clip(inside, *ends(design.spec.clip)), scored)
+        if env.time_limit == "truncate":
+            at_limit = scored.place + 1 == env.max_steps
+            self._count(("timeout", ""), at_limit & scored.logged_terminated & ~scored.own_ending, scored)
+        if scored.logged_reward is not None:
+            self._compare(scored, scored.logged_reward)
+
+    def _compare(self, scored: Scored, logged: Array) -> None:
+        def differs(expected: Array | float) -> Array:
+            return np.asarray(np.abs(logged - expected) > self._tolerance * np.maximum(1, np.abs(expected)))
+
+        rewards, wrong, has_earlier = scored.rewards, differs(scored.rewards), scored.place > 0
+        without_terminal = rewards - sum(scored.terms[name] for name in self._terminal)
+        dropped = wrong & scored.terminated & ~(differs(0.0) & differs(without_terminal))
+        self._count(("dropped", ""), dropped, scored, logged, rewards)
+        self._count(("wrong", ""), wrong & ~dropped, scored, logged, rewards)
+        for way, shift, comparable in (("late", 1, has_earlier), ("early", -1, np.roll(has_earlier, -1))):
+            self._count(("unshifted", way), wrong & comparable, scored)
+            self._count(("shifted", way), differs(np.roll(rewards, shift)) & comparable, scored)
+
+    def findings(self, file: str) -> list[Finding]:
+        found = (*self._on_the_log(), *self._on_the_reward())
+        return [dataclasses.replace(f, file=file) for f in found if not self._design.spec.allow.get(f.rule)]
+
+    def _at_first(self, key: tuple[str, str], finding: Finding) -> Finding:
+        return dataclasses.replace(finding, line=self._table.row_number(self._firsts[key][0]))
+
+    def _share(self, key: tuple[str, str]) -> str:
+        return f"{self._counts[key]:,} of {self._steps:,} steps"
+
+    def _on_the_log(self) -> Iterator[Finding]:
+        counts, env = self._counts, self._design.spec.environment
+        fits = [way for way in ("late", "early") if counts["shifted", way] < _LAG_FITS * counts["unshifted", way]]
+        if fits and counts["wrong", ""]:
+            help = (
+                "check on which row the logger writes the reward, "
+                "and whether the old code scored the state before the step"
+            )
+            yield warning("reward-lag", f"the logged reward fits the spec's one step {fits[0]}", Place(), help)
+        else:
+            if counts[key := ("wrong", "")]:
+                logged, paid = self._firsts[key][1]
+                message = f"the logged reward differs on {self._share(key)}; first it is {logged:.7g}, not {paid:.7g}"
+                yield self._at_first(
+                    key,
+                    warning("reward-mismatch", message, Place(), "if the log is merely rounded, raise `--tolerance`"),
+                )
+            if counts[key := ("dropped", "")]:
+                logged, paid = self._firsts[key][1]
+                message = f"{counts[key]:,} episode(s) lack their last reward; first it is {logged:.7g}, not {paid:.7g}"
+                yield self._at_first(
+                    key, warning("terminal-reward-dropped", message, Place(), "score the last step before the reset")
+                )
+        if counts[key := ("timeout", "")]:
+            message = (
+                f"{counts[key]:,} episode(s) are marked `terminated` at step {env.max_steps}, "
+                "where only the time limit ends them"
+            )
+            yield self._at_first(
+                key, warning("timeout-as-termination", message, Place(), "log a time limit as `truncated`")
+            )
+        for key in counts:
+            kind, name = key
+            if kind == "outside":
+                extent, declared = self.signals[name], "[{:g}, {:g}]".format(*ends(env.signals[name].range))
+                message = (
+                    f"`{name}` leaves its range {declared} on {self._share(key)}; it spans [{extent.low:.7g}, "
+                    f"{extent.high:.7g}]"
+                )
+                place = Place(("environment", "signals", name, "range"))
+                yield self._at_first(
+                    key, warning("signal-out-of-range", message, place, "widen the range, and check the spec again")
+                )
+            elif kind == "violated":
+                yield self._at_first(
+                    key,
+                    warning(
+                        "constraint-violated", f"`{name}` is broken on {self._share(key)}", Place(("constraints", name))
+                    ),
+                )
+
+    def _on_the_reward(self) -> Iterator[Finding]:
+        if self.clipped_share > _MOSTLY:
+            message = f"the clip changes the reward on {self.clipped_share:.0%} of the steps"
+            yield warning(
+                "mostly-clipped", message, Place(("clip",)), "soften the penalties, or bring them in with a schedule"
+            )
+        whole = sum(self._sizes.values())
+        for payment in self._design.payments:
+            size, place = self._sizes[payment.name], Place((payment.role, payment.name))
+            if size == 0 and not payment.is_off:
+                yield warning(
+                    "never-fires",
+                    f"`{payment.name}` is zero on all {self._steps:,} steps",
+                    place,
+                    "check its threshold, or add shaping that leads to it",
+                )
+            elif _DOMINANT * whole < size < whole:
+                message = f"`{payment.name}` makes up {size / whole:.1%} of all that is paid or charged"
+                yield warning("dominant-term", message, place, "lower its weight, or raise the others")

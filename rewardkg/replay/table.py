@@ -1,0 +1,199 @@
+"""A CSV, TSV or Parquet file as numbers, through DuckDB, which spills to disk when the file is large."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import itertools
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from rewardkg.expr.nodes import Array
+from rewardkg.findings import RewardError, SpecNotFound
+from rewardkg.replay.columns import Header
+
+_LINES_BEFORE_HEADER = 30
+_NUMBER = "coalesce(try_cast({0} AS DOUBLE), CASE lower(trim({0})) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)"
+
+
+@contextlib.contextmanager
+def open_table(path: Path, header_of: Callable[[Sequence[str]], Header]) -> Iterator[Table]:
+    """Any fault in the data, also one found later, is raised as a RewardError that starts with the file's name."""
+    if not path.is_file():
+        raise SpecNotFound(f"{path}: no such file")
+    with tempfile.TemporaryDirectory(prefix="rewardkg-") as spill:
+        settings: Any = {"temp_directory": spill, "memory_limit": "700MB", "autoinstall_known_extensions": False}
+        try:
+            with duckdb.connect(config=settings) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                yield Table(path, connection, header_of)
+        except UnicodeDecodeError:
+            raise RewardError(
+                f"{path}: the file is not UTF-8 text; save it as CSV UTF-8, or name it *.parquet"
+            ) from None
+        except (duckdb.Error, csv.Error) as fault:
+            cause = re.split(r"\n\s*\n|\nPossible", str(fault))[0].partition("Error: ")[2] or str(fault)
+            raise RewardError(f"{path}: {' '.join(cause.split())[:400]}") from None
+        except RewardError as fault:
+            raise RewardError(f"{path}: {fault}") from None
+
+
+class Table:
+    def __init__(self, path: Path, connection: Any, header_of: Callable[[Sequence[str]], Header]) -> None:
+        self._path, self._sql = path, connection
+        # DuckDB would take these characters as a pattern for many files.
+        self._file = {"file": re.sub(r"[*?[]", r"[\g<0>]", str(path.resolve()))}
+        self._is_text = path.suffix.lower() not in (".parquet", ".pq")
+        self.header = self._text_header(header_of) if self._is_text else self._parquet_header(header_of)
+        self.header.check_renames()
+
+    def _text_header(self, header_of: Callable[[Sequence[str]], Header]) -> Header:
+        """The header is the line, and the delimiter the one, that give the most columns which the spec knows."""
+        with self._path.open(encoding="utf-8-sig") as file:
+            lines = list(itertools.islice(file, _LINES_BEFORE_HEADER))
+        tried = [
+            (header_of(next(csv.reader([line], delimiter=mark, skipinitialspace=True))), at, mark)
+            for at, line in enumerate(lines)
+            for mark in ",;\t|"
+        ]
+        if not tried:
+            raise RewardError("the file is empty")
+        header, self._header_line, self._delimiter = max(
+            tried, key=lambda one: (one[0].recognised, -one[1], len(one[0].names))
+        )
+        self._cells = [f"c{position}" for position in range(len(header.names))]
+        self._source = (
+            f"read_csv($file, auto_detect = false, header = false, skip = {self._header_line + 1}, "
+            f"delim = '{self._delimiter}', "
+            f"quote = '\"', escape = '\"', columns = {dict.fromkeys(self._cells, 'VARCHAR')}) "
+            f"WHERE {' OR '.join(f'trim({cell}) <> {chr(39) * 2}' for cell in self._cells)}"
+        )
+        return header
+
+    def _parquet_header(self, header_of: Callable[[Sequence[str]], Header]) -> Header:
+        first = self._sql.execute("SELECT * FROM read_parquet($file) LIMIT 1", self._file)
+        named, row = [column[0] for column in first.description], first.fetchone()
+        cells: dict[str, str] = {}
+        for position, name in enumerate(named):
+            if row and isinstance(row[position], list | tuple):  # a column of vectors
+                cells |= {f"{name}_{i}": f"#{position + 1}[{i + 1}]" for i in range(len(row[position]))}
+            else:
+                cells[name] = f"#{position + 1}"
+        self._cells, self._source = list(cells.values()), "read_parquet($file)"
+        return header_of(list(cells))
+
+    def load(self, columns: Sequence[int]) -> int:
+        """Read these columns as numbers, with the rows of each episode together. Gives the number of rows."""
+        self._columns = sorted(set(columns))
+        self._fill(decimal_comma=False)
+        if self._is_text and self._has_decimal_commas():
+            self._fill(decimal_comma=True)
+        self._order = "rowid"
+        if "episode" in self.header.special:
+            (blank,) = self._one("SELECT min(rowid) FROM log WHERE coalesce(episode, '') = ''")
+            if blank is not None:
+                raise self.bad_cell(blank, self.header.special["episode"])
+            spans = (
+                "SELECT episode, min(rowid) AS start, "
+                "max(rowid) - min(rowid) + 1 > count(*) AS broken FROM log GROUP BY 1"
+            )
+            if self._one(f"SELECT bool_or(broken) FROM ({spans})")[0]:  # parallel environments log in turns
+                query = (
+                    f"SELECT log.*, log.rowid AS written FROM log JOIN ({spans}) USING (episode) ORDER BY start, "
+                    "written"
+                )
+                self._sql.execute(f"CREATE OR REPLACE TEMP TABLE log AS {query}")
+                self._order = "written"
+        return int(self._one("SELECT count(*) FROM log")[0])
+
+    def _one(self, query: str) -> Any:
+        return self._sql.execute(query, self._file if "$file" in query else None).fetchone()
+
+    def _fill(self, decimal_comma: bool) -> None:
+        def number(cell: str) -> str:
+            if not self._is_text:
+                return f"try_cast({cell} AS DOUBLE)"
+            return _NUMBER.format(f"replace({cell}, ',', '.')" if decimal_comma else cell)
+
+        episode = self.header.special.get("episode")
+        parts = [f"{number(self._cells[column])} AS n{column}" for column in self._columns]
+        parts.append("'' AS episode" if episode is None else f"trim({self._cells[episode]}::VARCHAR) AS episode")
+        self._sql.execute(
+            f"CREATE OR REPLACE TEMP TABLE log AS SELECT {', '.join(parts)} FROM {self._source}", self._file
+        )
+
+    def _has_decimal_commas(self) -> bool:
+        """Looked into only where some cell failed to read. `1,234` and a mix with points are refused as ambiguous."""
+        gaps = self._one(f"SELECT 0, {', '.join(f'count(*) - count(n{column})' for column in self._columns)} FROM log")[
+            1:
+        ]
+        if not (doubtful := [self._cells[column] for column, gap in zip(self._columns, gaps, strict=True) if gap]):
+            return False
+
+        def example(pattern: str, cells: list[str]) -> Any:
+            cases = (f"CASE WHEN regexp_full_match(trim({cell}), {pattern}) THEN {cell} END" for cell in cells)
+            found = f"coalesce({', '.join(cases)})"
+            return (
+                self._one(
+                    f"SELECT cell FROM (SELECT {found} AS cell FROM {self._source}) WHERE cell IS NOT NULL LIMIT 1"
+                )
+                or [None]
+            )[0]
+
+        comma = example(r"'[-+]?\d*,\d+([eE].*)?'", doubtful)
+        if comma is None:
+            return False
+        if point := example(r"'[-+]?\d*\.\d+([eE].*)?'", [self._cells[column] for column in self._columns]):
+            raise RewardError(
+                f"numbers are written both as {comma} and as {point}; use one decimal mark, and no thousands separator"
+            )
+        if self._delimiter != ";" and not example(r"'[-+]?(0?,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))([eE].*)?'", doubtful):
+            raise RewardError(
+                f"{comma} could have a decimal comma or a thousands separator; write numbers with a decimal point"
+            )
+        return True
+
+    def rows(self, start: int, stop: int) -> tuple[dict[int, Array], Array, Array]:
+        """The loaded columns, with NaN for a bad cell; a hash of the episode; and each row's place in the file."""
+        cells = "".join(f"coalesce(n{column}, 'nan') AS n{column}, " for column in self._columns)
+        query = (
+            f"SELECT {cells}hash(episode) AS episode, {self._order} AS written FROM log WHERE rowid >= ? AND rowid < ?"
+        )
+        found = self._sql.execute(query, [start, stop]).fetchnumpy()
+        return {column: np.asarray(found[f"n{column}"]) for column in self._columns}, found["episode"], found["written"]
+
+    def episode_names(self, rows: Array) -> list[str]:
+        query = (
+            "SELECT episode FROM log WHERE rowid BETWEEN $low AND $high AND rowid IN (SELECT "
+            "unnest(string_split($rows, ',')::BIGINT[])) ORDER BY rowid"
+        )
+        bounds = {"low": int(rows[0]), "high": int(rows[-1]), "rows": ",".join(map(str, rows.tolist()))}
+        return [name for (name,) in self._sql.execute(query, bounds).fetchall()]
+
+    def _written(self, row: int) -> tuple[int, list[str]]:
+        with self._path.open(encoding="utf-8-sig") as file:
+            reader = csv.reader(itertools.islice(file, self._header_line + 1, None), delimiter=self._delimiter)
+            cells = next(itertools.islice((cells for cells in reader if "".join(cells).strip()), row, None), [])
+            return self._header_line + 1 + reader.line_num, cells
+
+    def row_number(self, row: int) -> int:
+        """As a spreadsheet would number it: in a text file, the line."""
+        return self._written(row)[0] if self._is_text else row + 1
+
+    def bad_cell(self, row: int, column: int, expected: str = "a number") -> RewardError:
+        number, cells = self._written(row) if self._is_text else (row + 1, None)
+        text = None if cells is None else "".join(cells[column : column + 1]).strip()
+        cause = (
+            f"the cell is empty, or is not {expected}"
+            if text is None
+            else f"`{text[:40]}` is not {expected}"
+            if text
+            else "the cell is empty"
+        )
+        return RewardError(f"row {number}, column `{self.header.names[column]}`: {cause}")
