@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ SPECIAL = ("episode", "terminated", "truncated", "reward")
 Columns = list[int]  # one for each element of a signal, in row-major order
 
 
+@functools.lru_cache(maxsize=4096)
 def normalised(name: str) -> str:
     """`Obs[16]`, `obs.16` and `obs_16` are one name."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")

@@ -61,6 +61,7 @@ class Table:
             (header_of(next(csv.reader([line], delimiter=mark, skipinitialspace=True))), at, mark)
             for at, line in enumerate(lines)
             for mark in ",;\t|"
+            if mark in line or mark == ","
         ]
         if not tried:
             raise RewardError("the file is empty")
@@ -68,12 +69,6 @@ class Table:
             tried, key=lambda one: (one[0].recognised, -one[1], len(one[0].names))
         )
         self._cells = [f"c{position}" for position in range(len(header.names))]
-        self._source = (
-            f"read_csv($file, auto_detect = false, header = false, skip = {self._header_line + 1}, "
-            f"delim = '{self._delimiter}', "
-            f"quote = '\"', escape = '\"', columns = {dict.fromkeys(self._cells, 'VARCHAR')}) "
-            f"WHERE {' OR '.join(f'trim({cell}) <> {chr(39) * 2}' for cell in self._cells)}"
-        )
         return header
 
     def _parquet_header(self, header_of: Callable[[Sequence[str]], Header]) -> Header:
@@ -85,15 +80,17 @@ class Table:
                 cells |= {f"{name}_{i}": f"#{position + 1}[{i + 1}]" for i in range(len(row[position]))}
             else:
                 cells[name] = f"#{position + 1}"
-        self._cells, self._source = list(cells.values()), "read_parquet($file)"
+        self._cells = list(cells.values())
         return header_of(list(cells))
 
     def load(self, columns: Sequence[int]) -> int:
         """Read these columns as numbers, with the rows of each episode together. Gives the number of rows."""
         self._columns = sorted(set(columns))
-        self._fill(decimal_comma=False)
-        if self._is_text and self._has_decimal_commas():
-            self._fill(decimal_comma=True)
+        flags = [self.header.special.get(name) for name in ("terminated", "truncated")]
+        try:
+            self._fill(plain=[column for column in self._columns if column not in flags or not self._is_text])
+        except duckdb.ConversionException:  # reading cells as text takes twice as long, so it comes second
+            self._fill(plain=[], decimal_comma=self._has_decimal_commas())
         self._order = "rowid"
         if "episode" in self.header.special:
             (blank,) = self._one("SELECT min(rowid) FROM log WHERE coalesce(episode, '') = ''")
@@ -115,45 +112,54 @@ class Table:
     def _one(self, query: str) -> Any:
         return self._sql.execute(query, self._file if "$file" in query else None).fetchone()
 
-    def _fill(self, decimal_comma: bool) -> None:
-        def number(cell: str) -> str:
-            if not self._is_text:
+    def _source(self, plain: Sequence[int] = ()) -> str:
+        """The rows that are not blank. The `plain` columns are read as numbers, and the others as text."""
+        if not self._is_text:
+            return "read_parquet($file)"
+        types = {cell: "DOUBLE" if column in plain else "VARCHAR" for column, cell in enumerate(self._cells)}
+        quick = f"{self._cells[plain[0]]} IS NOT NULL" if plain else "trim(c0) <> ''"
+        return (
+            f"read_csv($file, auto_detect = false, header = false, skip = {self._header_line + 1}, "
+            f"delim = '{self._delimiter}', quote = '\"', escape = '\"', columns = {types}) "
+            f"WHERE CASE WHEN {quick} THEN true ELSE trim(concat({', '.join(self._cells)})) <> '' END"
+        )
+
+    def _fill(self, plain: Sequence[int], decimal_comma: bool = False) -> None:
+        def number(column: int) -> str:
+            cell = self._cells[column]
+            if column in plain:
                 return f"try_cast({cell} AS DOUBLE)"
             return _NUMBER.format(f"replace({cell}, ',', '.')" if decimal_comma else cell)
 
         episode = self.header.special.get("episode")
-        parts = [f"{number(self._cells[column])} AS n{column}" for column in self._columns]
+        parts = [f"{number(column)} AS n{column}" for column in self._columns]
         parts.append("'' AS episode" if episode is None else f"trim({self._cells[episode]}::VARCHAR) AS episode")
         self._sql.execute(
-            f"CREATE OR REPLACE TEMP TABLE log AS SELECT {', '.join(parts)} FROM {self._source}", self._file
+            f"CREATE OR REPLACE TEMP TABLE log AS SELECT {', '.join(parts)} FROM {self._source(plain)}", self._file
         )
 
     def _has_decimal_commas(self) -> bool:
-        """Looked into only where some cell failed to read. `1,234` and a mix with points are refused as ambiguous."""
-        gaps = self._one(f"SELECT 0, {', '.join(f'count(*) - count(n{column})' for column in self._columns)} FROM log")[
-            1:
-        ]
-        if not (doubtful := [self._cells[column] for column, gap in zip(self._columns, gaps, strict=True) if gap]):
-            return False
+        """`1,234` alone, and a mix with decimal points, are refused as ambiguous."""
+        cells = [self._cells[column] for column in self._columns]
 
-        def example(pattern: str, cells: list[str]) -> Any:
+        def example(pattern: str) -> Any:
             cases = (f"CASE WHEN regexp_full_match(trim({cell}), {pattern}) THEN {cell} END" for cell in cells)
             found = f"coalesce({', '.join(cases)})"
             return (
                 self._one(
-                    f"SELECT cell FROM (SELECT {found} AS cell FROM {self._source}) WHERE cell IS NOT NULL LIMIT 1"
+                    f"SELECT cell FROM (SELECT {found} AS cell FROM {self._source()}) WHERE cell IS NOT NULL LIMIT 1"
                 )
                 or [None]
             )[0]
 
-        comma = example(r"'[-+]?\d*,\d+([eE].*)?'", doubtful)
+        comma = example(r"'[-+]?\d*,\d+([eE].*)?'")
         if comma is None:
             return False
-        if point := example(r"'[-+]?\d*\.\d+([eE].*)?'", [self._cells[column] for column in self._columns]):
+        if point := example(r"'[-+]?\d*\.\d+([eE].*)?'"):
             raise RewardError(
                 f"numbers are written both as {comma} and as {point}; use one decimal mark, and no thousands separator"
             )
-        if self._delimiter != ";" and not example(r"'[-+]?(0?,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))([eE].*)?'", doubtful):
+        if self._delimiter != ";" and not example(r"'[-+]?(0?,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))([eE].*)?'"):
             raise RewardError(
                 f"{comma} could have a decimal comma or a thousands separator; write numbers with a decimal point"
             )
