@@ -99,6 +99,8 @@ _HOMES = (
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("replay", "returns"):
+        return importlib.import_module(f"rewardkg.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'rewardkg' has no attribute {name!r}")
     homes = (importlib.import_module(f"rewardkg.{home}") for home in _HOMES)

@@ -80,6 +80,12 @@ def test_json(cli, specs):
     ]
 
 
+def test_a_large_folder_gives_the_same_in_several_processes(cli, specs, monkeypatch):
+    alone = cli("check", "specs")
+    monkeypatch.setattr("rewardkg.workflows.checking._FILES_A_WORKER", 1)
+    assert cli("check", "specs") == alone
+
+
 def test_sarif(cli, specs):
     log = json.loads(cli("check", Path("specs").resolve(), "--format", "sarif").out)
     (run,) = log["runs"]
@@ -155,6 +161,7 @@ import sys
 sys.modules.update(dict.fromkeys(["torch", "mujoco", "gymnasium", "numba"]))
 import rewardkg, rewardkg.cli
 assert rewardkg.check("quadruped-shaped").ok and rewardkg.compile("corridor")
+assert rewardkg.replay.replay and rewardkg.returns.gae and rewardkg.query and rewardkg.publish
 rewardkg.cli.main(["train", "quadruped-shaped"])
 """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)

@@ -65,6 +65,10 @@ CASES = {
         "budget for examples ran out",
     ),
     "composite.yaml": (term("tolerance(" * 95 + "x" + ", margin=1)" * 95) + "    range: [2, 3]\n", "declared within"),
+    "nested-where.yaml": (
+        term("".join(f"where(x > {i}, " for i in range(90)) + "x" + ", 1)" * 90) + "    range: [2, 3]\n",
+        "declared within",
+    ),
     "cyclic.ttl": (tree(':n0 rkg:operator "abs" ; rkg:operand :n0 .'), "cyclic"),
     "doubling.ttl": (tree(DOUBLING + ":n40 rkg:value 1 ."), "10,000 characters"),
 }

@@ -1,5 +1,7 @@
 """What the checker proves is true, and what it shows as a witness the compiled reward confirms."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -74,3 +76,44 @@ def test_without_a_warning_no_step_is_undefined(text, declared):
     reward_spec = spec(text, declared)
     if "undefined-math" not in [finding.rule for finding in rewardkg.check(reward_spec).findings]:
         assert np.isfinite(sampled_values(reward_spec)).all()
+
+
+@st.composite
+def episodic_specs(draw):
+    small = expressions(depth=2, extra=("won", "fell"))
+    return spec(
+        f"{draw(small)} + {draw(st.sampled_from(['-2', '0', '1']))}",
+        draw(signals),
+        gamma=draw(st.sampled_from([0.9, 0.9, "undiscounted"])),
+        environment=draw(st.sampled_from([{}, {}, {"max_steps": 30, "time_limit": "terminate"}])),
+        endings={
+            "won": {"when": f"{draw(expressions(depth=1))} > 0.9", "outcome": "success"},
+            "fell": {"when": f"{draw(expressions(depth=1))} < 0.3", "outcome": "failure"},
+        },
+        shaping={"fall": {"expr": "fell", "weight": -1}},
+        clip=draw(st.sampled_from([None, (-1.5, 3)])),
+    )
+
+
+@settings(max_examples=150)
+@given(episodic_specs())
+def test_the_witness_of_an_incentive_does_what_its_finding_says(reward_spec):
+    for finding in rewardkg.check(reward_spec).findings:
+        if finding.witness is None or finding.rule == "undefined-math":
+            continue
+        start, steps = finding.witness["start"], finding.witness["steps"]
+        *earlier, last = play(reward_spec, start, steps, guard=False)
+        said = float(re.search(r"(?:returns|pays|erase) ([-\d.e+]+)", finding.message)[1])
+        assert not any(out.terminated for out in earlier)
+        if finding.rule == "clip-hides-term":
+            unclipped = (last.total - last.clip_adjustment).item()
+            penalty = last.terms[finding.place.path[1]].item()
+            felt = last.total.item() - np.clip(unclipped - penalty, -1.5, 3)
+            assert last.terminated and felt - penalty == pytest.approx(said, rel=1e-4)
+        elif finding.rule == "dying-pays":
+            assert last.terminated and last.total.item() == pytest.approx(said, rel=1e-4)
+        else:
+            held = play(reward_spec, start, steps + steps[-1:] * 3, guard=False)[len(earlier) :]
+            assert [(out.total.item(), out.terminated.item()) for out in held] == [
+                (pytest.approx(said, rel=1e-4), False)
+            ] * 4

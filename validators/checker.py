@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from rdflib import Graph
 from rdflib.term import Node as Term
@@ -31,23 +32,27 @@ from rewardkg.validators import (
 from rewardkg.validators.rules import all_rules
 from rewardkg.validators.world import World
 
-Analysis = Callable[[World], Iterator[Finding]]
 
-# Each analysis, with whether it can find errors, and whether it needs the reward as a whole to make sense.
-_ANALYSES: tuple[tuple[Analysis, bool, bool], ...] = (
-    (units.unit_mismatches, True, False),
-    (claims.false_claims, True, False),
-    (examples.failed_examples, True, True),
-    (domains.undefined_math, False, False),
-    (dead_code.dead_terms, False, False),
-    (dead_code.unused_definitions, False, False),
-    (clipping.hidden_penalties, False, True),
-    (incentives.dying_pays, False, True),
-    (incentives.stalling_pays, False, True),
-    (incentives.unbounded_return, False, True),
-    (loops.reward_loop, False, True),
-    (objective.blind_to_objective, False, True),
-    (objective.short_horizon, False, True),
+class _Analysis(NamedTuple):
+    run: Callable[[World], Iterator[Finding]]
+    finds_errors: bool = False
+    needs_whole_reward: bool = True
+
+
+_ANALYSES = (
+    _Analysis(units.unit_mismatches, finds_errors=True, needs_whole_reward=False),
+    _Analysis(claims.false_claims, finds_errors=True, needs_whole_reward=False),
+    _Analysis(examples.failed_examples, finds_errors=True),
+    _Analysis(domains.undefined_math, needs_whole_reward=False),
+    _Analysis(dead_code.dead_terms, needs_whole_reward=False),
+    _Analysis(dead_code.unused_definitions, needs_whole_reward=False),
+    _Analysis(clipping.hidden_penalties),
+    _Analysis(incentives.dying_pays),
+    _Analysis(incentives.stalling_pays),
+    _Analysis(incentives.unbounded_return),
+    _Analysis(loops.reward_loop),
+    _Analysis(objective.blind_to_objective),
+    _Analysis(objective.short_horizon),
 )
 # After one of these the terms have no settled total, or the total no settled return.
 _UNSETTLING = ("invalid-spec", "invalid-discount", "no-base-reward", "base-shaping-overlap")

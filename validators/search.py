@@ -54,6 +54,7 @@ class Search:
         self._reach = 10 * max(1.0, np.abs(marks).max())
         self._random = np.random.default_rng(0)
 
+    @np.errstate(all="ignore")
     def run(self, above: float, optimise: bool) -> Witness | None:
         if not all(lo <= hi for lo, hi in map(self._limits, self._runner.signals)):
             return None

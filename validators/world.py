@@ -19,6 +19,8 @@ from rewardkg.validators.search import Search, landmarks
 from rewardkg.validators.witness import Witness
 
 _BUDGET = 3_000_000_000  # elements computed, for all searches and subdivisions of one spec: a few seconds
+_A_CALL = 50_000  # what bounding one node costs, in elements
+_RAN_OUT = "the budget for proofs and witnesses ran out, so some faults may have been missed"
 _BOXES, _MOST_SPLIT = 2048, 6
 
 
@@ -51,6 +53,8 @@ class World:
         bound = (ranges or self.ranges).bounds.span(guarded)[1]
         if bound <= enough:
             return bound
+        if self.ranges.bounds.is_exhausted:
+            self.note(_RAN_OUT)
         if self.finite and self.finite.covers([node, when]):
             return float(self.finite.scores(node, when, steady=False).max())
         return min(bound, self._subdivided(guarded, ranges or self.ranges))
@@ -75,7 +79,7 @@ class World:
 
     def _spend(self, cost: float) -> bool:
         if cost >= self._budget:
-            self.note("the budget for proofs and witnesses ran out, so some faults may have been missed")
+            self.note(_RAN_OUT)
             return False
         self._budget -= int(cost)
         return True
@@ -92,9 +96,13 @@ class World:
         pieces = [_pieces(leaf, *ranges.of_input(leaf), int(boxes ** (1 / len(leaves))), marks) for leaf in leaves]
         picks = np.indices([piece.shape[1] for piece in pieces]).reshape(len(leaves), -1)
         grid = {leaf: Interval(*piece[:, pick]) for leaf, piece, pick in zip(leaves, pieces, picks, strict=True)}
-        return Bounds(lambda leaf: grid.get(leaf) or ranges.interval(leaf)).span(node)[1]
+        bounds = Bounds(lambda leaf: grid.get(leaf) or ranges.interval(leaf))
+        highest = bounds.span(node)[1]
+        self._budget -= _A_CALL * (len(nodes) + bounds.assumed)
+        return highest
 
 
+@np.errstate(all="ignore")  # a range may be wider than a float
 def _pieces(leaf: Node, lo: float, hi: float, count: int, marks: Array) -> Array:
     """At most `count` intervals that cover a range, as [2, pieces]."""
     if leaf.boolean:

@@ -11,13 +11,20 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli import authoring, history, replaying, running
+from rewardkg.cli import authoring, demo, history, replaying, training
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.findings import InvalidReward, RewardError, RewardKGError, StoreError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (*authoring.COMMANDS, *running.COMMANDS, *history.COMMANDS, *replaying.COMMANDS):
-    app.command()(command)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 120},
+)
+for module in (authoring, training, history, replaying, demo):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

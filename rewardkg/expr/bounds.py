@@ -13,7 +13,8 @@ from rewardkg.expr.nodes import INPUT, Node, call, ordered, run_numpy
 
 _LARGEST_KEPT = 512  # elements; a larger value gets one bound for all of them
 _DEEPEST_ASSUMPTION = 12
-_ASSUMED_NODES = 20_000  # evaluations under assumptions, after which conditions are no longer used
+# Evaluations under assumptions, for one question and for all, after which conditions are no longer used.
+_FOR_ONE, _FOR_ALL = 3_000, 60_000
 _YES, _NO = Interval(np.ones(1), np.ones(1)), Interval(np.zeros(1), np.zeros(1))
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
@@ -29,12 +30,17 @@ class Bounds:
         self._parent: Bounds | None = None
         self._affected: frozenset[Node] = frozenset()
         self._depth = 0
-        self._budget = _ASSUMED_NODES
+        self.assumed = 0
+        self._assumed_limit = _FOR_ONE
         self._undefined: dict[Node, bool] = {}
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.assumed >= _FOR_ALL
 
     def span(self, node: Node) -> tuple[float, float]:
         """The lowest and highest that any element can be."""
-        self._budget = _ASSUMED_NODES
+        self._assumed_limit = min(self.assumed + _FOR_ONE, _FOR_ALL)
         lo, hi = self.of(node)
         return float(np.min(lo)) + 0.0, float(np.max(hi)) + 0.0
 
@@ -58,7 +64,7 @@ class Bounds:
 
     def _compute(self, node: Node) -> Interval:
         if self._parent is not None:
-            self._root._budget -= 1
+            self._root.assumed += 1
         if node.value is not None:
             lo = hi = node.value.astype(float)
         elif node.op is INPUT:
@@ -124,7 +130,7 @@ class Bounds:
     def _given(self, condition: Node, truth: bool, node: Node) -> Interval:
         """Bounds on the elements of `node` for which the condition has this truth."""
         unrelated = condition.inputs.isdisjoint(node.inputs)
-        if unrelated or self._depth >= _DEEPEST_ASSUMPTION or self._root._budget <= 0:
+        if unrelated or self._depth >= _DEEPEST_ASSUMPTION or self._root.assumed >= self._root._assumed_limit:
             return self._lookup(node)
         scope = Bounds(self._of_input)
         scope._root, scope._parent, scope._depth = self._root, self, self._depth + 1

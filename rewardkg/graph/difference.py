@@ -25,7 +25,7 @@ _KINDS = ("reward", "shaping", "discount", "objective", "constraint", "state", "
 
 @dataclass(frozen=True)
 class Change:
-    """`kind` is None for a change of no consequence, or for a parameter whose readers are listed too."""
+    """`kind` is None for a term's new name, and for a parameter, define or memory, whose readers are listed too."""
 
     kind: str | None
     what: str

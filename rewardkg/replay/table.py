@@ -89,8 +89,14 @@ class Table:
         flags = [self.header.special.get(name) for name in ("terminated", "truncated")]
         try:
             self._fill(plain=[column for column in self._columns if column not in flags or not self._is_text])
-        except duckdb.ConversionException:  # reading cells as text takes twice as long, so it comes second
-            self._fill(plain=[], decimal_comma=self._has_decimal_commas())
+        except (duckdb.ConversionException, duckdb.InvalidInputException):
+            if not self._is_text:
+                raise
+            # Reading leniently, and every cell as text, takes several times as long.
+            self._fill(plain=None, decimal_comma=self._has_decimal_commas())
+            rows = f"SELECT row_number() OVER () - 1 AS row, extra FROM {self._source()}"
+            if (too_long := self._one(f"SELECT min(row) FROM ({rows}) WHERE trim(extra) <> ''")[0]) is not None:
+                raise RewardError(f"row {self.row_number(too_long)} has more cells than the header") from None
         self._order = "rowid"
         if "episode" in self.header.special:
             (blank,) = self._one("SELECT min(rowid) FROM log WHERE coalesce(episode, '') = ''")
@@ -112,22 +118,24 @@ class Table:
     def _one(self, query: str) -> Any:
         return self._sql.execute(query, self._file if "$file" in query else None).fetchone()
 
-    def _source(self, plain: Sequence[int] = ()) -> str:
-        """The rows that are not blank. The `plain` columns are read as numbers, and the others as text."""
+    def _source(self, plain: Sequence[int] | None = None) -> str:
+        """The rows that are not blank. The `plain` columns are read as numbers, the others as text; None is lenient."""
         if not self._is_text:
             return "read_parquet($file)"
-        types = {cell: "DOUBLE" if column in plain else "VARCHAR" for column, cell in enumerate(self._cells)}
-        quick = f"{self._cells[plain[0]]} IS NOT NULL" if plain else "trim(c0) <> ''"
+        types = {cell: "DOUBLE" if column in (plain or ()) else "VARCHAR" for column, cell in enumerate(self._cells)}
+        quick, lenience = f"{self._cells[plain[0]]} IS NOT NULL" if plain else "trim(c0) <> ''", ""
+        if plain is None:
+            types["extra"], lenience = "VARCHAR", ", strict_mode = false, null_padding = true, parallel = false"
         return (
             f"read_csv($file, auto_detect = false, header = false, skip = {self._header_line + 1}, "
-            f"delim = '{self._delimiter}', quote = '\"', escape = '\"', columns = {types}) "
+            f"delim = '{self._delimiter}', quote = '\"', escape = '\"', columns = {types}{lenience}) "
             f"WHERE CASE WHEN {quick} THEN true ELSE trim(concat({', '.join(self._cells)})) <> '' END"
         )
 
-    def _fill(self, plain: Sequence[int], decimal_comma: bool = False) -> None:
+    def _fill(self, plain: Sequence[int] | None, decimal_comma: bool = False) -> None:
         def number(column: int) -> str:
             cell = self._cells[column]
-            if column in plain:
+            if column in (plain or ()):
                 return f"try_cast({cell} AS DOUBLE)"
             return _NUMBER.format(f"replace({cell}, ',', '.')" if decimal_comma else cell)
 
