@@ -16,6 +16,7 @@ from rewardkg.spec.sources import Document, Entry
 
 _TAG = "tag:yaml.org,2002:"
 _DEEPEST = 40
+_NO_BREAK = "this is a no-break space, as from a web page; type an ordinary one"
 _QUOTE = 'quote the expression, as in expr: "min(a, b[0])": YAML reads its commas, brackets and colons as its own'
 
 
@@ -50,7 +51,7 @@ def _syntax_error(document: Document, fault: MarkedYAMLError) -> InvalidReward:
     if "\t" in before:
         help = "YAML takes spaces, not tabs"
     elif (pasted := document.text.find(":\xa0")) >= 0:
-        at, help = pasted + 1, "this is a no-break space, as from a web page; type an ordinary one"
+        at, help = pasted + 1, _NO_BREAK
     elif re.search(r"\b(expr|potential|when|require|update|from): +[^\s\"'].*[][(:]", before[-500:]):
         help = _QUOTE
     elif "mapping values" in message:
@@ -108,6 +109,9 @@ class _Builder:
             self._grow(key, depth)
             if not isinstance(key, ScalarNode):
                 self._report("a key must be plain text", key, _QUOTE)
+            elif ":\xa0" in key.value:
+                at = self._document.text.find("\xa0", key.start_mark.index)
+                raise self._document.refusal("YAML needs a space after the colon", (at, at + 1), _NO_BREAK)
             elif key.tag == _TAG + "merge":
                 for source in value.value if isinstance(value, SequenceNode) else [value]:
                     self._grow(source, depth)
