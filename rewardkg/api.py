@@ -81,14 +81,11 @@ def diff(old: Source, new: Source, store: StoreLike | None = None) -> Difference
 
 def as_spec(source: Source, store: StoreLike | None = None) -> RewardSpec:
     """A reward that has a meaning, though it need not pass `check`."""
-    spec = (
-        source
-        if isinstance(source, RewardSpec)
-        else from_graph(source)
-        if isinstance(source, Graph)
-        else load(source, store)
-    )
-    return resolve_whole(spec).spec
+    if isinstance(source, Graph):
+        source = from_graph(source)
+    elif not isinstance(source, RewardSpec):
+        source = load(source, store)
+    return resolve_whole(source).spec
 
 
 def _opened(source: Source, store: StoreLike | None) -> tuple[RewardSpec | Graph, Document | None]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from rdflib import DCTERMS, PROV, RDF, Literal, URIRef
 
+from rewardkg.findings import SpecNotFound
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import MLS, RKG, double, new_graph, part_iri
 from rewardkg.returns import Estimate
@@ -37,6 +38,23 @@ class RunRecord:
     git: tuple[str, bool] | None = None  # the commit, and whether tracked files differed from it
 
 
+def find_run(store: Store, run_id: str) -> str:
+    """The file of a recorded run."""
+    if not (run_id.isalnum() and store.files.has(_run_file(run_id))):
+        raise SpecNotFound(f"there is no run `{run_id}` in {store.files.root}")
+    return _run_file(run_id)
+
+
+def _run_file(run_id: str) -> str:
+    return f"runs/{run_id}.ttl"
+
+
+def _as_term(value: Any) -> URIRef | Literal:
+    if isinstance(value, URIRef):
+        return value
+    return double(value) if isinstance(value, float) else Literal(value)
+
+
 def episodes_file(run_id: str) -> str:
     return f"episodes/{run_id}.csv"
 
@@ -51,14 +69,7 @@ def add_run(store: Store, record: RunRecord, run_id: str | None = None) -> str:
     def describe(node: URIRef, classes: Sequence[URIRef], facts: Mapping[URIRef, Any]) -> URIRef:
         for predicate, value in (*((RDF.type, kind) for kind in classes), *facts.items()):
             if value is not None:
-                term = (
-                    value
-                    if isinstance(value, URIRef)
-                    else double(value)
-                    if isinstance(value, float)
-                    else Literal(value)
-                )
-                graph.add((node, predicate, term))
+                graph.add((node, predicate, _as_term(value)))
         return node
 
     commit, is_dirty = record.git or (None, None)
@@ -132,5 +143,5 @@ def add_run(store: Store, record: RunRecord, run_id: str | None = None) -> str:
         store.files.add_raw(episodes_file(run_id), record.episodes)
         facts = {RKG.file: episodes_file(run_id), RKG.sha256: hashlib.sha256(record.episodes).hexdigest()}
         describe(part_iri(run, "episodes"), [RKG.Log, PROV.Entity], {**facts, PROV.wasGeneratedBy: run})
-    store.files.add(f"runs/{run_id}.ttl", serialize(graph, "turtle").encode())
+    store.files.add(_run_file(run_id), serialize(graph, "turtle").encode())
     return run_id

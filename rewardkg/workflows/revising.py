@@ -17,6 +17,7 @@ from rewardkg.graph.fingerprint import meaning_of
 from rewardkg.spec.editing import with_values
 from rewardkg.spec.loader import read_reward
 from rewardkg.spec.models import RewardSpec, sources_of
+from rewardkg.store.runs import find_run
 from rewardkg.store.store import Store, version_key
 from rewardkg.workflows.lineage import runs_of
 
@@ -52,8 +53,9 @@ def revise(
     if evidence is None:
         meaning = meaning_of(parent).fingerprint
         evidence = [run.id for run in runs_of(store, spec.name) if run.fingerprint == meaning]
-    elif unknown := [run for run in evidence if not (run.isalnum() and store.files.has(f"runs/{run}.ttl"))]:
-        raise RewardKGError(f"there is no run `{unknown[0]}` in {store.files.root}")
+    else:
+        for run in evidence:
+            find_run(store, run)
 
     # The parent's own drops are its record, and would excuse the same constraint again.
     kept_drops = {} if parent.version == spec.version else spec.provenance.drops

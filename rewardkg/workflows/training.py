@@ -14,11 +14,11 @@ from importlib import metadata
 from rewardkg import api
 from rewardkg.audit.verdict import Verdict, baselines, judge
 from rewardkg.envs.making import make_batch
-from rewardkg.findings import SpecNotFound, StoreError
+from rewardkg.findings import StoreError
 from rewardkg.replay.writing import episodes_as_log
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.queries import Database
-from rewardkg.store.runs import RunRecord, add_run
+from rewardkg.store.runs import RunRecord, add_run, find_run
 from rewardkg.store.store import Store, open_store
 from rewardkg.training import ppo
 from rewardkg.training.evaluation import Evaluation, evaluate
@@ -64,7 +64,7 @@ def train_and_record(
     overrides: Sequence[str] = (),
     on_progress: OnProgress | None = None,
 ) -> tuple[str, Result]:
-    """The run's id and its result. A store that cannot be written is found out before the training, not after."""
+    """The run's id and its result. The design is kept first, so that a damaged store stops the run early."""
     make_batch(spec.environment, 1).close()  # a spec that cannot run leaves no draft behind
     design, git = store.keep_design(spec), _git_state()
     result = train_and_evaluate(spec, steps, seed, episodes, on_progress)
@@ -104,11 +104,9 @@ def _git_state() -> tuple[str, bool] | None:
 
 def load_policy(run: str, store: api.StoreLike | None = None) -> Policy:
     """The policy of a recorded run. Its `act` takes a batch of observations."""
-    store, name = open_store(store), f"runs/{run}.ttl"
-    if not (run.isalnum() and store.files.has(name)):
-        raise SpecNotFound(f"there is no run `{run}` in {store.files.root}")
+    store = open_store(store)
     question = "SELECT * { ?run rkg:designFile ?design ; rkg:policy [ rkg:file ?file ; rkg:sha256 ?hash ] }"
-    (row,) = Database(store.files, [name]).ask(question).rows
+    (row,) = Database(store.files, [find_run(store, run)]).ask(question).rows
     data = store.files.read_raw(row["file"])
     if hashlib.sha256(data).hexdigest() != row["hash"]:
         raise StoreError(f"{store.files.root / row['file']} is damaged: it is not the file that the run recorded")
