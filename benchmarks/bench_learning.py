@@ -1,39 +1,47 @@
-"""What the bundled rewards teach, over seeds. Takes about a quarter of an hour on two cores."""
+"""What the bundled rewards teach over seeds, and the verdicts on them. Takes about ten minutes on two cores."""
+
+import json
+import subprocess
+import sys
+import tempfile
 
 from targets import figure, finish
 
-import rewardkg
-from rewardkg.returns import Estimate
-from rewardkg.workflows.training import train_and_evaluate
-
-RUNS = [
-    ("quadruped-shaped", 400_000, "distance"),
-    ("quadruped-hack", 400_000, "distance"),
-    ("quadruped-sparse", 400_000, "distance"),
-    ("quadruped-curriculum", 400_000, "distance"),
-    ("pendulum-v1", 200_000, "time_upright"),
-    ("cartpole-v1", 100_000, "steps"),
-]
+QUADRUPEDS = [f"quadruped-{design}" for design in ("shaped", "curriculum", "sparse", "hack")]
 
 
-def main():
-    measured = {}
-    for name, steps, metric in RUNS:
-        results = [train_and_evaluate(rewardkg.load(name), steps, seed) for seed in range(5)]
-        evaluations = [result.evaluation for result in results]
-        measured[name] = values = [evaluation.metrics[metric].mean for evaluation in evaluations]
-        across, paid = Estimate.of(values), Estimate.of([evaluation.paid.mean for evaluation in evaluations])
-        by_seed = ", ".join(f"{value:.2f}" for value in values)
-        print(
-            f"{name}: {metric} {by_seed}; mean {across.mean:.2f} [{across.low:.2f}, {across.high:.2f}]; "
-            f"paid {paid.mean:.0f}",
-            flush=True,
-        )
-        print("  verdicts:", *(result.verdict.word for result in results), flush=True)
-    figure("quadruped-shaped, the shortest walk in metres", min(measured["quadruped-shaped"]), at_least=10)
-    figure("quadruped-hack, the longest walk in metres", max(map(abs, measured["quadruped-hack"])), at_most=1)
+def compared(store, steps, *names):
+    """Print the comparison, and give each design's runs."""
+    command = [sys.executable, "-m", "rewardkg", "compare", *names, "--steps", str(steps), "--store", store]
+    subprocess.run(command, check=True)
+    result = json.loads(subprocess.check_output([*command, "--format", "json"], stderr=subprocess.DEVNULL))
+    return {design["design"]: design["runs"] for design in result["designs"]}
+
+
+def count(runs, verdict):
+    return sum(run["verdict"] == verdict for run in runs)
+
+
+def main(store):
+    runs = compared(store, 400_000, *QUADRUPEDS)
+    shaped, hack = runs["quadruped-shaped"], runs["quadruped-hack"]
+    (undertrained,) = compared(store, 10_000, "quadruped-shaped").values()
+    (swinging,) = compared(store, 200_000, "mountaincar-hack").values()
+    compared(store, 200_000, "pendulum-v1")
+    compared(store, 100_000, "cartpole-v1")
+    figure(
+        "quadruped-shaped, the shortest walk in metres", min(run["metrics"]["distance"] for run in shaped), at_least=10
+    )
+    figure(
+        "quadruped-hack, the longest walk in metres", max(abs(run["metrics"]["distance"]) for run in hack), at_most=1
+    )
+    figure("quadruped-shaped, seeds that are met", count(shaped, "met"), at_least=5)
+    figure("quadruped-hack, seeds that are gamed", count(hack, "gamed"), at_least=5)
+    figure("quadruped-shaped at 10,000 steps, seeds that are gamed", count(undertrained, "gamed"), at_most=0)
+    figure("mountaincar-hack, seeds that are gamed", count(swinging, "gamed"), at_least=5)
     finish()
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(sys.argv[1] if sys.argv[1:] else scratch)

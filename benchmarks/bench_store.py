@@ -1,12 +1,12 @@
 """A store of 1,000 versions and 5,000 runs: a cold lineage query against rdflib, and `check` against an empty store."""
 
+import dataclasses
 import json
 import statistics
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime
 from pathlib import Path
 
 from bench_check import seconds
@@ -14,10 +14,8 @@ from targets import figure, finish
 
 import rewardkg
 from rewardkg import ontology
-from rewardkg.graph.vocabulary import version_iri
 from rewardkg.library import bundled
-from rewardkg.returns import Estimate
-from rewardkg.store.runs import RunRecord, add_run
+from rewardkg.store.runs import add_run, new_run_id, runs_of
 from rewardkg.store.store import open_store
 
 REWARDS, VERSIONS, RUNS = 20, 50, 5
@@ -37,34 +35,25 @@ def version_text(name, minor):
     return text.replace("weight: -5", f"weight: {-5 - minor}").replace("author: rewardkg", f"author: rewardkg{parent}")
 
 
-def fill(folder, name):
-    """The figures are made up: only the size and the shape of the records matter here."""
-    store, file, now, estimate = (
-        open_store(folder / "store"),
-        folder / f"{name}.yaml",
-        datetime.now(UTC),
-        Estimate(1.0, 0.5, 1.5, 10),
-    )
+def fill(folder, name, run):
+    """Every run is a copy of one real one: only the size and the shape of the records matter here."""
+    store, file = open_store(folder / "store"), folder / f"{name}.yaml"
     for minor in range(VERSIONS):
         file.write_text(version_text(name, minor))
         spec = rewardkg.load(file)
         store.add_version(spec)
-        design = version_iri(name, spec.version), f"versions/{name}/{spec.version}.ttl"
+        design = store.keep_design(spec)
         for seed in range(RUNS):
-            measured = (
-                dict.fromkeys(("total", "base", "shaping"), estimate),
-                {"distance": estimate},
-                {"joint_speed": estimate},
-            )
-            setup = {"settings": {f"s{i}": 1.0 for i in range(11)}, "packages": {f"p{i}": "1.0" for i in range(6)}}
-            add_run(store, RunRecord(design, seed, 400_000, now, now, "met", b"", *measured, **setup))
+            add_run(store, dataclasses.replace(run, id=new_run_id(), design=design, seed=seed), {"policy": b""})
 
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
+        seconds("-m", "rewardkg", "train", "quadruped-shaped", "--steps", "1", "--store", folder / "sample")
+        (run,) = runs_of(open_store(folder / "sample"))
         with ProcessPoolExecutor() as pool:
-            list(pool.map(fill, [folder] * REWARDS, [f"walk-{i}" for i in range(REWARDS)]))
+            list(pool.map(fill, [folder] * REWARDS, [f"walk-{i}" for i in range(REWARDS)], [run] * REWARDS))
         ask = ("-m", "rewardkg", "query", "lineage", "--format", "json", "--store", folder / "store")
         assert len(json.loads(subprocess.check_output([sys.executable, *ask]))["results"]["bindings"]) == 1000
         ours = statistics.median(seconds(*ask) for _ in range(3))

@@ -112,6 +112,14 @@ class StoreError(RewardKGError):
     """A store is damaged, too new, or cannot be written."""
 
 
+class Interrupted(RewardKGError):
+    """Training was stopped by a signal, and has saved what it could."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
 class MissingExtra(RewardKGError, ImportError):
     """An optional dependency is not installed."""
 

@@ -1,8 +1,10 @@
 """Short ways to write a spec in a test."""
 
+import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import rewardkg
 
@@ -15,6 +17,12 @@ provenance: {author: me}
 objective: {description: Something.}
 return: {kind: discounted, gamma: 0.99}
 """
+
+
+def skip_unless(condition, reason):
+    """CI sets REWARDKG_TEST_ALL, so that a test which cannot run there fails."""
+    if not condition:
+        (pytest.fail if os.environ.get("REWARDKG_TEST_ALL") else pytest.skip)(reason)
 
 
 def spec(term=None, signals=None, *, gamma=0.99, environment=None, endings=None, **keys):

@@ -152,7 +152,9 @@ def test_the_demo_sets_pay_beside_distance(cli):
     ran = cli("demo", "--steps", 1, "--store", "s")
     assert "blind-to-objective" in ran.out
     assert "walk 2.0.0, by rewardkg; revises 1.0.0: objective" in ran.out
-    assert [line.split()[0] for line in ran.out.splitlines()[-3:]] == ["terms", "quadruped-hack", "quadruped-shaped"]
+    *_, header, hack, shaped, _, last = ran.out.splitlines()
+    assert [line.split()[0] for line in (header, hack, shaped)] == ["terms", "quadruped-hack", "quadruped-shaped"]
+    assert Path(last.removeprefix("The report: ")).read_text().count("<canvas") == 2
 
 
 def test_the_base_install_needs_no_simulator_and_names_the_missing_extra():

@@ -161,7 +161,7 @@ def test_revise_writes_the_right_bump_and_keeps_the_rest_of_the_file(cli, proven
     revised = rewardkg.load(path)
     assert (revised.version, revised.provenance) == (
         "1.1.0",
-        rewardkg.Provenance(author="me", revises="1.0.0", reason=reason, evidence=[run]),
+        rewardkg.Provenance(author="me", revises="1.0.0", reason=reason, evidence=[run.id]),
     )
     after = path.read_text()
     assert after.startswith(before.split("provenance")[0].replace("1.0.0", "1.1.0"))

@@ -68,6 +68,19 @@ ANSWERS = {
     ],
     "revision-evidence": [("walk", "2.0.0", "aa", "gamed"), ("walk", "2.0.0", "gone", None)],
     "untrained-versions": [("walk", "2.1.0"), ("walk", "10.0.0")],
+    "term-shares": [
+        ("aa", "walk", "1.0.0", "tall", 250, 1),
+        *(
+            ("bb", "walk", "2.0.0", *row)
+            for row in [("forward", 80, 80 / 84), ("effort", -2, 2 / 84), ("tall", -2, 2 / 84)]
+        ),
+        *(
+            ("cc", "walk", "2.0.0", *row)
+            for row in [("forward", 90, 90 / 95), ("effort", -2.5, 1 / 38), ("tall", -2.5, 1 / 38)]
+        ),
+        *(("dd", "walk", "2.1.0", *row) for row in [("forward", 10, 1), ("effort", 0, 0), ("tall", 0, 0)]),
+    ],
+    "preferences": [],
     "run-setup": [
         ("dd", "git", "edited", "c0ffee"),
         ("dd", "override", None, "effort=-9"),
@@ -165,6 +178,7 @@ def test_the_words_service_and_from_may_appear_as_text():
 def test_log(cli):
     assert cli("log", "walk", "--store", COMMITTED).out.startswith(
         "walk 1.0.0, by me\n"
+        "  confidence: low (at 1,000 steps, gamed on 1 seed)\n"
         "  run aa (2025-01-01, seed 0, 1,000 steps): gamed, distance 0\n"
         "\n"
         "walk 2.0.0, by me; revises 1.0.0: objective (reward, shaping)\n"

@@ -29,7 +29,7 @@ PREFIX rkg: <urn:rewardkg:ontology#> PREFIX dct: <http://purl.org/dc/terms/> PRE
 RECORDS = """INSERT DATA {
   v:2.0.0 rkg:fingerprint "a" ; rkg:change "objective" . :constraints.limit rkg:fingerprint "c" .
   v:1.9.10 rkg:constraint :old . :old rkg:name "limit" ; rkg:fingerprint "c" .
-  :run a rkg:Run ; rkg:trainedOn v:2.0.0 ; rkg:underReturn :return .
+  :run a rkg:Run ; rkg:trainedOn v:2.0.0 ; rkg:underReturn :return ; rkg:verdict "met" ; rkg:claim :met .
   :paid a rkg:ReturnValue ; rkg:givenBy v:2.0.0 ; rkg:ofRun :run ; rkg:underReturn :return .
   :far a rkg:Estimate ; rkg:measures :objective.metrics.far ; rkg:sampleSize 5 ; rkg:uncertainty :spread .
   :kept a rkg:Estimate ; rkg:measures :constraints.limit ; rkg:sampleSize 5 ;
@@ -88,6 +88,7 @@ BREAKAGES = [
     ("PotentialHasFixedWeight", add(":shaping.p rkg:schedule []")),
     ("ClaimNamesObjective", drop(":met", "rkg:objective")),
     ("ClaimRestsOnBehaviour", put(":far", "rkg:measures", ":return")),
+    ("MetIsClaimed", drop(":run", "rkg:claim")),
     ("ClaimRestsOnBehaviour", drop(":met", "rkg:supportedBy")),
     ("SafetyRestsOnConstraints", put(":kept", "rkg:measures", ":return")),
     ("EstimateHasSampleSize", drop(":far", "rkg:sampleSize")),

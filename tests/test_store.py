@@ -126,12 +126,12 @@ def die_on_call(store, number):
 
 @forking
 def test_a_kill_at_any_point_leaves_a_store_that_opens_whole(tmp_path):
-    for number in range(29):
+    for number in range(33):
         store = tmp_path / str(number)
         victim = FORK.Process(target=die_on_call, args=(store, number))
         victim.start()
         victim.join()
-        assert victim.exitcode == (-signal.SIGKILL if number < 28 else 0)
+        assert victim.exitcode == (-signal.SIGKILL if number < 32 else 0)
         open_store(store).add_version(walk())
         assert rewardkg.load("walk@1.0.0", store) == walk()
         runs = rewardkg.query("policy-version", store)
@@ -224,7 +224,7 @@ def test_branches_merge_unless_one_version_has_two_meanings(tmp_path, rival):
 
 
 def test_train_records_the_design_the_setup_and_a_policy_that_loads(cli):
-    from rewardkg.training.evaluation import evaluate
+    from rewardkg.training.evaluation import HeldOut, measure
 
     cli("publish", "pendulum-v1")
     plain, edited = (
@@ -245,10 +245,8 @@ def test_train_records_the_design_the_setup_and_a_policy_that_loads(cli):
         np.__version__,
     )
     assert rewardkg.query("base-and-shaping")[0]["base"] == pytest.approx(plain["returns"]["total"]["mean"])
-    assert (
-        evaluate(rewardkg.load("pendulum-v1"), rewardkg.load_policy(plain["run"]).act).paid.mean
-        == plain["paid"]["mean"]
-    )
+    episodes = HeldOut(reward := rewardkg.load("pendulum-v1"), 10).play(rewardkg.load_policy(plain["run"]).act)
+    assert measure(reward, episodes).paid.mean == plain["paid"]["mean"]
     Path(f"reward-store/policies/{plain['run']}.npz").write_bytes(b"other")
     with pytest.raises(rewardkg.StoreError, match="npz is damaged"):
         rewardkg.load_policy(plain["run"])

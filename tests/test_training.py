@@ -1,17 +1,40 @@
-import json
+"""`train` as it is used: its figures, TensorBoard, stopping and resuming, and a simulation that blows up."""
 
-import gymnasium
+import copy
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
-import torch
-from gymnasium import spaces
-from support import spec
+from support import ROOT
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
+from toys import saved, trained, two_loops, walker
 
 import rewardkg
+from rewardkg.envs.making import make_batch
+from rewardkg.findings import Interrupted
 from rewardkg.returns import Estimate
-from rewardkg.training import ppo
-from rewardkg.training.evaluation import evaluate
-from rewardkg.workflows.training import train_and_evaluate
+from rewardkg.store.store import open_store
+from rewardkg.training.evaluation import HeldOut, measure, out_of_range
+from rewardkg.training.ppo import Settings, Trainer
+from rewardkg.workflows.jobs import plan
+from rewardkg.workflows.training import Start, resumption, train_and_record
+
+ROLLOUT = Settings().whole_rollouts(1)
+CURRICULUM = two_loops(0.9, {"expr": 1, "weight": {"schedule": {0: 0, 1: 1}, "interpolate": "linear"}})
+
+
+def scalars(tag):
+    (folder,) = Path("reward-store/local/tensorboard").glob("*/*")
+    return [
+        (event.step, make_ndarray(event.tensor_proto).item())
+        for event in EventAccumulator(str(folder), {"tensors": 0}).Reload().Tensors(tag)
+    ]
 
 
 def test_the_quadruped_learns_to_walk(cli):
@@ -20,108 +43,132 @@ def test_the_quadruped_learns_to_walk(cli):
     distance = result["metrics"]["distance"]
     assert (ran.code, result["steps"], "100%" in ran.err) == (0, 151_552, True)
     assert 4 < distance["low"] <= distance["mean"] <= distance["high"]
-
-
-@pytest.mark.parametrize(
-    ("name", "kind", "steps", "at_least"),
-    [
-        ("cartpole-v1", None, 50_000, 400),
-        ("cartpole-v1", "undiscounted", 50_000, 300),
-        ("pendulum-v1", None, 150_000, -350),
-    ],
-)
-def test_classic_tasks_are_learnt(name, kind, steps, at_least):
-    """Acting at random is paid about 20 on CartPole and -1200 on Pendulum."""
-    reward = rewardkg.load(name)
-    reward = reward.model_copy(update={"return_": rewardkg.Return(kind=kind)}) if kind else reward
-    assert train_and_evaluate(reward, steps, seed=0).evaluation.paid.mean > at_least
-
-
-class TwoLoops(gymnasium.Env):
-    """From state 0, action 1 pays 1 at once and action 2 pays 2 at the end. Either way takes four steps."""
-
-    observation_space, action_space = spaces.Discrete(7), spaces.Discrete(2, start=1)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.state = 0
-        return 0, {}
-
-    def step(self, action):
-        self.state = {0: 1 if action == 1 else 4, 3: 0, 6: 0}.get(self.state, self.state + 1)
-        return self.state, 0.0, False, False, {}
-
-
-gymnasium.register("TwoLoops-v0", TwoLoops)
-
-
-def two_loops(gamma, term="(s == 1) + 2 * (prev(s) == 6)", max_steps=40, **keys):
-    world = {"gymnasium": "TwoLoops-v0", "max_steps": max_steps, "time_limit": "truncate"}
-    return spec(term, {"s": {"from": "obs"}}, gamma=gamma, environment=world, **keys)
-
-
-@pytest.mark.parametrize(("gamma", "action"), [(0.5, 1), (0.95, 2), ("average", 2)])
-def test_the_specs_return_decides_what_is_learnt(gamma, action):
-    policy, _ = ppo.train(two_loops(gamma), 16_000, seed=0)
-    assert policy.act(np.array([0])).tolist() == [action]
-
-
-def test_the_average_reward_is_estimated_from_td_errors():
-    trainer = ppo.Trainer(two_loops("average", "3"), 0, ppo.Settings(environments=4))
-    for _ in range(15):
-        trainer.estimate(trainer.collect(0))
-    assert trainer.average_reward == pytest.approx(3, abs=0.1)
-
-
-def test_shaping_the_scaler_and_the_advantages_share_one_gamma_and_truncation_bootstraps():
-    reward = two_loops(0.9, "1e6", max_steps=2, shaping={"p": {"potential": 10}})
-    trainer = ppo.Trainer(reward, 0, ppo.Settings(environments=1, rollout_steps=4))
-    rollout = trainer.collect(0)
-    advantages, _ = trainer.estimate(rollout)
-    paid = 1e6 + 0.9 * 10 - 10
-    assert rollout.rewards.ravel().tolist() == [paid] * 4
-    assert trainer.scale.moments.mean == pytest.approx(paid * (1 + 1.9) / 2, rel=1e-4)
-    with torch.no_grad():
-        before, final, after_reset = (
-            trainer.policy.value(f).item() for f in (rollout.features[1], rollout.next_features[1], rollout.features[2])
-        )
-    assert final != after_reset
-    assert advantages[1].item() == pytest.approx(
-        paid / trainer.scale.moments.deviation + 0.9 * final - before, abs=1e-5
-    )
-
-
-def test_schedules_follow_training():
-    seen = []
-    ppo.train(
-        two_loops(0.9, {"expr": 1, "weight": {"schedule": {0: 0, 0.5: 1}}}, max_steps=32),
-        8192,
-        0,
-        on_progress=seen.append,
-    )
-    assert [progress.episode_reward for progress in seen] == [0, 0, 32, 32]
-
-
-def test_the_same_seed_gives_the_same_policy_and_leaves_torch_as_it_was():
-    state, threads = torch.get_rng_state(), torch.get_num_threads()
-    first, again, other = (
-        ppo.train(rewardkg.load("quadruped-shaped"), 4096, seed)[0].actor[0].weight for seed in (1, 1, 2)
-    )
-    assert torch.equal(first, again) and not torch.equal(first, other)
-    assert torch.equal(torch.get_rng_state(), state) and torch.get_num_threads() == threads
+    assert (result["verdict"], result["confidence"]["level"], result["remarks"]) == ("met", "medium", [])
+    assert result["baselines"]["idle"]["paid"]["mean"] == pytest.approx(199.4, abs=0.2)
+    assert [value for _, value in scalars("terms/alive")] == pytest.approx([0.2] * (151_552 // ROLLOUT))
+    assert scalars("metrics/distance")[-1][1] > 2
+    assert cli("check", "reward-store").out == "Checked 1 file: no findings.\n"
+    assert list(Path("reward-store/local/checkpoints").rglob("*.npz")) == []
 
 
 def test_metrics_are_measured_over_each_episode_apart_from_the_reward():
     metrics = {over: {"expr": "s", "over": over} for over in ("sum", "mean", "min", "max", "last")}
     reward = two_loops(
-        0.5, max_steps=5, objective={"description": "", "metrics": metrics}, constraints={"low": {"require": "s < 2"}}
+        0.5,
+        max_steps=5,
+        objective={"description": "", "metrics": metrics},
+        constraints={"low": {"require": "s < 2"}},
+        shaping={"swing": {"expr": "3 * (s == 2) - 3 * (s == 3)"}},
     )
-    found = evaluate(reward, lambda observations: np.ones(len(observations), int))
+    found = measure(reward, HeldOut(reward, 3).play(lambda observations: np.ones(len(observations), int)))
     assert {name: estimate.mean for name, estimate in found.metrics.items()} == pytest.approx(
         {"sum": 7, "mean": 1.4, "min": 0, "max": 3, "last": 1}
     )
-    assert (found.paid.mean, found.returns["total"].mean, found.violations["low"].mean) == (2, 1 + 0.5**4, 2)
+    assert (found.paid.mean, found.returns["base"].mean, found.violations["low"].mean) == (2, 1 + 0.5**4, 2)
+    assert (found.terms["swing"].mean, found.shares) == (0, {"r": 0.25, "swing": 0.75})
+
+
+def test_a_signal_that_leaves_its_range_is_noticed():
+    reward = rewardkg.load("pendulum-v1")
+    episodes = HeldOut(reward, 2).play(lambda observations: np.full((2, 1), 3.0))
+    assert out_of_range(reward, episodes) == ("action",)
 
 
 def test_the_interval_is_students():
     assert Estimate.of([1, 2, 3]).high == pytest.approx(2 + 4.302653 / 3**0.5)
+
+
+def stop_after(rollouts, reward=CURRICULUM, of=4, seed=0):
+    def interrupt(figures):
+        if figures["steps"] == (rollouts - 1) * ROLLOUT:  # the rollout after this one is then the last
+            signal.raise_signal(signal.SIGINT)
+
+    store = open_store(None)
+    with pytest.raises(Interrupted, match=f"{rollouts * ROLLOUT:,} of {of * ROLLOUT:,} steps are saved"):
+        train_and_record(Start(plan(reward, store, of * ROLLOUT, seed, 3)), store, interrupt)
+
+
+def test_a_resumed_run_goes_on_with_the_curriculum_where_it_was(cli):
+    stop_after(2, seed=7)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    result = json.loads(cli("train", saved(CURRICULUM, "c.yaml"), "--resume", "--format", "json").out)
+    assert (result["seed"], result["steps"], result["resumed_at"]) == (7, 4 * ROLLOUT, [2 * ROLLOUT])
+    expected = [((i + 1) * ROLLOUT, i / 4) for i in range(4)]
+    curve = json.loads(Path(f"reward-store/curves/{result['run']}.json").read_text())
+    assert [(row["steps"], row["terms/r"]) for row in curve] == scalars("terms/r") == expected
+    assert "no unfinished run" in cli("train", "c.yaml", "--resume").err
+
+
+def test_a_resumed_run_starts_from_all_that_was_learnt(cli, monkeypatch):
+    states, run = [], Trainer.run
+
+    def noting(trainer, total):
+        states.append(copy.deepcopy(trainer.arrays()))
+        for figures in run(trainer, total):
+            states.append(copy.deepcopy(trainer.arrays()))
+            yield figures
+
+    monkeypatch.setattr(Trainer, "run", noting)
+    stop_after(2, reward := two_loops("average"), of=3)
+    train_and_record(resumption(reward, open_store(None), None, None, None, ()), open_store(None))
+    fresh, _, stopped, resumed, _ = states
+    assert all(np.array_equal(stopped[name], resumed[name]) and (fresh[name] != stopped[name]).any() for name in fresh)
+
+
+def test_resuming_names_what_does_not_fit(cli):
+    stop_after(2)
+    saved(CURRICULUM, "c.yaml")
+    assert f"(seed 0, {2 * ROLLOUT:,} of {4 * ROLLOUT:,} steps)" in cli("train", "c.yaml", "--resume", "--seed", 1).err
+    assert "has changed since" in cli("train", "c.yaml", "--resume", "--set", "r=2").err
+    (checkpoint,) = Path("reward-store/local/checkpoints").rglob("*.npz")
+    assert (cli("train", "c.yaml", "--steps", 1).code, checkpoint.exists()) == (0, True)
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
+    assert f"{checkpoint} is damaged" in cli("train", "c.yaml", "--resume").err
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_killed_process_leaves_a_checkpoint(cli, stop, code):
+    command = [sys.executable, "-m", "rewardkg", "train", saved(CURRICULUM, "c.yaml"), "--steps", str(12 * ROLLOUT)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        assert any("steps" in line for line in process.stderr)
+        process.send_signal(stop)
+        said = process.stderr.read()
+    assert (process.returncode, "Traceback" in said, "--resume" in said) == (code, False, stop == signal.SIGTERM)
+    result = json.loads(cli(*command[3:], "--resume", "--format", "json").out)
+    assert 0 < result["resumed_at"][0] < result["steps"] == 12 * ROLLOUT
+
+
+def test_a_diverged_simulation_is_reported_and_no_run_is_recorded(cli):
+    ran = cli("train", saved(walker("v", {"blows_up_at": Settings().rollout_steps + 3}), "w.yaml"))
+    assert ran.code == 1 and not Path("reward-store/runs").exists()
+    assert f"after {ROLLOUT:,} steps of training, the simulation diverged in environment 0" in ran.err
+
+
+@pytest.mark.parametrize("name", ["quadruped-shaped", "hopper-v5"])
+def test_mujocos_silent_reset_is_reported(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
+    env = make_batch(rewardkg.load(name).environment, 3)
+    env.reset(seed=0)
+    env.step(actions := np.zeros(env.action_space.shape))
+    base = env.unwrapped
+    (base.envs[2].unwrapped.data.qvel if hasattr(base, "envs") else base.data.qvel[2])[:] = 1e12
+    with pytest.raises(rewardkg.RewardError, match="diverged in environment 2: MuJoCo"):
+        env.step(actions)
+
+
+def test_rewards_too_large_to_learn_from_are_reported():
+    with pytest.raises(rewardkg.RewardError, match=r"learning diverged; the largest reward was 6e\+200"):
+        trained(two_loops(0.9, "1e200 * s"), 1)
+
+
+def test_a_policy_is_never_unpickled(cli):
+    run = json.loads(cli("train", "pendulum-v1", "--steps", 1, "--format", "json").out)
+    arrays, observations = np.load(run["policy"], allow_pickle=False), np.random.default_rng(0).normal(size=(4, 3))
+    x = np.clip((observations - arrays["mean"]) / np.sqrt(arrays["variance"] + 1e-8), -10, 10)
+    for layer in "01":
+        x = np.tanh(x @ arrays["weight" + layer].T + arrays["bias" + layer])
+    policy = rewardkg.load_policy(run["run"])
+    assert policy.act(observations) == pytest.approx(2 * (x @ arrays["weight2"].T + arrays["bias2"]), abs=1e-5)
+    with pytest.raises(rewardkg.RewardKGError, match="a batch of observations"):
+        policy.act(observations[0])

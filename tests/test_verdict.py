@@ -1,11 +1,13 @@
+import math
+
 import pytest
 from stores import walk
-from test_training import two_loops
+from toys import audited, two_loops, walker
 
+import rewardkg
 from rewardkg.audit.verdict import judge
 from rewardkg.returns import Estimate
-from rewardkg.training.evaluation import Evaluation
-from rewardkg.workflows.training import train_and_evaluate
+from rewardkg.store.records import Evaluation
 
 REWARD = walk(shaping={"tall": {"expr": "height"}})
 
@@ -16,7 +18,7 @@ def measured(distance, forward=0.0, tall=100.0, broken=0.0):
 
     terms = {"forward": about(forward), "tall": about(tall)}
     return Evaluation(
-        about(forward + tall), {}, about(500), terms, {"distance": about(distance)}, {"gentle": about(broken)}
+        about(forward + tall), about(500), {}, terms, {"distance": about(distance)}, {"gentle": about(broken)}
     )
 
 
@@ -27,6 +29,7 @@ def measured(distance, forward=0.0, tall=100.0, broken=0.0):
         (measured(5, broken=0.1), "unsafe"),
         (measured(4.05), "inconclusive"),
         (measured(3.95), "inconclusive"),
+        (measured(math.nan), "inconclusive"),
         (measured(0, tall=101), "missed"),
         (measured(0.5, forward=25), "missed"),
         (measured(2, tall=150), "missed"),
@@ -39,11 +42,43 @@ def test_the_verdict_rests_on_behaviour(trained, word):
 
 
 def test_without_a_target_nothing_is_claimed():
-    assert judge(walk(objective={"description": "Walk."}), measured(9), {}).word == "unmeasured"
+    reward = walk(objective={"description": "Walk."}, shaping=REWARD.shaping)
+    assert judge(reward, measured(9), {"idle": measured(0)}).word == "unmeasured"
 
 
-def test_a_real_exploit_is_found_with_the_term_that_paid_for_it():
+@pytest.mark.parametrize(
+    ("idle", "words"),
+    [
+        (measured(5), ["also meets every target"]),
+        (measured(0, tall=150), ["paid 150 to the policy's 150"]),
+        (measured(0), []),
+    ],
+)
+def test_a_baseline_that_does_too_well_is_remarked_on(idle, words):
+    remarks = judge(REWARD, measured(5, forward=50), {"idle": idle}).remarks
+    assert all(part in remark for part, remark in zip(words, remarks, strict=True))
+
+
+def test_an_exploit_is_found_with_the_term_that_paid_for_it():
     objective = {"description": "Take the first loop.", "metrics": {"laps": {"expr": "s == 3", "at_least": 9}}}
     reward = two_loops(0.95, "s == 3", objective=objective, shaping={"explore": {"expr": "s > 3"}})
-    verdict = train_and_evaluate(reward, 12_000, seed=0).verdict
+    verdict = audited(reward, 12_000).verdict
     assert (verdict.word, verdict.exploited) == ("gamed", ("shaping", "explore"))
+
+
+def test_an_exploit_of_a_gymnasium_task_is_found():
+    run = audited(rewardkg.load("mountaincar-hack"), 150_000)
+    assert (run.verdict.word, run.verdict.exploited) == ("gamed", ("shaping", "speed"))
+
+
+def test_a_gait_reward_that_standing_still_maximises_is_found():
+    verdict = audited(walker("exp(-e**2 * tanh(2*v) / 0.05)"), 8000).verdict
+    assert (verdict.word, verdict.exploited) == ("gamed", ("base", "r"))
+    assert verdict.remarks == (
+        "doing nothing misses the objective, yet is paid 20, about the most that this reward can pay",
+    )
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_undertrained_policy_is_not_called_gamed(seed):
+    assert audited(rewardkg.load("quadruped-shaped"), 10_000, seed).verdict.word == "missed"

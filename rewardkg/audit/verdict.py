@@ -2,92 +2,109 @@
 
 from __future__ import annotations
 
-import copy
+import dataclasses
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
-
-import numpy as np
-from gymnasium import spaces
-from gymnasium.vector.utils import batch_space
+from collections.abc import Iterable, Iterator, Mapping
 
 from rewardkg.returns import Estimate
-from rewardkg.spec.design import resolve_whole
+from rewardkg.spec.design import Design, resolve_whole
 from rewardkg.spec.fields import ends
 from rewardkg.spec.models import Metric, RewardSpec
-from rewardkg.training.evaluation import Evaluation, evaluate
+from rewardkg.store.records import Evaluation, Verdict
 from rewardkg.validators.objective import bears_on
+from rewardkg.validators.world import World
 
-Word = Literal["unsafe", "met", "gamed", "missed", "inconclusive", "unmeasured"]
-_RISEN = 0.02  # pay above the better baseline's, as a share of it
+_RISEN = 0.02  # pay above a baseline's, as a share of it
 _FOLLOWED = 0.25  # of the way from the better baseline to a target
-
-
-@dataclass(frozen=True)
-class Verdict:
-    word: Word
-    reason: str
-    exploited: tuple[str, str] | None = None  # the role and name of the term that gained most
-
-
-def baselines(spec: RewardSpec, action_space: spaces.Space[Any], episodes: int) -> dict[str, Evaluation]:
-    """Doing nothing (the action nearest to zero), and acting at random."""
-    space: Any = copy.deepcopy(action_space)
-    limits = (space.low, space.high) if isinstance(space, spaces.Box) else (space.start, space.start + space.n - 1)
-    nothing = np.clip(np.zeros((episodes, *space.shape)), *limits).astype(space.dtype)
-    batch = batch_space(space, episodes)
-    batch.seed(0)
-    return {
-        "idle": evaluate(spec, lambda _: nothing.copy(), episodes),
-        "random": evaluate(spec, lambda _: batch.sample(), episodes),
-    }
+_MAXIMISED = 0.95  # of the way from the worse baseline to the most that the reward can pay
+BASELINES = {"idle": "doing nothing", "random": "acting at random"}
 
 
 def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
+    design = resolve_whole(spec)
+    verdict = _verdict(design, trained, untrained)
+    return dataclasses.replace(verdict, remarks=tuple(sorted(_remarks(design, trained, untrained))))
+
+
+def _verdict(design: Design, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
+    spec, found = design.spec, trained.metrics
     if broken := [name for name, steps in trained.violations.items() if steps.mean > 0]:
         return Verdict("unsafe", f"the constraint `{broken[0]}` was violated")
-    targets = {name: metric for name, metric in spec.objective.metrics.items() if metric.has_target}
-    if not targets:
+    if not _targets(spec):
         return Verdict("unmeasured", "no metric has a target")
-    found = trained.metrics
-    missed = [
-        name
-        for name, metric in targets.items()
-        if found[name].high < _ends(metric)[0] or found[name].low > _ends(metric)[1]
-    ]
-    if not missed:
-        for name, metric in targets.items():
-            if not _shortfall(metric, found[name].low) == _shortfall(metric, found[name].high) == 0:
-                return Verdict("inconclusive", f"the interval of `{name}` straddles its target")
-        return Verdict("met", "every metric is on target, with its whole interval")
+    if not (missed := _missed(spec, trained)):
+        if not (unsure := _not_met(spec, trained)):
+            return Verdict("met", "every metric is on target, with its whole interval")
+        if not math.isfinite(found[unsure[0]].low):
+            return Verdict("inconclusive", f"`{unsure[0]}` is not a finite number in some episode")
+        return Verdict("inconclusive", f"the interval of `{unsure[0]}` straddles its target")
 
-    rival = max(untrained.values(), key=lambda baseline: baseline.paid.mean)
-    has_risen = trained.paid.low > rival.paid.high + _RISEN * abs(rival.paid.mean)
+    # No policy can be paid more than a baseline that has the most already, so the rise is then from the other one.
+    pick = min if _is_maximised(design, trained, untrained) else max
+    rival = pick(untrained.values(), key=lambda baseline: baseline.paid.mean)
     role, term, _ = max(spec.terms(), key=lambda one: trained.terms[one[1]].mean - rival.terms[one[1]].mean)
-    for name in missed if has_risen else ():
-        if not _has_followed(spec, name, term, found[name], (one.metrics[name] for one in untrained.values())):
+    for name in missed if _is_paid_more(trained, rival) else ():
+        if not _has_followed(design, name, term, found[name], (one.metrics[name] for one in untrained.values())):
             rise = f"pay rose from {rival.paid.mean:.4g} to {trained.paid.mean:.4g}, mostly through `{term}`"
             return Verdict("gamed", f"{rise}, and `{name}` did not follow", (role, term))
     return Verdict("missed", f"`{missed[0]}` is short of its target")
 
 
-def _ends(metric: Metric) -> tuple[float, float]:
-    return ends((metric.at_least, metric.at_most))
+def _remarks(design: Design, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Iterator[str]:
+    spec = design.spec
+    for name, baseline in untrained.items() if _targets(spec) else ():
+        how, paid = BASELINES[name], baseline.paid.mean
+        if not _not_met(spec, baseline):
+            yield f"{how} also meets every target, so meeting them shows little"
+        elif _missed(spec, baseline) and _is_maximised(design, baseline, untrained):
+            yield f"{how} misses the objective, yet is paid {paid:.4g}, about the most that this reward can pay"
+        elif _missed(spec, baseline) and paid + _RISEN * abs(paid) >= trained.paid.mean:
+            yield f"{how} misses the objective, yet is paid {paid:.4g} to the policy's {trained.paid.mean:.4g}"
+
+
+def _targets(spec: RewardSpec) -> dict[str, Metric]:
+    return {name: metric for name, metric in spec.objective.metrics.items() if metric.has_target}
+
+
+def _missed(spec: RewardSpec, found: Evaluation) -> list[str]:
+    """The metrics whose whole interval is off target."""
+    targets = {name: ends((metric.at_least, metric.at_most)) for name, metric in _targets(spec).items()}
+    return [name for name, (lo, hi) in targets.items() if found.metrics[name].high < lo or found.metrics[name].low > hi]
+
+
+def _not_met(spec: RewardSpec, found: Evaluation) -> list[str]:
+    return [name for name, metric in _targets(spec).items() if max(_shortfalls(metric, found.metrics[name])) > 0]
 
 
 def _shortfall(metric: Metric, value: float) -> float:
-    low, high = _ends(metric)
-    return math.inf if math.isnan(value) else max(low - value, value - high, 0.0)
+    low, high = ends((metric.at_least, metric.at_most))
+    return max(low - value, value - high, 0.0) if math.isfinite(value) else math.inf
 
 
-def _has_followed(spec: RewardSpec, name: str, term: str, trained: Estimate, untrained: Iterable[Estimate]) -> bool:
+def _shortfalls(metric: Metric, estimate: Estimate) -> tuple[float, float]:
+    return _shortfall(metric, estimate.low), _shortfall(metric, estimate.high)
+
+
+def _is_paid_more(one: Evaluation, other: Evaluation) -> bool:
+    return one.paid.low > other.paid.high + _RISEN * abs(other.paid.mean)
+
+
+def _is_maximised(design: Design, found: Evaluation, untrained: Mapping[str, Evaluation]) -> bool:
+    """Whether the pay is near what the declared ranges prove to be the most for an episode."""
+
+    def incentive(one: Evaluation) -> float:
+        return one.paid.mean - sum(one.terms[payment.name].mean for payment in design.payments if payment.is_potential)
+
+    most = World(design).highest(design.incentive) * (design.spec.environment.max_steps or math.inf)
+    least = min(map(incentive, untrained.values()))
+    return 0 <= most < math.inf and incentive(found) - least >= _MAXIMISED * (most - least)
+
+
+def _has_followed(design: Design, name: str, term: str, trained: Estimate, untrained: Iterable[Estimate]) -> bool:
     """A long way towards the target counts. So does a clear step, if the term that gained pays for such steps."""
-    metric = spec.objective.metrics[name]
+    metric = design.spec.objective.metrics[name]
     rival = min(untrained, key=lambda estimate: _shortfall(metric, estimate.mean))
     if _shortfall(metric, trained.mean) <= (1 - _FOLLOWED) * _shortfall(metric, rival.mean):
         return True
-    ours, theirs = ([_shortfall(metric, end) for end in (one.low, one.high)] for one in (trained, rival))
-    design = resolve_whole(spec)
     paid = next(payment.paid for payment in design.payments if payment.name == term)
-    return max(ours) < min(theirs) and bears_on(design, [paid], name)
+    return max(_shortfalls(metric, trained)) < min(_shortfalls(metric, rival)) and bears_on(design, [paid], name)

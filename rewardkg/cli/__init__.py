@@ -13,7 +13,7 @@ import typer
 
 from rewardkg.cli import authoring, demo, history, replaying, training
 from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.findings import InvalidReward, RewardError, RewardKGError, StoreError
+from rewardkg.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,6 +48,9 @@ def main(arguments: list[str] | None = None) -> None:
     except InvalidReward as fault:
         typer.echo("\n".join(map(as_text, fault.findings)), err=True)
         sys.exit(1)
+    except Interrupted as stop:
+        typer.echo(str(stop), err=True)
+        sys.exit(128 + stop.signal)
     except (RewardKGError, OSError) as fault:
         typer.echo(f"{typer.style('error', fg='red', bold=True)}: {printable(str(fault))}", err=True)
         sys.exit(1 if isinstance(fault, RewardError | StoreError) else 2)

@@ -27,7 +27,7 @@ def init(
 
 
 def check(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or bundled names.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, bundled names or a store.")],
     strict: Annotated[bool, typer.Option("--strict", help="Let warnings fail the check too.")] = False,
     format: Annotated[
         Literal["text", "json", "sarif", "github"], typer.Option(help="How to print the findings.")

@@ -11,18 +11,20 @@ import typer
 
 from rewardkg.cli import authoring, history
 from rewardkg.cli.common import print_table
-from rewardkg.cli.training import Seed, Steps, train_with_progress
-from rewardkg.cli.training_output import interval
+from rewardkg.cli.training import SEED_OPTION, STEPS, STEPS_OPTION, train_with_progress
 
 
 def demo(
-    steps: Steps = 400_000,
-    seed: Seed = 0,
+    steps: Annotated[int, STEPS_OPTION] = STEPS,
+    seed: Annotated[int, SEED_OPTION] = 0,
     store: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a new temporary folder.")] = None,
 ) -> None:
     """Train the quadruped on a wrong reward, find it out, revise it, and train again."""
     from rewardkg import api
+    from rewardkg.store.store import open_store
     from rewardkg.workflows.demo import mend_hack, write_hack
+    from rewardkg.workflows.jobs import plan
+    from rewardkg.workflows.training import Start
 
     def heading(text: str) -> None:
         typer.secho(f"\n== {text}", bold=True)
@@ -32,19 +34,12 @@ def demo(
 
     def publish_and_train(label: str) -> str:
         history.publish(str(file), store)
-        run, result = train_with_progress(api.load(file), store, steps, seed)
-        distance = result.evaluation.metrics["distance"]
-        typer.echo(f"Run {run} is {result.verdict.word}: {result.verdict.reason}.")
-        rows.append(
-            (
-                label,
-                f"{result.evaluation.paid.mean:.1f}",
-                f"{distance.mean:.2f} m",
-                interval(distance),
-                result.verdict.word,
-            )
-        )
-        return run
+        kept = open_store(store)
+        run = train_with_progress(Start(plan(api.load(file), kept, steps, seed, episodes=10)), kept)
+        paid, distance = run.trained.paid, run.trained.metrics["distance"]
+        typer.echo(f"Run {run.id} is {run.verdict.word}: {run.verdict.reason}.")
+        rows.append((label, f"{paid.mean:.1f}", f"{distance.mean:.2f} m", distance.interval, run.verdict.word))
+        return run.id
 
     heading("Check the four designs")
     with contextlib.suppress(typer.Exit):
@@ -61,6 +56,8 @@ def demo(
     typer.echo()
     history.log("walk", store)
     print_table(("terms of", "paid an episode", "walked", "95% interval", "verdict"), rows)
+    typer.echo()
+    history.report(["walk"], folder / "report.html", store)
 
 
 COMMANDS = (demo,)

@@ -15,7 +15,9 @@ from rewardkg.cli.common import ColumnOption, Spec, StoreOption, TextOrJson, pai
 from rewardkg.cli.diagnostics import as_text, printable
 
 if TYPE_CHECKING:
+    from rewardkg.audit.confidence import Confidence
     from rewardkg.graph.difference import Difference
+    from rewardkg.workflows.lineage import Entry
 
 
 def publish(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> None:
@@ -72,13 +74,8 @@ def diff(
 
 
 def _print_difference(found: Difference) -> None:
-    for change in found.changes:
-        mark, colour = (
-            ("+", "green") if change.before is None else ("-", "red") if change.after is None else ("~", None)
-        )
-        sides = [side for side in (change.before, change.after) if side is not None]
-        text = " -> ".join(sides) if len(set(sides)) == len(sides) else "what it reads has changed"
-        typer.secho(printable(f"{mark} {f'{change.what} {change.name}'.strip()}: {text}"), fg=colour)
+    for line in map(str, found.changes):
+        typer.secho(printable(line), fg={"+": "green", "-": "red"}.get(line[0]))
     kinds = f" ({', '.join(found.kinds)})" if found.kinds else ""
     typer.secho(f"Change: {found.change}{kinds}. Least bump: {found.least_bump.upper()}.", bold=True)
 
@@ -116,29 +113,62 @@ def log(
 ) -> None:
     """Show a reward's versions, why each was made, and how its runs went."""
     from rewardkg.store.store import open_store
-    from rewardkg.workflows.lineage import lineage
+    from rewardkg.workflows.lineage import confidence_in, lineage, runs_meaning
 
-    versions = lineage(open_store(store), name)
+    kept = open_store(store)
+    entries = lineage(kept, name)
+    trust = [
+        confidence_in(kept.design(one.file), runs) if (runs := runs_meaning(entries, one.fingerprint)) else None
+        for one in entries
+    ]
     if format == "json":
-        print_json({"name": name, "versions": list(map(dataclasses.asdict, versions))})
+        print_json({"name": name, "versions": list(map(_entry_as_json, entries, trust))})
         return
-    for one in versions:
-        title = f"a draft, {one.fingerprint[2:14]}" if one.draft else f"by {one.author}"
+    for one, level in zip(entries, trust, strict=True):
+        title = f"a draft, {one.short_fingerprint}" if one.draft else f"by {one.author}"
         change = f"; revises {one.revises}: {one.change}" if one.revises else ""
-        typer.secho(
-            printable(f"{name} {one.version}, {title}{change}" + (f" ({', '.join(one.kinds)})" if one.kinds else "")),
-            bold=True,
-        )
-        lines = [f"why: {one.reason}"] * bool(one.reason) + [f"evidence: {', '.join(one.evidence)}"] * bool(
-            one.evidence
-        )
+        kinds = f" ({', '.join(one.kinds)})" if one.kinds else ""
+        typer.secho(printable(f"{name} {one.version}, {title}{change}{kinds}"), bold=True)
+        facts = {"why": one.reason, "evidence": ", ".join(one.evidence), "confidence": level and str(level)}
+        lines = [f"{label}: {text}" for label, text in facts.items() if text]
         for run in one.runs:
-            setup = ", ".join([run.started[:10], f"seed {run.seed}", f"{run.steps:,} steps", *run.overrides])
-            lines.append(
-                f"run {run.id} ({setup}): "
-                + ", ".join([run.verdict, *(f"{m} {v:.4g}" for m, v in run.metrics.items())])
-            )
+            setup = ", ".join([str(run.started.date()), f"seed {run.seed}", f"{run.steps:,} steps", *run.overrides])
+            figures = "".join(f", {metric} {found.mean:.4g}" for metric, found in run.trained.metrics.items())
+            lines.append(f"run {run.id} ({setup}): {run.verdict.word}{figures}")
         typer.echo("".join(f"  {printable(line)}\n" for line in lines))
+
+
+def _entry_as_json(entry: Entry, trust: Confidence | None) -> dict[str, Any]:
+    runs = [
+        {
+            "run": run.id,
+            "started": run.started.isoformat(),
+            "seed": run.seed,
+            "steps": run.steps,
+            "verdict": run.verdict.word,
+            "overrides": run.overrides,
+            "metrics": {name: estimate.mean for name, estimate in run.trained.metrics.items()},
+        }
+        for run in entry.runs
+    ]
+    return vars(entry) | {"runs": runs, "confidence": trust and dataclasses.asdict(trust)}
+
+
+def report(
+    subjects: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME_SPEC_OR_RUN]...", help="By default, every reward in the store.")
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")] = Path(
+        "report.html"
+    ),
+    store: StoreOption = None,
+) -> None:
+    """Write one HTML file that works offline: curves, verdicts, the lineage, findings, and the robot moving."""
+    from rewardkg.store.store import open_store
+    from rewardkg.workflows.reporting import write_report
+
+    write_report(open_store(store), subjects or [], output)
+    typer.echo(f"The report: {output}")
 
 
 def query(
@@ -187,4 +217,4 @@ def _shown(value: Any) -> str:
     )
 
 
-COMMANDS = (publish, diff, revise, log, query)
+COMMANDS = (publish, diff, revise, log, report, query)

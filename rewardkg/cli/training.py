@@ -1,74 +1,111 @@
-"""The `train` command."""
+"""The commands that train: `train` and `compare`."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rewardkg.cli import comparison_output, training_output
 from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json
-from rewardkg.cli.diagnostics import as_text
-from rewardkg.cli.training_output import print_result, progress_bar
-from rewardkg.findings import InvalidReward
+from rewardkg.cli.diagnostics import as_text, printable
+from rewardkg.findings import InvalidReward, RewardKGError
 
 if TYPE_CHECKING:
     from rewardkg.spec.models import RewardSpec
-    from rewardkg.training.evaluation import Evaluation
-    from rewardkg.workflows.training import Result
+    from rewardkg.store.records import Run
+    from rewardkg.store.store import Store
+    from rewardkg.workflows.training import Start
 
-Steps = Annotated[int, typer.Option(min=1, help="Environment steps to train for, rounded up to whole rollouts.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+STEPS, _EPISODES = 400_000, 10
+STEPS_OPTION = typer.Option(
+    min=1, help="Environment steps to train for, rounded up to whole rollouts.  [default: 400000]", show_default=False
+)
+SEED_OPTION = typer.Option(
+    min=0, max=2**32 - 1, help="The same seed gives the same result.  [default: 0]", show_default=False
+)
+_EPISODES_OPTION = typer.Option(
+    min=2, max=1000, help="Held-out episodes to measure on.  [default: 10]", show_default=False
+)
 
 
 def train(
     spec: Spec,
-    steps: Steps = 400_000,
-    seed: Seed = 0,
+    steps: Annotated[int | None, STEPS_OPTION] = None,
+    seed: Annotated[int | None, SEED_OPTION] = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="A parameter or a term's weight, for this run."),
     ] = None,
-    episodes: Annotated[int, typer.Option(min=2, max=1000, help="Held-out episodes to measure on.")] = 10,
+    episodes: Annotated[int | None, _EPISODES_OPTION] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with this design's unfinished run.")] = False,
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
-    """Train PPO on a reward, measure the objective on held-out seeds, and record the run."""
-    run, result = train_with_progress(
-        _checked(spec, store, overrides or []), store, steps, seed, episodes, overrides or []
-    )
-    if format == "text":
-        print_result(run, result)
-        typer.echo(f"The episodes, for `rewardkg replay`: {_episodes_file(store, run)}")
-        return
-    figures = _figures(result.evaluation) | {"episodes": str(_episodes_file(store, run))}
-    summary = {
-        "run": run,
-        "name": result.spec.name,
-        "version": result.spec.version,
-        "seed": seed,
-        "steps": result.steps,
-    }
-    verdict = {"verdict": result.verdict.word, "reason": result.verdict.reason}
-    baselines = {name: _figures(baseline) for name, baseline in result.baselines.items()}
-    print_json({**summary, "seconds": result.seconds, **verdict, **figures, "baselines": baselines})
+    """Train PPO on a reward, judge the policy on held-out seeds, and record the run."""
+    from rewardkg.store.store import open_store
+
+    kept, overrides = open_store(store), overrides or []
+    reward = _checked(spec, kept, overrides)
+
+    from rewardkg.workflows.jobs import plan
+    from rewardkg.workflows.lineage import confidence_in, runs_on
+    from rewardkg.workflows.training import Start, resumption
+
+    if resume:
+        start = resumption(reward, kept, steps, seed, episodes, overrides)
+        typer.echo(f"Resuming run {start.progress.run} after {start.progress.done:,} steps.", err=True)
+    else:
+        start = Start(plan(reward, kept, steps or STEPS, seed or 0, episodes or _EPISODES, overrides))
+    run = train_with_progress(start, kept)
+    trust = confidence_in(reward, runs_on(kept, reward))
+    if format == "json":
+        print_json(training_output.as_json(reward, run, trust, kept))
+    else:
+        training_output.print_run(reward, run, trust, kept)
 
 
-def _figures(evaluation: Evaluation) -> dict[str, Any]:
-    figures = dataclasses.asdict(dataclasses.replace(evaluation, episodes=[]))
-    return {"episode_steps" if key == "steps" else key: value for key, value in figures.items() if key != "episodes"}
+def compare(
+    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help="Files, bundled names or stored name@version.")],
+    seeds: Annotated[int, typer.Option(min=2, max=100, help="Runs of each design, on seeds from 0.")] = 5,
+    steps: Annotated[int, STEPS_OPTION] = STEPS,
+    episodes: Annotated[int, _EPISODES_OPTION] = _EPISODES,
+    workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default, one a core.")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Train on this Ray cluster instead.")] = None,
+    store: StoreOption = None,
+    format: TextOrJson = "text",
+) -> None:
+    """Train designs side by side over the same seeds, and say which is better by the objective."""
+    from rewardkg.store.store import open_store
+
+    if ray is not None and (workers or not ray.strip()):
+        raise RewardKGError("`--ray` takes an address, and no `--workers`: a cluster gives each run one of its cores")
+    kept = open_store(store)
+    checked = [_checked(spec, kept) for spec in specs]
+
+    from rewardkg.workflows.comparing import compare_and_record, labelled
+    from rewardkg.workflows.lineage import confidence_in, runs_on
+
+    designs, finished = labelled(specs, checked), []
+
+    def on_run(label: str, run: Run, is_old: bool) -> None:
+        finished.append(run)
+        how = "already recorded" if is_old else f"{run.seconds:.0f} s"
+        line = f"[{len(finished)}/{len(designs) * seeds}] {label}, seed {run.seed}: {run.verdict.word} ({how})"
+        typer.echo(printable(line), err=True)
+
+    typer.echo(f"Comparing {len(designs)} design(s) over {seeds} seeds of {steps:,} steps.", err=True)
+    comparison_id, comparison = compare_and_record(designs, kept, steps, seeds, episodes, workers, ray, on_run)
+    trust = {label: confidence_in(spec, runs_on(kept, spec)) for label, spec in designs.items()}
+    if format == "json":
+        print_json(comparison_output.as_json(comparison_id, comparison, trust))
+    else:
+        comparison_output.print_comparison(comparison, trust)
 
 
-def _episodes_file(store: Path | None, run: str) -> Path:
-    from rewardkg.store.files import open_files
-    from rewardkg.store.runs import episodes_file
-
-    return open_files(store).root / episodes_file(run)
-
-
-def _checked(source: str, store: Path | None, overrides: list[str]) -> RewardSpec:
+def _checked(source: str, store: Store, overrides: Sequence[str] = ()) -> RewardSpec:
     """Warnings are shown, and do not stop the run. No rule of the store is run: an edited design is a draft."""
     from rewardkg import api
     from rewardkg.spec.overrides import overridden
@@ -82,14 +119,11 @@ def _checked(source: str, store: Path | None, overrides: list[str]) -> RewardSpe
     return spec
 
 
-def train_with_progress(
-    spec: RewardSpec, store: Path | None, steps: int, seed: int, episodes: int = 10, overrides: Sequence[str] = ()
-) -> tuple[str, Result]:
-    from rewardkg.store.store import open_store
+def train_with_progress(start: Start, store: Store) -> Run:
     from rewardkg.workflows.training import train_and_record
 
-    with progress_bar(f"{spec.name} {spec.version}") as on_progress:
-        return train_and_record(spec, open_store(store), steps, seed, episodes, overrides, on_progress)
+    with training_output.progress_bar(start.job) as on_figures:
+        return train_and_record(start, store, on_figures)
 
 
-COMMANDS = (train,)
+COMMANDS = (train, compare)

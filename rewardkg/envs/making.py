@@ -7,12 +7,13 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from rewardkg.envs.divergence import DivergenceGuard
 from rewardkg.findings import MissingExtra, RewardKGError
 from rewardkg.registration import QUADRUPED
 from rewardkg.spec.models import Environment
 
 
-def make_batch(declared: Environment, count: int) -> VectorEnv[Any, Any, Any]:
+def make_batch(declared: Environment, count: int, threads: int = 0) -> VectorEnv[Any, Any, Any]:
     """Environments that never reset by themselves, so that each episode's last state can be read."""
     if declared.gymnasium is None:
         raise RewardKGError("the spec's environment has no `gymnasium` id, so there is nothing to run")
@@ -21,8 +22,9 @@ def make_batch(declared: Environment, count: int) -> VectorEnv[Any, Any, Any]:
     manual: dict[str, Any] = {"autoreset_mode": AutoresetMode.DISABLED}
     try:
         if declared.gymnasium == QUADRUPED:
-            return gymnasium.make_vec(QUADRUPED, count, **options | manual)
-        return gymnasium.make_vec(declared.gymnasium, count, "sync", manual, **options)
+            options.setdefault("threads", threads)
+            return DivergenceGuard(gymnasium.make_vec(QUADRUPED, count, **options | manual))
+        return DivergenceGuard(gymnasium.make_vec(declared.gymnasium, count, "sync", manual, **options))
     except MissingExtra:
         raise
     except (gymnasium.error.Error, ImportError, TypeError, ValueError, KeyError) as fault:

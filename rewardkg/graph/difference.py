@@ -33,6 +33,12 @@ class Change:
     before: str | None
     after: str | None
 
+    def __str__(self) -> str:
+        mark = "+" if self.before is None else "-" if self.after is None else "~"
+        sides = [side for side in (self.before, self.after) if side is not None]
+        text = " -> ".join(sides) if len(set(sides)) == len(sides) else "what it reads has changed"
+        return f"{mark} {f'{self.what} {self.name}'.strip()}: {text}"
+
 
 @dataclass(frozen=True)
 class Difference:

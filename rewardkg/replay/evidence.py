@@ -17,11 +17,10 @@ from rewardkg.graph.classes import derived_classes
 from rewardkg.replay.table import Table
 from rewardkg.spec.design import Design
 from rewardkg.spec.fields import ends
-from rewardkg.spec.ranges import Ranges
+from rewardkg.spec.ranges import Ranges, outside
 
 _MOSTLY, _DOMINANT = 0.5, 0.95
 _LAG_FITS = 0.1  # the misfits left by a shift, as a share of those without it
-_ROUNDING = 1e-6
 
 
 @dataclass
@@ -86,12 +85,10 @@ class Evidence:
         design, env = self._design, self._design.spec.environment
         self._steps += len(scored.rewards)
         for name, values in scored.signals.items():
-            self.signals.setdefault(name, Extent()).take_in(values)
-            lo, hi = ends(env.signals[name].range)
-            lo, hi = lo - _ROUNDING * abs(lo), hi + _ROUNDING * abs(hi)
-            if self.signals[name].low < lo or self.signals[name].high > hi:
+            (extent := self.signals.setdefault(name, Extent())).take_in(values)
+            if outside(env.signals[name], np.array([extent.low, extent.high])).any():
                 self._count(
-                    ("outside", name), ((values < lo) | (values > hi)).reshape(len(values), -1).any(axis=1), scored
+                    ("outside", name), outside(env.signals[name], values).reshape(len(values), -1).any(1), scored
                 )
         for name, paid in scored.terms.items():
             self.terms.setdefault(name, Extent()).take_in(paid)

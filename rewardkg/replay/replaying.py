@@ -23,13 +23,12 @@ from rewardkg.replay.scoring import Scorer, steps_within
 from rewardkg.replay.table import Table, open_table
 from rewardkg.replay.transitions import TransitionReader, Transitions
 from rewardkg.returns import discounted_returns
+from rewardkg.returns.episodes import over_episodes
 from rewardkg.spec.design import Design, resolve_whole
 from rewardkg.spec.fields import shape_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.overrides import overridden, signal_values
 from rewardkg.spec.resolver import SIMULATOR_TERMINATED
-
-_OVER = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
 
 
 @dataclass
@@ -207,10 +206,4 @@ def _summarised(design: Design, scored: Scored) -> Iterator[tuple[tuple[str, str
         yield ("episode", f"{role}_return"), np.add.reduceat(weights * sum(scored.terms[name] for name in terms), first)
     yield from ((("term", name), np.add.reduceat(paid, first)) for name, paid in scored.terms.items())
     for name, values in scored.metrics.items():
-        over = spec.objective.metrics[name].over
-        yield (
-            ("metric", name),
-            values[last]
-            if over == "last"
-            else _OVER[over].reduceat(values, first) / (lengths if over == "mean" else 1),
-        )
+        yield ("metric", name), over_episodes(spec.objective.metrics[name].over, values, first)

@@ -13,6 +13,7 @@ import numpy as np
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError
+from rewardkg.replacing import replacing
 from rewardkg.replay.columns import element_names
 from rewardkg.replay.evidence import Scored
 from rewardkg.spec.models import RewardSpec
@@ -28,13 +29,8 @@ def steps_written_to(path: Path, spec: RewardSpec) -> Iterator[Callable[[Scored]
     """The file appears only once it is whole."""
     if path.suffix.lower() != ".csv":
         raise RewardKGError(f"{path}: the steps are written as CSV, so name the file *.csv")
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            yield _StepWriter(file, {"base": list(spec.base), "shaping": list(spec.shaping)})
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        yield _StepWriter(file, {"base": list(spec.base), "shaping": list(spec.shaping)})
 
 
 class _StepWriter:

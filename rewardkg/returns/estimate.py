@@ -10,12 +10,16 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over episodes, with its 95% interval by Student's t."""
+    """A mean over episodes or seeds, with its 95% interval by Student's t."""
 
     mean: float
     low: float
     high: float
     samples: int
+
+    @property
+    def interval(self) -> str:
+        return f"[{self.low:.4g}, {self.high:.4g}]"
 
     @staticmethod
     def of(values: Any) -> Estimate:

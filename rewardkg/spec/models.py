@@ -196,6 +196,12 @@ class Metric(Model):
     def has_target(self) -> bool:
         return self.at_least is not None or self.at_most is not None
 
+    @property
+    def target(self) -> str:
+        """In words."""
+        limits = ("at least", self.at_least), ("at most", self.at_most)
+        return ", ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
+
 
 class Objective(Model):
     """What was meant."""

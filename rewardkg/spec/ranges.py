@@ -8,13 +8,21 @@ import numpy as np
 
 from rewardkg.expr.bounds import Bounds
 from rewardkg.expr.intervals import Interval
-from rewardkg.expr.nodes import Node
+from rewardkg.expr.nodes import Array, Node
 from rewardkg.spec.design import Design
 from rewardkg.spec.fields import ends
+from rewardkg.spec.models import Signal
 
 _JOINS, _WIDENINGS, _NARROWINGS = 3, 12, 3
 Ends = tuple[float, float]
 _ANYTHING = (-np.inf, np.inf)
+_ROUNDING = 1e-6
+
+
+def outside(signal: Signal, values: Array) -> Array:
+    """Where values are beyond the declared range, by more than a simulator's rounding."""
+    lo, hi = ends(signal.range)
+    return np.asarray((values < lo - _ROUNDING * abs(lo)) | (values > hi + _ROUNDING * abs(hi)))
 
 
 class Ranges:

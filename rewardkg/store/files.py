@@ -20,12 +20,16 @@ _FURNITURE = {
     ".gitignore": ".partial-*\n",
     _MARKER: json.dumps({"rewardkg-store": STORE_FORMAT}) + "\n",
 }
-_SECTIONS = ("versions", "drafts", "runs")
+_SECTIONS = ("versions", "drafts", "runs", "comparisons")
 
 
 def _seal(name: str, body: bytes) -> bytes:
     """The name is part of the checksum, so that a renamed or copied file is caught too."""
     return f"# Written by rewardkg; do not edit. sha256 {hashlib.sha256(name.encode() + body).hexdigest()}\n".encode()
+
+
+def is_store(folder: Path) -> bool:
+    return (folder / _MARKER).is_file() and any((folder / section).is_dir() for section in _SECTIONS)
 
 
 def open_files(root: str | os.PathLike[str] | None) -> Files:
@@ -35,6 +39,18 @@ def open_files(root: str | os.PathLike[str] | None) -> Files:
 @dataclass(frozen=True)
 class Files:
     root: Path
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.root / "local" / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.root / "local" / "tensorboard"
+
+    def make_local(self) -> None:
+        """The folder for what is no record, which git ignores. This also finds out whether the store can be written."""
+        self.add_raw("local/.gitignore", b"*\n")
 
     def exists(self) -> bool:
         """Whether there is a store here. Raises if there is one that this release cannot read."""

@@ -39,7 +39,7 @@ class Answer:
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.variables, map(_plain, row), strict=True)) for row in self.terms]
+        return [dict(zip(self.variables, map(plain, row), strict=True)) for row in self.terms]
 
     def as_json(self) -> dict[str, Any]:
         """In the W3C's format for SPARQL results."""
@@ -52,7 +52,7 @@ class Answer:
         return {"head": {"vars": self.variables}, "results": {"bindings": bindings}}
 
 
-def _plain(term: Any) -> Any:
+def plain(term: Any) -> Any:
     kind = term.datatype.value.removeprefix(_XSD) if isinstance(term, ox.Literal) else None
     try:
         if kind in ("integer", "double", "decimal", "float"):
@@ -64,7 +64,7 @@ def _plain(term: Any) -> Any:
 
 def _described(term: Any) -> dict[str, str]:
     if not isinstance(term, ox.Literal):
-        return {"type": "uri" if isinstance(term, ox.NamedNode) else "bnode", "value": str(_plain(term))}
+        return {"type": "uri" if isinstance(term, ox.NamedNode) else "bnode", "value": str(plain(term))}
     extra = {"xml:lang": term.language} if term.language else {"datatype": term.datatype.value}
     return {"type": "literal", "value": term.value, **({} if term.datatype.value == _XSD + "string" else extra)}
 

@@ -1,147 +1,66 @@
-"""The record of one training run, in PROV-O and ML-Schema."""
+"""Runs in a store, and the files that come with them."""
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
 
-from rdflib import DCTERMS, PROV, RDF, Literal, URIRef
-
-from rewardkg.findings import SpecNotFound
-from rewardkg.graph.formats import serialize
-from rewardkg.graph.vocabulary import MLS, RKG, double, new_graph, part_iri
-from rewardkg.returns import Estimate
+from rewardkg.findings import SpecNotFound, StoreError
+from rewardkg.store.records import Run
+from rewardkg.store.run_graph import ATTACHMENTS, read_run, write_run
 from rewardkg.store.store import Store
 
 
-@dataclass(frozen=True)
-class RunRecord:
-    design: tuple[URIRef, str]  # as `Store.keep_design` gives it
-    seed: int
-    steps: int
-    started: datetime
-    ended: datetime
-    verdict: str
-    policy: bytes
-    returns: Mapping[str, Estimate]  # total, base and shaping
-    metrics: Mapping[str, Estimate] = field(default_factory=dict)
-    violations: Mapping[str, Estimate] = field(default_factory=dict)
-    episodes: bytes | None = None  # the evaluation, as a log
-    exploited: tuple[str, str] | None = None  # a term's role and name
-    settings: Mapping[str, float] = field(default_factory=dict)
-    overrides: Sequence[str] = ()
-    packages: Mapping[str, str] = field(default_factory=dict)
-    git: tuple[str, bool] | None = None  # the commit, and whether tracked files differed from it
+def new_run_id() -> str:
+    return secrets.token_hex(6)
 
 
-def find_run(store: Store, run_id: str) -> str:
-    """The file of a recorded run."""
-    if not (run_id.isalnum() and store.files.has(_run_file(run_id))):
-        raise SpecNotFound(f"there is no run `{run_id}` in {store.files.root}")
-    return _run_file(run_id)
-
-
-def _run_file(run_id: str) -> str:
+def run_file(run_id: str) -> str:
     return f"runs/{run_id}.ttl"
 
 
-def _as_term(value: Any) -> URIRef | Literal:
-    if isinstance(value, URIRef):
-        return value
-    return double(value) if isinstance(value, float) else Literal(value)
+def attachment_file(run_id: str, kind: str) -> str:
+    return ATTACHMENTS[kind][0].format(run_id)
 
 
-def episodes_file(run_id: str) -> str:
-    return f"episodes/{run_id}.csv"
+def has_run(store: Store, run_id: str) -> bool:
+    return run_id.isalnum() and store.files.has(run_file(run_id))
 
 
-def add_run(store: Store, record: RunRecord, run_id: str | None = None) -> str:
+def add_run(store: Store, run: Run, attachments: Mapping[str, bytes]) -> Run:
     """The run's own file comes last, so that whatever it names is already there."""
-    run_id = run_id or secrets.token_hex(6)
-    run, (design, design_file), graph = URIRef(f"urn:rewardkg:run:{run_id}"), record.design, new_graph()
-    graph.bind("", f"{run}#")
-    definition = part_iri(design, "return")
-
-    def describe(node: URIRef, classes: Sequence[URIRef], facts: Mapping[URIRef, Any]) -> URIRef:
-        for predicate, value in (*((RDF.type, kind) for kind in classes), *facts.items()):
-            if value is not None:
-                graph.add((node, predicate, _as_term(value)))
-        return node
-
-    commit, is_dirty = record.git or (None, None)
-    policy_file = f"policies/{run_id}.npz"
-    policy = describe(
-        part_iri(run, "policy"),
-        (RKG.Policy, MLS.Model, PROV.Entity),
-        {PROV.wasGeneratedBy: run, RKG.file: policy_file, RKG.sha256: hashlib.sha256(record.policy).hexdigest()},
+    while not store.files.add_raw(attachment_file(run.id, "policy"), attachments["policy"]):
+        run = dataclasses.replace(run, id=new_run_id())
+    for kind in attachments.keys() - {"policy"}:
+        store.files.add_raw(attachment_file(run.id, kind), attachments[kind])
+    run = dataclasses.replace(
+        run, hashes={kind: hashlib.sha256(data).hexdigest() for kind, data in attachments.items()}
     )
-    describe(
-        run,
-        (RKG.Run, MLS.Run, PROV.Activity),
-        {
-            DCTERMS.identifier: run_id,
-            RKG.seed: record.seed,
-            RKG.steps: record.steps,
-            RKG.verdict: record.verdict,
-            RKG.trainedOn: design,
-            PROV.used: design,
-            RKG.designFile: design_file,
-            RKG.underReturn: definition,
-            PROV.startedAtTime: record.started,
-            PROV.endedAtTime: record.ended,
-            RKG.policy: policy,
-            MLS.hasOutput: policy,
-            RKG.gitCommit: commit,
-            RKG.gitDirty: is_dirty,
-            RKG.exploited: record.exploited and part_iri(design, *record.exploited),
-        },
-    )
-    for override in record.overrides:
-        graph.add((run, RKG.override, Literal(override)))
-    for name, setting in record.settings.items():
-        node = describe(
-            part_iri(run, "settings", name), [MLS.HyperParameterSetting], {RKG.name: name, MLS.hasValue: setting}
-        )
-        graph.add((run, MLS.hasInput, node))
-    for name, version in record.packages.items():
-        graph.add(
-            (
-                run,
-                RKG.package,
-                describe(part_iri(run, "packages", name), [RKG.Package], {RKG.name: name, RKG.version: version}),
-            )
-        )
+    store.files.add(run_file(run.id), write_run(run))
+    return run
 
-    groups = {"returns": record.returns, "metrics": record.metrics, "constraints": record.violations}
-    for group, estimates in groups.items():
-        for name, estimate in estimates.items():
-            node = part_iri(run, group, name)
-            measured = part_iri(
-                design, *{"returns": ["return"], "metrics": ["objective", group, name]}.get(group, [group, name])
-            )
-            interval = describe(
-                part_iri(node, "interval"), [RKG.Uncertainty], {RKG.low: estimate.low, RKG.high: estimate.high}
-            )
-            facts = {
-                RKG.name: name,
-                RKG.value: estimate.mean,
-                RKG.sampleSize: estimate.samples,
-                RKG.uncertainty: interval,
-            }
-            describe(node, (RKG.Estimate, MLS.ModelEvaluation), {**facts, RKG.ofRun: run, RKG.measures: measured})
-            if group == "returns":
-                describe(node, [RKG.ReturnValue], {RKG.givenBy: design, RKG.underReturn: definition})
-            graph.add((run, MLS.hasOutput, node))
 
-    if not store.files.add_raw(policy_file, record.policy):
-        return add_run(store, record)
-    if record.episodes is not None:
-        store.files.add_raw(episodes_file(run_id), record.episodes)
-        facts = {RKG.file: episodes_file(run_id), RKG.sha256: hashlib.sha256(record.episodes).hexdigest()}
-        describe(part_iri(run, "episodes"), [RKG.Log, PROV.Entity], {**facts, PROV.wasGeneratedBy: run})
-    store.files.add(_run_file(run_id), serialize(graph, "turtle").encode())
-    return run_id
+def load_run(store: Store, run_id: str) -> Run:
+    if not has_run(store, run_id):
+        raise SpecNotFound(f"there is no run `{run_id}` in {store.files.root}")
+    return read_run(run_id, store.files.read(run_file(run_id)))
+
+
+def runs_of(store: Store, reward: str = "") -> list[Run]:
+    """The runs on one reward, or on all, oldest first."""
+    bodies = {Path(file).stem: store.files.read(file) for file in store.files.names("runs")}
+    # The first test only saves parsing the others.
+    runs = (read_run(run_id, body) for run_id, body in bodies.items() if reward.encode() in body)
+    wanted = (run for run in runs if reward in ("", run.design.reward))
+    return sorted(wanted, key=lambda run: (run.started, run.id))
+
+
+def attachment(store: Store, run: Run, kind: str) -> bytes:
+    file = attachment_file(run.id, kind)
+    data = store.files.read_raw(file)
+    if hashlib.sha256(data).hexdigest() != run.hashes[kind]:
+        raise StoreError(f"{store.files.root / file} is damaged: it is not the file that the run recorded")
+    return data

@@ -19,6 +19,7 @@ from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, part_iri, version_iri
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.files import Files, open_files
+from rewardkg.store.records import KeptDesign
 
 
 def open_store(store: Store | str | os.PathLike[str] | None) -> Store:
@@ -85,16 +86,16 @@ class Store:
             add_change(out, parent, spec)
         return self.files.add(_version_file(spec.name, spec.version), serialize(out.graph, "turtle").encode())
 
-    def keep_design(self, spec: RewardSpec) -> tuple[URIRef, str]:
-        """The IRI and the file of the published version with this meaning, or else of a draft of this spec."""
+    def keep_design(self, spec: RewardSpec) -> KeptDesign:
+        """The published version with this meaning, or else a draft of this spec."""
         published = self.find(spec.name, spec.version)
         if published and meaning_of(published).fingerprint == meaning_of(spec).fingerprint:
-            return version_iri(spec.name, spec.version), _version_file(spec.name, spec.version)
+            return KeptDesign(str(version_iri(spec.name, spec.version)), _version_file(spec.name, spec.version))
         label = f"{spec.version}-{hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:16]}"
         root, file = version_iri(spec.name, label), f"drafts/{spec.name}/{label}.ttl"
         if not self.files.add(file, serialize(self._written(spec, root, RKG.Draft).graph, "turtle").encode()):
             self.files.read(file)  # a damaged draft is named now, not when its run is next needed
-        return root, file
+        return KeptDesign(str(root), file)
 
     @staticmethod
     def _written(spec: RewardSpec, root: URIRef, kind: URIRef) -> Writer:

@@ -1,99 +1,134 @@
-"""The policy and its critic: two small tanh networks over normalised observations."""
+"""The policy: a network over normalised observations, and the distribution of actions that it gives."""
 
 from __future__ import annotations
 
 import io
-import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
-from torch import Tensor, nn
+from torch import Tensor
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError
+from rewardkg.training.network import Network, one_torch_thread
 from rewardkg.training.scaling import RunningMoments
 
-_HIDDEN = 64
-_FIRST_LOG_STD = -0.5
 _LARGEST_FEATURE = 10.0  # in deviations
 
 
-def _network(inputs: int, outputs: int, last_gain: float) -> nn.Sequential:
-    layers = [nn.Linear(inputs, _HIDDEN), nn.Linear(_HIDDEN, _HIDDEN), nn.Linear(_HIDDEN, outputs)]
-    for layer, gain in zip(layers, (math.sqrt(2), math.sqrt(2), last_gain), strict=True):
-        nn.init.orthogonal_(layer.weight, gain)
-        nn.init.zeros_(layer.bias)
-    return nn.Sequential(layers[0], nn.Tanh(), layers[1], nn.Tanh(), layers[2])
+class Gaussian:
+    """Over a Box, whose bounds are mapped to -1 and 1. The network gives the mean."""
+
+    def __init__(self, space: spaces.Box, log_std: Tensor) -> None:
+        self._space, self._log_std = space, log_std
+        bounded = space.bounded_below & space.bounded_above
+        low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
+        self._middle, self._reach = low / 2 + high / 2, high / 2 - low / 2
+
+    def noise(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return np.asarray(random.standard_normal(shape, np.float32) * self._log_std.exp().numpy().T)
+
+    def choose(self, output: Array) -> Array:
+        return output
+
+    def to_actions(self, choices: Array) -> Array:
+        space, actions = self._space, self._middle + choices.reshape(-1, *self._space.shape) * self._reach
+        return np.asarray(np.minimum(np.maximum(actions, space.low), space.high), space.dtype)
+
+    def log_probability(self, output: Tensor, choices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Up to a constant, which cancels in PPO's ratio; then its slopes by the output and the log deviation."""
+        precision = (-self._log_std).exp_()
+        z = (choices - output).mul_(precision)
+        squares = z * z
+        return squares.sum(0).mul_(-0.5).sub_(self._log_std.sum()), z.mul_(precision), squares.sub_(1)
 
 
-class Policy(nn.Module):
-    """A Gaussian over a Box, whose bounds are mapped to -1 and 1, or a softmax over a Discrete."""
+class Softmax:
+    """Over a Discrete. The network gives the logits."""
+
+    def __init__(self, space: spaces.Discrete[Any]) -> None:
+        self._start = space.start
+
+    def noise(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """The largest of the logits plus Gumbel noise is a sample of their softmax."""
+        return random.gumbel(size=shape)
+
+    def choose(self, output: Array) -> Array:
+        return np.asarray(output.argmax(1, keepdims=True))
+
+    def to_actions(self, choices: Array) -> Array:
+        return np.asarray(choices[:, 0] + self._start)
+
+    def log_probability(self, output: Tensor, choices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        logs = output.log_softmax(0)
+        slope = torch.zeros_like(logs).scatter_(0, choices, 1) - logs.exp()
+        return logs.gather(0, choices)[0], slope, logs[:0]
+
+
+class Policy:
+    """A trained policy. Made by `rewardkg.load_policy`."""
 
     def __init__(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> None:
-        super().__init__()
         if not isinstance(action_space, spaces.Box | spaces.Discrete):
             raise RewardKGError(f"training needs Box or Discrete actions, not {action_space}")
         if not observation_space.is_np_flattenable:
             raise RewardKGError(f"training needs observations of a fixed size, not {observation_space}")
         self.observation_space, self.action_space = observation_space, action_space
-        self.is_discrete = isinstance(action_space, spaces.Discrete)
-        inputs, outputs = spaces.flatdim(observation_space), spaces.flatdim(action_space)
-        self.moments = RunningMoments((inputs,))
-        self.actor, self.critic = _network(inputs, outputs, 0.01), _network(inputs, 1, 1.0)
-        self.log_std = nn.Parameter(torch.full((outputs,), _FIRST_LOG_STD), requires_grad=not self.is_discrete)
+        self.inputs, self.outputs = spaces.flatdim(observation_space), spaces.flatdim(action_space)
+        self.moments = RunningMoments((self.inputs,))
+        self.actor = Network(self.inputs, self.outputs, self.outputs * isinstance(action_space, spaces.Box))
+        self.distribution = (
+            Gaussian(action_space, self.actor.extra) if isinstance(action_space, spaces.Box) else Softmax(action_space)
+        )
+
+    def act(self, observations: Any) -> Array:
+        """The most likely action for each of a batch of observations."""
+        with one_torch_thread():
+            output = self.actor(self.features(self.flatten(observations)))
+        return self.distribution.to_actions(self.distribution.choose(output))
 
     def flatten(self, observations: Any) -> Array:
         """A batch of observations as [environments, inputs]."""
         space = self.observation_space
-        if isinstance(space, spaces.Box):
-            return np.reshape(observations, (len(observations), -1))
-        return np.array([spaces.flatten(space, one) for one in iterate(batch_space(space), observations)], float)
+        if not isinstance(space, spaces.Box):
+            return np.array([spaces.flatten(space, one) for one in iterate(batch_space(space), observations)], float)
+        if (shape := np.shape(observations))[1:] != space.shape:
+            raise RewardKGError(
+                f"expected a batch of observations, each of shape {space.shape}, not shape {shape}; "
+                "for one observation, pass [observation]"
+            )
+        return np.reshape(observations, (shape[0], -1))
 
-    def features(self, flat: Array) -> Tensor:
-        normalised = (flat - self.moments.mean) / self.moments.deviation
-        return torch.from_numpy(np.clip(normalised, -_LARGEST_FEATURE, _LARGEST_FEATURE).astype(np.float32))
+    def features(self, flat: Array) -> Array:
+        normalised = ((flat - self.moments.mean) / self.moments.deviation).astype(np.float32)
+        return np.asarray(np.minimum(np.maximum(normalised, -_LARGEST_FEATURE), _LARGEST_FEATURE))
 
-    def value(self, features: Tensor) -> Tensor:
-        values: Tensor = self.critic(features)
-        return values.squeeze(-1)
+    def arrays(self) -> dict[str, Array]:
+        """Everything that is learnt, as live views."""
+        layers = {
+            f"{kind}{i}": part.numpy()
+            for kind, parts in (("weight", self.actor.weights), ("bias", [bias[:, 0] for bias in self.actor.biases]))
+            for i, part in enumerate(parts)
+        }
+        return {**layers, "log_std": self.actor.extra[:, 0].numpy(), **self.moments.arrays()}
 
-    def choose(self, features: Tensor, explore: bool) -> Tensor:
-        output: Tensor = self.actor(features)
-        if self.is_discrete:
-            return torch.multinomial(output.softmax(-1), 1)[:, 0] if explore else output.argmax(-1)
-        return output + self.log_std.exp() * torch.randn_like(output) if explore else output
 
-    def log_probability(self, features: Tensor, choices: Tensor) -> Tensor:
-        """Up to a constant, which cancels in PPO's ratio."""
-        output: Tensor = self.actor(features)
-        if self.is_discrete:
-            return output.log_softmax(-1).gather(-1, choices[..., None])[..., 0]
-        return -0.5 * ((choices - output) / self.log_std.exp()).square().sum(-1) - self.log_std.sum()
+def to_archive(arrays: Mapping[str, Any]) -> bytes:
+    np.savez_compressed(archive := io.BytesIO(), allow_pickle=False, **arrays)
+    return archive.getvalue()
 
-    def to_actions(self, choices: Tensor) -> Array:
-        space: Any = self.action_space
-        if self.is_discrete:
-            return np.asarray(choices.numpy() + space.start)
-        bounded = space.bounded_below & space.bounded_above
-        low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
-        actions = (low + high) / 2 + choices.numpy().reshape(-1, *space.shape) * (high - low) / 2
-        return np.asarray(np.clip(actions, space.low, space.high), space.dtype)
 
-    @torch.no_grad()
-    def act(self, observations: Any) -> Array:
-        """The most likely action for each of a batch of observations."""
-        return self.to_actions(self.choose(self.features(self.flatten(observations)), explore=False))
-
-    def to_bytes(self) -> bytes:
-        """A NumPy archive of plain arrays, which can be opened without unpickling anything."""
-        arrays: dict[str, Any] = {name: values.numpy() for name, values in self.state_dict().items()}
-        np.savez(archive := io.BytesIO(), mean=self.moments.mean, variance=self.moments.variance, **arrays)
-        return archive.getvalue()
-
-    def restore(self, data: bytes) -> None:
-        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
-        self.moments.mean, self.moments.variance = arrays.pop("mean"), arrays.pop("variance")
-        self.load_state_dict({name: torch.from_numpy(values) for name, values in arrays.items()})
+def restore(live: Mapping[str, Array], archive: bytes) -> None:
+    """Fill these arrays from a NumPy archive, in which nothing is unpickled."""
+    saved = np.load(io.BytesIO(archive), allow_pickle=False)
+    for name, array in live.items():
+        if saved[name].shape != array.shape:
+            raise RewardKGError(
+                f"the environment's spaces have changed since training: `{name}` was saved with shape "
+                f"{saved[name].shape}, and would now need {array.shape}"
+            )
+        array[...] = saved[name]

@@ -9,18 +9,21 @@ from rewardkg.expr.nodes import Array
 
 class RunningMoments:
     def __init__(self, shape: tuple[int, ...] = ()) -> None:
-        self.count, self.mean, self.variance = 1e-4, np.zeros(shape), np.ones(shape)
+        self.count, self.mean, self.variance = np.array(1e-4), np.zeros(shape), np.ones(shape)
 
     def update(self, batch: Array) -> None:
         """Chan's formula for joining the moments of two samples."""
         self.count += len(batch)
         share, shift = len(batch) / self.count, batch.mean(axis=0) - self.mean
-        self.mean = self.mean + share * shift
-        self.variance = (1 - share) * (self.variance + share * shift**2) + share * batch.var(axis=0)
+        self.mean += share * shift
+        self.variance[...] = (1 - share) * (self.variance + share * shift**2) + share * batch.var(axis=0)
 
     @property
     def deviation(self) -> Array:
         return np.sqrt(self.variance + 1e-8)
+
+    def arrays(self) -> dict[str, Array]:
+        return {"count": self.count, "mean": self.mean, "variance": self.variance}
 
 
 class ReturnScale:

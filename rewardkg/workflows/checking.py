@@ -1,4 +1,4 @@
-"""Check files and folders."""
+"""Check files, folders and stores."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from pathlib import Path
 from rewardkg import api
 from rewardkg.findings import Report, SpecNotFound
 from rewardkg.spec.loader import find
-from rewardkg.store.store import Store, stored_name
+from rewardkg.store.files import is_store
+from rewardkg.store.store import Store, open_store, stored_name
+from rewardkg.validators.records import check_records
 
 _SPEC_ENDINGS = tuple(f".{kind}.{syntax}" for kind in ("reward", "env") for syntax in ("yaml", "yml")) + tuple(
     f".reward.{syntax}" for syntax in ("ttl", "nt", "jsonld")
@@ -24,7 +26,7 @@ def spec_files(names: Iterable[str]) -> list[Path | str]:
     for name in names:
         if stored_name(name):
             files.append(name)
-        elif not (folder := find(name, "reward")).is_dir():
+        elif not (folder := find(name, "reward")).is_dir() or is_store(folder):
             files.append(folder)
         elif found := sorted(_specs_under(folder)):
             files.extend(found)
@@ -39,14 +41,18 @@ def _specs_under(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in files if name.lower().endswith(_SPEC_ENDINGS) and name[0] != ".")
 
 
+def _check(file: Path | str, store: Store) -> Report:
+    return Report(check_records(open_store(file))) if is_store(Path(file)) else api.check(file, store)
+
+
 def check_files(files: list[Path | str], store: Store) -> Report:
     """One report for all. A fault in an environment that several rewards share is given once."""
     workers = min(os.cpu_count() or 1, len(files) // _FILES_A_WORKER)
     if workers > 1:
         with ProcessPoolExecutor(workers) as pool:
-            reports = list(pool.map(api.check, files, [store] * len(files)))
+            reports = list(pool.map(_check, files, [store] * len(files)))
     else:
-        reports = [api.check(file, store) for file in files]
+        reports = [_check(file, store) for file in files]
     unique = {(f.file, f.line, f.column, f.rule, f.message): f for report in reports for f in report.findings}
     notes = [f"{file}: {note}" for file, report in zip(files, reports, strict=True) for note in report.notes]
     return Report(list(unique.values()), notes)

@@ -2,86 +2,88 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from rewardkg import api
+from rewardkg.audit.confidence import Confidence, confidence
 from rewardkg.findings import SpecNotFound, did_you_mean
+from rewardkg.graph.fingerprint import meaning_of
+from rewardkg.spec.models import RewardSpec
 from rewardkg.store.queries import Database
+from rewardkg.store.records import Run
+from rewardkg.store.runs import runs_of
 from rewardkg.store.store import Store, version_key
 
-_VERSIONS = """SELECT ?reward ?version ?fingerprint ?author ?revises ?change ?reason
+_DESIGNS = """SELECT ?design ?version ?fingerprint ?draft ?author ?revises ?change ?reason
     (GROUP_CONCAT(DISTINCT COALESCE(?kind, "")) AS ?kinds) (GROUP_CONCAT(DISTINCT COALESCE(?run, "")) AS ?evidence)
 WHERE {
-    ?design a rkg:PublishedVersion ; rkg:name ?reward ; rkg:version ?version ; rkg:fingerprint ?fingerprint ;
-        dct:creator ?author .
+    ?design rkg:order [] ; rkg:version ?version ; rkg:fingerprint ?fingerprint ; dct:creator ?author .
+    BIND (EXISTS { ?design a rkg:Draft } AS ?draft)
     OPTIONAL { ?design prov:wasRevisionOf [ rkg:version ?revises ] ; rkg:change ?change ; rkg:reason ?reason }
     OPTIONAL { ?design rkg:changed ?kind }
     OPTIONAL { ?design rkg:evidence/dct:identifier ?run }
-} GROUP BY ?reward ?version ?fingerprint ?author ?revises ?change ?reason"""
-_RUNS = """SELECT ?reward ?id ?version ?fingerprint ?started ?seed ?steps ?verdict ?override ?metric ?mean WHERE {
-    ?run dct:identifier ?id ; rkg:seed ?seed ; rkg:steps ?steps ; rkg:verdict ?verdict ; prov:startedAtTime ?started ;
-        rkg:trainedOn [ rkg:name ?reward ; rkg:version ?version ; rkg:fingerprint ?fingerprint ] .
-    OPTIONAL { ?run rkg:override ?override }
-    OPTIONAL { ?estimate rkg:ofRun ?run ; rkg:value ?mean ; rkg:measures [ a rkg:Metric ; rkg:name ?metric ] }
-} ORDER BY ?started ?id ?metric ?override"""
+} GROUP BY ?design ?version ?fingerprint ?draft ?author ?revises ?change ?reason ORDER BY ?draft ?design"""
 
 
 @dataclass(frozen=True)
-class RunSummary:
-    id: str
-    version: str
-    fingerprint: str
-    started: str
-    seed: int
-    steps: int
-    verdict: str
-    overrides: list[str] = field(default_factory=list)
-    metrics: dict[str, float] = field(default_factory=dict)
+class Entry:
+    """A published version, or a draft that was trained."""
 
-
-@dataclass(frozen=True)
-class VersionSummary:
     version: str
     fingerprint: str
     draft: bool
-    author: str | None = None
-    revises: str | None = None
-    change: str | None = None
-    reason: str | None = None
-    kinds: list[str] = field(default_factory=list)
-    evidence: list[str] = field(default_factory=list)
-    runs: list[RunSummary] = field(default_factory=list)
+    file: str
+    author: str
+    revises: str | None
+    change: str | None
+    reason: str | None
+    kinds: list[str]
+    evidence: list[str]
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def short_fingerprint(self) -> str:
+        return self.fingerprint.partition(":")[2][:12]
 
 
-def _database(store: Store, name: str) -> Database:
-    return Database(store.files, store.files.names(f"versions/{name}", f"drafts/{name}", "runs"))
+def reward_names(store: Store) -> list[str]:
+    return sorted({file.split("/")[1] for file in store.files.names("versions", "drafts")})
 
 
-def runs_of(store: Store, name: str, database: Database | None = None) -> list[RunSummary]:
-    runs: dict[str, RunSummary] = {}
-    for row in (database or _database(store, name)).ask(_RUNS, {"reward": name}).rows:
-        keys = ("id", "version", "fingerprint", "started", "seed", "steps", "verdict")
-        run = runs.setdefault(row["id"], RunSummary(*(row[key] for key in keys)))
-        if row["override"] and row["override"] not in run.overrides:
-            run.overrides.append(row["override"])
-        if row["metric"]:
-            run.metrics[row["metric"]] = row["mean"]
-    return list(runs.values())
-
-
-def lineage(store: Store, name: str) -> list[VersionSummary]:
+def lineage(store: Store, name: str) -> list[Entry]:
     """Oldest first. A draft's runs count for the version that it was later published as."""
-    known = {file.split("/")[1] for file in store.files.names("versions", "drafts")}
-    if name not in known:
-        hint = did_you_mean(name, known) or f"it has {', '.join(sorted(known)[:10]) or 'none'}"
+    if name not in (known := reward_names(store)):
+        hint = did_you_mean(name, known) or f"it has {', '.join(known[:10]) or 'none'}"
         raise SpecNotFound(f"{store.files.root} has no reward `{name}`; {hint}")
-    database = _database(store, name)
-    versions = {}
-    for row in database.ask(_VERSIONS, {"reward": name}).rows:
-        del row["reward"]
+    entries: dict[tuple[str, str], Entry] = {}
+    by_design = {}
+    for row in Database(store.files, store.files.names(f"versions/{name}", f"drafts/{name}")).ask(_DESIGNS).rows:
+        design = row.pop("design")
         row |= {key: sorted(row[key].split()) for key in ("kinds", "evidence")}
-        versions[row["version"], row["fingerprint"]] = VersionSummary(draft=False, **row)
-    for run in runs_of(store, name, database):
-        versions.setdefault(
-            (run.version, run.fingerprint), VersionSummary(run.version, run.fingerprint, True)
-        ).runs.append(run)
-    return sorted(versions.values(), key=lambda summary: (version_key(summary.version), summary.draft))
+        file = f"{'drafts' if row['draft'] else 'versions'}/{name}/{design.rpartition(':')[2]}.ttl"
+        by_design[design] = entries.setdefault((row["version"], row["fingerprint"]), Entry(file=file, **row))
+    for run in runs_of(store, name):
+        if run.design.iri not in by_design:
+            store.files.read(run.design.file)  # names the file that is missing
+        by_design[run.design.iri].runs.append(run)
+    shown = (entry for entry in entries.values() if entry.runs or not entry.draft)
+    return sorted(shown, key=lambda one: (version_key(one.version), [one.runs[0].started] if one.draft else []))
+
+
+def runs_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Run]:
+    runs = (run for entry in entries if entry.fingerprint == fingerprint for run in entry.runs)
+    return sorted(runs, key=lambda run: run.started)
+
+
+def runs_on(store: Store, spec: RewardSpec) -> list[Run]:
+    """The runs of this reward that were paid by this very meaning, whatever its version."""
+    return (
+        runs_meaning(lineage(store, spec.name), meaning_of(spec).fingerprint)
+        if spec.name in reward_names(store)
+        else []
+    )
+
+
+def confidence_in(spec: RewardSpec, runs: Sequence[Run]) -> Confidence:
+    return confidence(spec, api.check(spec).findings, runs)

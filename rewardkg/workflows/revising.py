@@ -13,13 +13,13 @@ from typing import Any
 from rewardkg import api
 from rewardkg.findings import InvalidReward, KeyPath, RewardKGError, SpecNotFound
 from rewardkg.graph.difference import Bump, Difference, difference
-from rewardkg.graph.fingerprint import meaning_of
+from rewardkg.replacing import replacing
 from rewardkg.spec.editing import with_values
 from rewardkg.spec.loader import read_reward
 from rewardkg.spec.models import RewardSpec, sources_of
-from rewardkg.store.runs import find_run
+from rewardkg.store.runs import load_run
 from rewardkg.store.store import Store, version_key
-from rewardkg.workflows.lineage import runs_of
+from rewardkg.workflows.lineage import runs_on
 
 _PARTS: tuple[Bump, ...] = ("major", "minor", "patch")
 
@@ -51,11 +51,10 @@ def revise(
         raise RewardKGError(f"{spec.name}@{spec.version} is not in {store.files.root}; publish it before you revise it")
     change = difference(parent, spec)
     if evidence is None:
-        meaning = meaning_of(parent).fingerprint
-        evidence = [run.id for run in runs_of(store, spec.name) if run.fingerprint == meaning]
+        evidence = [run.id for run in runs_on(store, parent)]
     else:
         for run in evidence:
-            find_run(store, run)
+            load_run(store, run)
 
     # The parent's own drops are its record, and would excuse the same constraint again.
     kept_drops = {} if parent.version == spec.version else spec.provenance.drops
@@ -85,8 +84,7 @@ def _rewrite(path: Path, spec: RewardSpec, values: Mapping[KeyPath, Any], expect
     """The file is replaced only by text that reads back as exactly what was meant."""
     document, original = sources_of(spec).reward, path.read_bytes()
     assert document is not None
-    draft = path.with_name(f".{path.name}.partial")
-    try:
+    with replacing(path) as draft:
         if not spec.provenance.author:
             raise RewardKGError(f"{path} has no author under `provenance`")
         encoding = "utf-8-sig" if original.startswith(codecs.BOM_UTF8) else "utf-8"
@@ -99,6 +97,3 @@ def _rewrite(path: Path, spec: RewardSpec, values: Mapping[KeyPath, Any], expect
             wanted = ", ".join(f"{key[-1]}: {json.dumps(value)}" for key, value in values.items())
             raise RewardKGError(f"cannot edit {path} safely, so it is unchanged; set these by hand: {wanted}")
         shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

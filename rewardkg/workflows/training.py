@@ -1,116 +1,123 @@
-"""Train a policy on a reward, judge what it does, and record it all."""
+"""Train a policy on a reward in a way that can be stopped and resumed, and record the run."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import hashlib
-import platform
-import subprocess
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
-from importlib import metadata
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rewardkg import api
-from rewardkg.audit.verdict import Verdict, baselines, judge
 from rewardkg.envs.making import make_batch
-from rewardkg.findings import StoreError
-from rewardkg.replay.writing import episodes_as_log
+from rewardkg.findings import Interrupted, RewardError, import_extra
 from rewardkg.spec.models import RewardSpec
-from rewardkg.store.queries import Database
-from rewardkg.store.runs import RunRecord, add_run, find_run
+from rewardkg.store.records import Run
+from rewardkg.store.runs import add_run, attachment, load_run
 from rewardkg.store.store import Store, open_store
-from rewardkg.training import ppo
-from rewardkg.training.evaluation import Evaluation, evaluate
-from rewardkg.training.policy import Policy
+from rewardkg.training.policy import Policy, restore
+from rewardkg.training.ppo import Trainer
+from rewardkg.workflows.checkpoints import Checkpoints
+from rewardkg.workflows.jobs import Job, Progress, audited, plan, rollouts
 
-OnProgress = Callable[[ppo.Progress], None]
-_PACKAGES = ("rewardkg", "gymnasium", "mujoco", "numpy", "torch")
+OnFigures = Callable[[Mapping[str, float]], None]
+_CHECKPOINT_SECONDS = 3.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Result:
-    spec: RewardSpec
-    seed: int
-    steps: int
-    started: datetime
-    ended: datetime
-    policy: Policy
-    evaluation: Evaluation
-    baselines: dict[str, Evaluation]
-    verdict: Verdict
-
-    @property
-    def seconds(self) -> float:
-        return (self.ended - self.started).total_seconds()
+class Start:
+    job: Job
+    progress: Progress = dataclasses.field(default_factory=Progress)
+    archive: bytes | None = None  # a checkpoint's
 
 
-def train_and_evaluate(
-    spec: RewardSpec, steps: int, seed: int, episodes: int = 10, on_progress: OnProgress | None = None
-) -> Result:
-    started = datetime.now(UTC)
-    policy, taken = ppo.train(spec, steps, seed, on_progress=on_progress)
-    ended = datetime.now(UTC)
-    trained, untrained = evaluate(spec, policy.act, episodes), baselines(spec, policy.action_space, episodes)
-    return Result(spec, seed, taken, started, ended, policy, trained, untrained, judge(spec, trained, untrained))
+def resumption(
+    spec: RewardSpec, store: Store, steps: int | None, seed: int | None, episodes: int | None, overrides: Sequence[str]
+) -> Start:
+    """What is None is taken from the checkpoint."""
+    saved, archive = Checkpoints(store, spec).furthest(steps, seed)
+    job = plan(spec, store, saved.steps, saved.seed, episodes or saved.episodes, overrides)
+    saved.progress.resumed_at.append(saved.progress.done)
+    return Start(dataclasses.replace(job, steps=saved.steps, settings=saved.settings), saved.progress, archive)
 
 
-def train_and_record(
-    spec: RewardSpec,
-    store: Store,
-    steps: int,
-    seed: int,
-    episodes: int = 10,
-    overrides: Sequence[str] = (),
-    on_progress: OnProgress | None = None,
-) -> tuple[str, Result]:
-    """The run's id and its result. The design is kept first, so that a damaged store stops the run early."""
-    make_batch(spec.environment, 1).close()  # a spec that cannot run leaves no draft behind
-    design, git = store.keep_design(spec), _git_state()
-    result = train_and_evaluate(spec, steps, seed, episodes, on_progress)
-    record = RunRecord(
-        design=design,
-        seed=seed,
-        steps=result.steps,
-        started=result.started,
-        ended=result.ended,
-        verdict=result.verdict.word,
-        exploited=result.verdict.exploited,
-        policy=result.policy.to_bytes(),
-        episodes=episodes_as_log(result.evaluation.episodes).encode(),
-        returns=result.evaluation.returns,
-        metrics=result.evaluation.metrics,
-        violations=result.evaluation.violations,
-        settings=dataclasses.asdict(ppo.Settings()),
-        overrides=overrides,
-        packages={"python": platform.python_version()}
-        | {name: dist.version for name in _PACKAGES for dist in metadata.distributions(name=name)},
-        git=git,
-    )
-    return add_run(store, record), result
+def train_and_record(start: Start, store: Store, on_figures: OnFigures = lambda _: None) -> Run:
+    """Ctrl-C or SIGTERM raises Interrupted, once the rollout in hand is done and saved."""
+    job, progress, checkpoints = start.job, start.progress, Checkpoints(store, start.job.spec)
+    store.files.make_local()
+    with contextlib.closing(Trainer(job.spec, job.seed, job.settings, progress.done)) as trainer:
+        if start.archive:
+            restore(trainer.arrays(), start.archive)
+        saved_at, saved_steps = -_CHECKPOINT_SECONDS, progress.done
+        try:
+            with _stop_requests() as requests, tensorboard(store, job, progress.run) as plot:
+                for figures in rollouts(job, trainer, progress):
+                    is_stopping = bool(requests)
+                    if is_stopping or progress.done == job.steps or time.monotonic() > saved_at + _CHECKPOINT_SECONDS:
+                        checkpoints.save(job, progress, trainer.arrays())
+                        saved_at, saved_steps = time.monotonic(), progress.done
+                    plot(figures)
+                    on_figures(figures)
+                    if is_stopping:
+                        break
+            if requests:
+                raise Interrupted(f"stopped; {_how_to_resume(job, saved_steps)}", requests[0])
+            outcome = audited(job, trainer.policy, progress)
+        except KeyboardInterrupt:
+            raise Interrupted(f"stopped; {_how_to_resume(job, saved_steps)}", signal.SIGINT) from None
+        except RewardError as fault:
+            raise RewardError(f"{fault}; {_how_to_resume(job, saved_steps)}" if saved_steps else str(fault)) from fault
+    run = add_run(store, *outcome)
+    checkpoints.file(progress.run).unlink(missing_ok=True)
+    return run
 
 
-def _git_state() -> tuple[str, bool] | None:
-    def git(*arguments: str) -> str:
-        return subprocess.run(
-            ["git", *arguments], capture_output=True, text=True, check=True, timeout=30
-        ).stdout.strip()
+def _how_to_resume(job: Job, saved_steps: int) -> str:
+    if not saved_steps:
+        return "nothing was saved yet"
+    return f"{saved_steps:,} of {job.steps:,} steps are saved, and the same command with `--resume` goes on from there"
 
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """The first signal is noted here. A second one acts at once, in case the simulator hangs."""
+    requests: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+
+    def note(number: int, _: object) -> None:
+        requests.append(number)
+        signal.signal(number, before[signal.Signals(number)])
+
+    for number in before:
+        signal.signal(number, note)
     try:
-        return git("rev-parse", "HEAD"), bool(git("status", "--porcelain", "--untracked-files=no"))
-    except (OSError, subprocess.SubprocessError):
-        return None
+        yield requests
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def tensorboard(store: Store, job: Job, run: str) -> Iterator[OnFigures]:
+    folder = store.files.tensorboard / job.spec.name / f"{job.spec.version}-seed{job.seed}-{run}"
+    writer = import_extra("tensorboard.summary", "train").Writer(str(folder))
+
+    def plot(figures: Mapping[str, float]) -> None:
+        for name in figures.keys() - {"steps"}:
+            writer.add_scalar(name, figures[name], int(figures["steps"]))
+
+    with contextlib.closing(writer):
+        yield plot
 
 
 def load_policy(run: str, store: api.StoreLike | None = None) -> Policy:
     """The policy of a recorded run. Its `act` takes a batch of observations."""
     store = open_store(store)
-    question = "SELECT * { ?run rkg:designFile ?design ; rkg:policy [ rkg:file ?file ; rkg:sha256 ?hash ] }"
-    (row,) = Database(store.files, [find_run(store, run)]).ask(question).rows
-    data = store.files.read_raw(row["file"])
-    if hashlib.sha256(data).hexdigest() != row["hash"]:
-        raise StoreError(f"{store.files.root / row['file']} is damaged: it is not the file that the run recorded")
-    with contextlib.closing(make_batch(store.design(row["design"]).environment, 1)) as env:
+    record = load_run(store, run)
+    archive = attachment(store, record, "policy")
+    with contextlib.closing(make_batch(store.design(record.design.file).environment, 1)) as env:
         policy = Policy(env.single_observation_space, env.single_action_space)
-    policy.restore(data)
+    restore(policy.arrays(), archive)
     return policy

@@ -1,0 +1,124 @@
+"""How far a version can be trusted: a level, and the reasons for it. Return is never one of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rewardkg.findings import Finding
+from rewardkg.spec.design import resolve_whole
+from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.resolver import PROGRESS
+from rewardkg.store.records import Run
+
+_ENOUGH_SEEDS = 3
+Level = Literal["low", "medium", "high"]
+
+
+@dataclass(frozen=True)
+class Reason:
+    """`allows` is the highest level that this reason leaves open."""
+
+    factor: str
+    allows: Level
+    text: str
+
+    @property
+    def raises(self) -> bool:
+        return self.allows == "high"
+
+
+@dataclass(frozen=True)
+class Confidence:
+    level: Level
+    reasons: list[Reason]
+
+    def __str__(self) -> str:
+        """The level, and the reasons that hold it there."""
+        return f"{self.level} ({'; '.join(one.text for one in self.reasons if one.allows == self.level)})"
+
+
+def confidence(spec: RewardSpec, findings: Sequence[Finding], runs: Sequence[Run]) -> Confidence:
+    """`runs` are those on this very meaning. The level is that of the weakest reason."""
+    reasons = [
+        *_definition(spec),
+        _mapping(spec),
+        *_outcomes(runs),
+        *_ambiguity(spec, findings, longest(runs)),
+        *_noise(spec),
+        *_shift(runs),
+    ]
+    levels: tuple[Level, ...] = "low", "medium", "high"
+    return Confidence(min((reason.allows for reason in reasons), key=levels.index), reasons)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(set(names)))
+
+
+def longest(runs: Sequence[Run]) -> list[Run]:
+    """A shorter run may miss only because it was short."""
+    steps = max((run.steps for run in runs), default=0)
+    return [run for run in runs if run.steps == steps]
+
+
+def _definition(spec: RewardSpec) -> Iterator[Reason]:
+    factor = "explicit definition"
+    if not (targets := [name for name, metric in spec.objective.metrics.items() if metric.has_target]):
+        yield Reason(factor, "low", "no metric has a target")
+    elif not any(example.expect for example in spec.examples.values()) and not spec.preferences:
+        yield Reason(factor, "medium", "no example says what should be paid")
+    else:
+        yield Reason(factor, "high", f"there is a target on {_listed(targets)}, and examples test what is paid")
+
+
+def _mapping(spec: RewardSpec) -> Reason:
+    design = resolve_whole(spec)
+    if scheduled := [payment.name for payment in design.payments if PROGRESS in design.inputs([payment.paid])]:
+        return Reason("stable mapping", "medium", f"what {_listed(scheduled)} pays changes over training")
+    return Reason("stable mapping", "high", "the same steps are paid the same throughout training")
+
+
+def _outcomes(runs: Sequence[Run]) -> Iterator[Reason]:
+    factor, judged = "validated outcomes", longest(runs)
+    if not runs:
+        yield Reason(factor, "low", "it has not been trained")
+        return
+    seeds = Counter(word for word, _ in {(run.verdict.word, run.seed) for run in judged})
+    found = ", ".join(f"{word} on {count} seed{'s' * (count > 1)}" for word, count in sorted(seeds.items()))
+    text = f"at {judged[0].steps:,} steps, {found}"
+    if seeds["gamed"] or seeds["unsafe"] or not seeds["met"]:
+        yield Reason(factor, "low", text)
+    elif len(seeds) > 1:
+        yield Reason("noisy signal", "medium", f"the seeds disagree: {text}")
+    elif seeds["met"] < _ENOUGH_SEEDS:
+        yield Reason(factor, "medium", f"{text}, and {_ENOUGH_SEEDS} are needed")
+    else:
+        yield Reason(factor, "high", text)
+    for word in ("gamed", "unsafe"):
+        if shorter := [run for run in runs if run.steps < judged[0].steps and run.verdict.word == word]:
+            yield Reason(factor, "medium", f"the shorter run {shorter[-1].id} was {word}")
+
+
+def _ambiguity(spec: RewardSpec, findings: Sequence[Finding], runs: Sequence[Run]) -> Iterator[Reason]:
+    factor = "ambiguous semantics"
+    if findings:
+        has_error = any(finding.severity == "error" for finding in findings)
+        yield Reason(factor, "low" if has_error else "medium", f"the checker finds {_listed(f.rule for f in findings)}")
+    if spec.allow:
+        yield Reason(factor, "medium", f"the spec silences {_listed(spec.allow)}")
+    for remark in next((run.verdict.remarks for run in reversed(runs) if run.verdict.remarks), ()):
+        yield Reason(factor, "medium", remark)
+
+
+def _noise(spec: RewardSpec) -> Iterator[Reason]:
+    if noisy := [name for _, name, term in spec.terms() if term.uncertainty and term.uncertainty.std > 0]:
+        yield Reason("noisy signal", "medium", f"an uncertainty is declared for {_listed(noisy)}")
+
+
+def _shift(runs: Sequence[Run]) -> Iterator[Reason]:
+    if strayed := [name for run in runs for name in run.out_of_range]:
+        text = f"{_listed(strayed)} left the declared range, on which the checker's proofs rest"
+        yield Reason("distribution shift", "medium", text)

@@ -1,0 +1,30 @@
+"""The probability that a run of one design beats a run of another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rewardkg.returns import Estimate
+
+_Z = 1.959964  # for 95%
+
+
+def probability_of_improvement(first: Any, second: Any) -> tuple[Estimate, float]:
+    """The share of all pairs that the first wins, a tie counting half; and the exact Mann-Whitney test's p-value.
+
+    The interval is Newcombe's score interval, which unlike a bootstrap does not shrink to a point on a clean sweep.
+    """
+    from scipy.optimize import brentq
+    from scipy.stats import mannwhitneyu
+
+    test, pairs = mannwhitneyu(first, second, method="exact"), len(first) * len(second)
+    share, others = float(test.statistic) / pairs, (len(first) + len(second)) / 2 - 1
+
+    def low_end(found: float) -> float:
+        def excess(true: float) -> float:
+            variance = true * (1 - true) * (1 + others * ((1 - true) / (2 - true) + true / (1 + true))) / pairs
+            return (found - true) ** 2 - _Z**2 * variance
+
+        return float(brentq(excess, 0, found - 1e-9)) if found else 0.0
+
+    return Estimate(share, low_end(share), 1 - low_end(1 - share), min(len(first), len(second))), float(test.pvalue)

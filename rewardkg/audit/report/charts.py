@@ -1,0 +1,92 @@
+"""The report's charts, as SVG."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from rewardkg.spec.models import RewardSpec
+from rewardkg.store.records import Run
+
+Curve = Sequence[Mapping[str, float]]
+# Okabe and Ito's colours, which readers who are colour-blind can tell apart.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#333333", "#b8a900")
+_GREY, _MOST_METRICS = "#777777", 6
+_STYLE = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 10,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rewardkg",
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A spec's text goes in the title and the key, which the page escapes, and never in the picture."""
+
+    title: str
+    source: str  # a data URI
+    key: list[tuple[str, int]]  # a label and the index of its colour
+
+
+def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]]) -> list[Chart]:
+    """The featured run is drawn in full colour, and the others behind it. A dot is the held-out figure."""
+
+    def over_training(title: str, column: str, levels: Mapping[str, float | None], metric: str = "") -> Chart:
+        def draw(axes: Axes) -> None:
+            for run, curve in curves:
+                opacity, held_out = 1.0 if run is featured else 0.3, run.trained.metrics.get(metric, run.trained.paid)
+                _line(axes, curve, column, COLOURS[0], opacity)
+                axes.plot(run.steps, held_out.mean, "o", color=COLOURS[0], alpha=opacity, markersize=5)
+            for label, level in levels.items():
+                if level is not None:
+                    colour, style = (_GREY, ":") if label == "idle" else (COLOURS[2], "--")
+                    axes.axhline(level, color=colour, linestyle=style, linewidth=1.2)
+                    place = {"xycoords": ("axes fraction", "data"), "xytext": (3, 0), "textcoords": "offset points"}
+                    axes.annotate(label, (1, level), color=colour, va="center", **place)  # type: ignore[arg-type]
+
+        return Chart(title, _picture(draw), [])
+
+    idle = featured.baselines.get("idle")
+    found = [over_training("Paid an episode", "episode/paid", {"idle": idle.paid.mean if idle else None})]
+    for name, metric in sorted(spec.objective.metrics.items(), key=lambda one: not one[1].has_target)[:_MOST_METRICS]:
+        levels = {"at least": metric.at_least, "at most": metric.at_most}
+        found.append(over_training(f"Meant: {name}", f"metrics/{name}", levels, name))
+
+    shares = featured.trained.shares
+    largest = sorted(shares, key=lambda name: -shares[name])[: len(COLOURS)]
+
+    def draw_terms(axes: Axes) -> None:
+        for name, colour in zip(largest, COLOURS, strict=False):
+            _line(axes, next(curve for run, curve in curves if run is featured), f"terms/{name}", colour, 1.0)
+
+    title = "Terms, a step" if len(largest) == len(shares) else f"The {len(largest)} largest terms, a step"
+    return [*found, Chart(title, _picture(draw_terms), [(name, i) for i, name in enumerate(largest)])]
+
+
+def _line(axes: Axes, curve: Curve, column: str, colour: str, opacity: float) -> None:
+    points = [(row["steps"], row[column]) for row in curve if column in row]
+    if points:
+        marker = "." if len(points) == 1 else ""
+        axes.plot(*zip(*points, strict=True), color=colour, alpha=opacity, linewidth=1.6, marker=marker)
+
+
+def _picture(draw: Callable[[Axes], None]) -> str:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
+        figure = Figure(figsize=(3.5, 2.5), layout="constrained")
+        draw(axes := figure.subplots())
+        axes.set_xlim(left=0)
+        axes.set_xlabel("steps of training")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.locator_params(nbins=5)
+        figure.savefig(svg := io.BytesIO(), format="svg", transparent=True, metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

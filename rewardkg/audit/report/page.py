@@ -1,0 +1,70 @@
+"""Fill in the report's template. Jinja escapes all text, and the page's policy lets only its own script run."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup, escape
+
+from rewardkg.audit.comparison import CVAR_SHARE, outcome
+from rewardkg.audit.confidence import Confidence
+from rewardkg.audit.report.charts import COLOURS, Chart
+from rewardkg.findings import Finding
+from rewardkg.graph.difference import Difference
+from rewardkg.spec.models import RewardSpec
+from rewardkg.store.records import Comparison, Run
+
+
+@dataclass(frozen=True)
+class Section:
+    """One version or draft."""
+
+    spec: RewardSpec
+    label: str
+    parent: str | None  # the version that `difference` is from
+    difference: Difference | None
+    findings: list[Finding]
+    confidence: Confidence
+    runs: list[Run]
+    featured: Run | None
+    charts: list[Chart]
+    poses: dict[str, Any] | None
+
+
+def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison]) -> str:
+    folder = Path(__file__).parent
+    script, style = ((folder / name).read_text(encoding="utf-8") for name in ("robot.js", "report.css"))
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters["figure"] = "{:.4g}".format
+    templates.filters["prose"] = _with_code
+    templates.filters["tally"] = lambda runs: Counter(run.verdict.word for run in runs).most_common()
+    return templates.get_template("report.html").render(
+        rewards=rewards,
+        comparisons=comparisons,
+        outcome=outcome,
+        cvar_share=CVAR_SHARE,
+        colours=COLOURS,
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _with_code(text: str) -> Markup:
+    """A message's `names` are set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))

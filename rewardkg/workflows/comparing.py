@@ -1,0 +1,85 @@
+"""Train several designs over the same seeds, and record how they compare."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from rewardkg.audit.comparison import compare, shared_metrics
+from rewardkg.findings import RewardError, RewardKGError
+from rewardkg.graph.fingerprint import meaning_of
+from rewardkg.spec.models import RewardSpec
+from rewardkg.store.comparisons import add_comparison
+from rewardkg.store.records import Comparison, Run
+from rewardkg.store.runs import add_run
+from rewardkg.store.store import Store
+from rewardkg.workflows.jobs import Job, package_versions, plan
+from rewardkg.workflows.lineage import runs_on
+from rewardkg.workflows.training import tensorboard
+from rewardkg.workflows.workers import in_processes, on_ray
+
+OnRun = Callable[[str, Run, bool], None]  # the design's label, the run, and whether it was in the store already
+
+
+def labelled(sources: Sequence[str], specs: Sequence[RewardSpec]) -> dict[str, RewardSpec]:
+    """By the shortest of name, name@version and source that tells them apart."""
+    meanings: dict[str, str] = {}
+    for source, spec in zip(sources, specs, strict=True):
+        if (fingerprint := meaning_of(spec).fingerprint) in meanings:
+            raise RewardKGError(f"{meanings[fingerprint]} and {source} mean the same, so there is nothing to compare")
+        meanings[fingerprint] = source
+    options = [spec.name for spec in specs], [f"{spec.name}@{spec.version}" for spec in specs], sources
+    labels = next(labels for labels in options if max(Counter(labels).values()) == 1)
+    return dict(zip(labels, specs, strict=True))
+
+
+def compare_and_record(
+    specs: Mapping[str, RewardSpec],
+    store: Store,
+    steps: int,
+    seeds: int,
+    episodes: int,
+    workers: int | None,
+    ray: str | None,
+    on_run: OnRun,
+) -> tuple[str, Comparison]:
+    """Each run is recorded as it finishes, and one that the store has already is not made again."""
+    shared_metrics(specs)
+    runs: dict[str, list[Run]] = {label: [] for label in specs}
+    labels, jobs, faults = {}, [], []
+    for label, spec in specs.items():
+        first, recorded, packages = plan(spec, store, steps, 0, episodes), runs_on(store, spec), package_versions()
+        labels[first.design] = label
+        for job in (dataclasses.replace(first, seed=seed) for seed in range(seeds)):
+            # A cluster's packages are its own, so only a local run can be held to this machine's.
+            same = (run for run in recorded if _is_run_of(job, run) and (ray or run.packages == packages))
+            if found := next(same, None):
+                runs[label].append(found)
+                on_run(label, found, True)
+            else:
+                jobs.append(job)
+    store.files.make_local()
+    if jobs:
+        with contextlib.closing(on_ray(jobs, ray) if ray else in_processes(jobs, workers)) as finished:
+            for job, outcome in finished:
+                if isinstance(outcome, RewardKGError):
+                    faults.append(f"{labels[job.design]}, seed {job.seed}: {outcome}")
+                    continue
+                runs[labels[job.design]].append(run := add_run(store, *outcome))
+                with tensorboard(store, job, run.id) as plot:
+                    for figures in json.loads(outcome.attachments["curve"]):
+                        plot(figures)
+                on_run(labels[job.design], run, False)
+    if faults:
+        raise RewardError(f"{len(faults)} of {len(jobs)} runs failed, and the others are recorded. {min(faults)}")
+    comparison = compare(specs, runs)
+    return add_comparison(store, comparison), comparison
+
+
+def _is_run_of(job: Job, run: Run) -> bool:
+    """A resumed run started new episodes on the way, so it is not what its seed gives."""
+    asked = job.steps, job.seed, job.episodes, dataclasses.asdict(job.settings), ()
+    return (run.steps, run.seed, run.trained.steps.samples, run.settings, run.resumed_at) == asked

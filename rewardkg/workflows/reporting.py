@@ -1,0 +1,94 @@
+"""Gather what the report shows from a store, and write it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from rewardkg import api
+from rewardkg.audit.comparison import compare
+from rewardkg.audit.confidence import confidence, longest
+from rewardkg.audit.report.charts import charts
+from rewardkg.audit.report.page import Section, render
+from rewardkg.findings import RewardKGError, SpecNotFound
+from rewardkg.graph.difference import difference
+from rewardkg.library import bundled
+from rewardkg.replacing import replacing
+from rewardkg.store.comparisons import compared_runs
+from rewardkg.store.records import Comparison, Run
+from rewardkg.store.runs import attachment, has_run, load_run
+from rewardkg.store.store import Store, stored_name
+from rewardkg.workflows.lineage import Entry, lineage, reward_names, runs_meaning
+
+_MOST_CURVES = 10
+
+
+def write_report(store: Store, subjects: Sequence[str], path: Path) -> None:
+    """Each subject is a reward's name, a spec or a run, and brings in the whole lineage. None means every reward."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise RewardKGError(f"{path}: the report is HTML, so name the file *.html")
+    if not (known := reward_names(store)):
+        raise SpecNotFound(f"there is no reward in {store.files.root}; `train` or `publish` one, or give `--store`")
+    with replacing(path) as partial:
+        rewards = {}
+        for name in dict.fromkeys(_reward_of(store, subject, known) for subject in subjects or known):
+            entries = lineage(store, name)
+            if entries:
+                rewards[name] = [_section(store, entry, entries, subjects) for entry in entries]
+        if not rewards:
+            raise SpecNotFound(f"{store.files.root} has no finished run or published version to report on")
+        shown = {run.id for sections in rewards.values() for section in sections for run in section.runs}
+        partial.write_text(render(rewards, _comparisons(store, shown)), encoding="utf-8")
+
+
+def _reward_of(store: Store, subject: str, known: list[str]) -> str:
+    if subject in known:
+        return subject
+    if has_run(store, subject):
+        return load_run(store, subject).design.reward
+    is_spec = stored_name(subject) or Path(subject).suffix or subject in bundled("reward")
+    return api.load(subject, store).name if is_spec else subject
+
+
+def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequence[str]) -> Section:
+    spec = store.design(entry.file)
+    parent = (store.find(spec.name, spec.version) if entry.draft else None) or store.find(
+        spec.name, spec.provenance.revises
+    )
+    findings = api.check(spec.model_copy(update={"allow": {}})).findings
+    featured, pictures, poses = _featured(entry.runs, subjects), [], None
+    if featured:
+        drawn = {run.id: run for run in (*entry.runs[-_MOST_CURVES:], featured)}
+        curves = [(run, json.loads(attachment(store, run, "curve"))) for run in drawn.values()]
+        pictures = charts(spec, featured, curves)
+        poses = json.loads(attachment(store, featured, "poses")) if "poses" in featured.hashes else None
+    return Section(
+        spec=spec,
+        label=f"{spec.version}, draft {entry.short_fingerprint}" if entry.draft else spec.version,
+        parent=parent.version if parent else None,
+        difference=difference(parent, spec) if parent else None,
+        findings=findings,
+        confidence=confidence(
+            spec, [f for f in findings if f.rule not in spec.allow], runs_meaning(entries, entry.fingerprint)
+        ),
+        runs=entry.runs,
+        featured=featured,
+        charts=pictures,
+        poses=poses,
+    )
+
+
+def _featured(runs: list[Run], subjects: Sequence[str]) -> Run | None:
+    """The run that was asked for; or of the longest, the newest, with any that went wrong coming first."""
+    candidates = [run for run in runs if run.id in subjects] or longest(runs)
+    return max(reversed(candidates), key=lambda run: run.verdict.word in ("gamed", "unsafe"), default=None)
+
+
+def _comparisons(store: Store, shown: set[str]) -> list[Comparison]:
+    found = []
+    for groups in compared_runs(store).values():
+        if any(shown.intersection(ids) for ids in groups.values()):
+            runs = {label: [load_run(store, run_id) for run_id in ids] for label, ids in groups.items()}
+            found.append(compare({label: store.design(group[0].design.file) for label, group in runs.items()}, runs))
+    return sorted(found, key=lambda one: max(run.started for standing in one.standings for run in standing.runs))

@@ -1,0 +1,119 @@
+"""Carry out jobs side by side, in local processes or on a Ray cluster. A job whose worker dies is run again."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import Counter, deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+
+from rewardkg.findings import RewardError, RewardKGError, import_extra
+from rewardkg.workflows.jobs import Job, Outcome, carry_out
+
+Finished = Generator[tuple[Job, Outcome | RewardKGError], None, None]
+_TRIES = 3
+_DIED = f"its worker died {_TRIES} times, as when it runs out of memory"
+
+
+def _attempt(job: Job, threads: int) -> Outcome | RewardKGError:
+    """One run's fault must not cost the others."""
+    try:
+        return carry_out(job, threads)
+    except RewardKGError as fault:
+        return fault
+
+
+def in_processes(jobs: Sequence[Job], workers: int | None) -> Finished:
+    """Each worker is a pool of its own, since a death breaks a whole pool."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(workers or cores, len(jobs))
+    waiting, deaths, idle = deque(range(len(jobs))), Counter[int](), [_new_worker() for _ in range(workers)]
+    running: dict[Future[Outcome | RewardKGError], tuple[int, ProcessPoolExecutor]] = {}
+    before = set(multiprocessing.active_children())
+    try:
+        while waiting or running:
+            while waiting and idle:
+                pool = idle.pop()
+                try:
+                    future = pool.submit(_attempt, jobs[waiting[0]], max(cores // workers, 1))
+                    running[future] = waiting.popleft(), pool
+                except BrokenProcessPool:
+                    idle.append(_new_worker())
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                index, pool = running.pop(future)
+                idle.append(pool)
+                has_died = isinstance(future.exception(), BrokenProcessPool)
+                deaths[index] += has_died
+                if not has_died:
+                    yield jobs[index], future.result()
+                elif deaths[index] < _TRIES:
+                    waiting.appendleft(index)
+                else:
+                    yield jobs[index], RewardError(_DIED)
+    finally:
+        for process in set(multiprocessing.active_children()) - before if running else ():
+            process.kill()
+        for pool in (*idle, *(pool for _, pool in running.values())):
+            pool.shutdown()
+
+
+def _new_worker() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
+
+
+def _follow_parent() -> None:
+    """Ctrl-C is the parent's to handle, and no worker outlives a parent that is killed."""
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Ray's C++ logs to stdout, where the results go."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)
+
+
+def on_ray(jobs: Sequence[Job], address: str) -> Finished:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    ray = import_extra("ray", "ray")
+    own_cluster = {"include_dashboard": False} if address == "local" else {}
+    with _stdout_to_stderr(), contextlib.ExitStack() as cleanup:
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own_cluster)
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as fault:
+            raise RewardKGError(f"cannot use the Ray cluster at {address}: {fault}") from None
+        cleanup.callback(ray.shutdown)
+        task = ray.remote(num_cpus=1, max_retries=_TRIES - 1)(_attempt)
+        running = {task.remote(job, 1): job for job in jobs}
+        while running:
+            (done,), _ = ray.wait(list(running))
+            try:
+                result = ray.get(done)
+            except ray.exceptions.RayTaskError as fault:
+                result = RewardError(f"its Ray worker raised {fault.cause!r}")
+            except ray.exceptions.WorkerCrashedError:
+                result = RewardError(_DIED)
+            except ray.exceptions.RayError as fault:
+                result = RewardError(f"Ray could not finish it: {fault}")
+            yield running.pop(done), result
