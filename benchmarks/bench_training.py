@@ -80,7 +80,10 @@ def stable_baselines(env):
 
 
 def main():
-    """They take turns, so that a slow spell of the machine falls on all. Bare physics repeats training's own steps."""
+    """They take turns, so that a slow spell of the machine falls on all. No one's setting up is timed.
+
+    Bare physics repeats the very steps that training took.
+    """
     seconds = dict.fromkeys(("rewardkg", "bare physics", "SB3", "SB3 on the batch"), 0.0)
 
     @contextlib.contextmanager
@@ -94,8 +97,7 @@ def main():
         "SB3 on the batch": stable_baselines(BatchOfRobots()),
     }
     bare, states, total = Batch(load_model(), SETTINGS.environments), [], SETTINGS.whole_rollouts(STEPS)
-    with timed("rewardkg"):
-        trainer = Trainer(SPEC, 0, SETTINGS)
+    trainer = Trainer(SPEC, 0, SETTINGS)
     physics, rollouts = trainer.env.unwrapped.data, trainer.run(total)
     step = physics.step
     physics.step = lambda **options: (states.append(physics.state.copy()), step(**options))

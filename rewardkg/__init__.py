@@ -8,7 +8,7 @@ from rewardkg.registration import register_environments
 if TYPE_CHECKING:
     from rewardkg.api import check, compile, diff, load
     from rewardkg.compiler.reward import CompiledReward, RewardOutput
-    from rewardkg.envs import wrap
+    from rewardkg.envs.wrappers import wrap
     from rewardkg.findings import (
         Finding,
         InvalidReward,
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         StoreError,
     )
     from rewardkg.graph.convert import from_graph, to_graph
-    from rewardkg.graph.difference import Difference
+    from rewardkg.graph.difference import Change, Difference
     from rewardkg.spec.models import (
         Constraint,
         Dynamics,
@@ -41,10 +41,11 @@ if TYPE_CHECKING:
         Uncertainty,
     )
     from rewardkg.store.queries import query
-    from rewardkg.workflows.publishing import publish
-    from rewardkg.workflows.training import load_policy
+    from rewardkg.workflows.policies import TrainedPolicy, load_policy
+    from rewardkg.workflows.publishing import Publication, publish
 
 __all__ = [
+    "Change",
     "CompiledReward",
     "Constraint",
     "Difference",
@@ -61,6 +62,7 @@ __all__ = [
     "Objective",
     "Parameter",
     "Provenance",
+    "Publication",
     "Report",
     "Return",
     "RewardError",
@@ -72,6 +74,7 @@ __all__ = [
     "SpecNotFound",
     "StoreError",
     "Term",
+    "TrainedPolicy",
     "Uncertainty",
     "check",
     "compile",
@@ -89,18 +92,21 @@ _HOMES = (
     "findings",
     "spec.models",
     "graph.convert",
+    "graph.difference",
     "compiler.reward",
     "api",
     "store.queries",
     "workflows.publishing",
-    "envs",
-    "workflows.training",
+    "envs.wrappers",
+    "workflows.policies",
 )
 
 
 def __getattr__(name: str) -> Any:
     if name in ("replay", "returns"):
         return importlib.import_module(f"rewardkg.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("rewardkg")
     if name not in __all__:
         raise AttributeError(f"module 'rewardkg' has no attribute {name!r}")
     homes = (importlib.import_module(f"rewardkg.{home}") for home in _HOMES)
@@ -109,7 +115,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return [*__all__, "replay", "returns"]
 
 
 register_environments()

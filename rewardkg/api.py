@@ -41,12 +41,12 @@ def load(source: str | os.PathLike[str], store: StoreLike | None = None) -> Rewa
     return spec
 
 
-def check(source: Source, store: StoreLike | None = None) -> Report:
+def check(spec: Source, store: StoreLike | None = None) -> Report:
     """Every finding on a reward. With a `store`, it is also held to the versions published there."""
     try:
-        if isinstance(source, str | os.PathLike) and str(source).lower().endswith((".env.yaml", ".env.yml")):
-            return check_environment(read_environment(Path(source)))
-        return _checked(*_opened(source, store), errors_only=False, store=None if store is None else open_store(store))
+        if isinstance(spec, str | os.PathLike) and str(spec).lower().endswith((".env.yaml", ".env.yml")):
+            return check_environment(read_environment(Path(spec)))
+        return _checked(*_opened(spec, store), errors_only=False, store=None if store is None else open_store(store))
     except InvalidReward as fault:
         return Report(fault.findings)
 
@@ -64,14 +64,14 @@ def checked_spec(source: Source, store: StoreLike | None = None) -> RewardSpec:
 
 
 def compile(
-    source: Source, backend: BackendName = "numpy", *, guard: bool = True, metrics: bool = False
+    spec: Source, backend: BackendName = "numpy", *, guard: bool = True, metrics: bool = False
 ) -> CompiledReward:
     """Check a reward and compile its graph. Errors raise InvalidReward; warnings do not.
 
     With `guard`, a term that is not finite raises RewardError. With `metrics`, each step also gives the
     values of the objective's metrics.
     """
-    return compile_graph(checked_graph(source), backend, guard, metrics)
+    return compile_graph(checked_graph(spec), backend, guard, metrics)
 
 
 def diff(old: Source, new: Source, store: StoreLike | None = None) -> Difference:

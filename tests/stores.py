@@ -7,7 +7,7 @@ from support import spec
 
 import rewardkg
 from rewardkg.audit.comparison import compare
-from rewardkg.returns import Estimate
+from rewardkg.returns.estimate import Estimate
 from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.records import Evaluation, KeptDesign, Run, Verdict
 from rewardkg.store.runs import add_run, new_run_id
@@ -56,7 +56,7 @@ def record(store, reward, run_id=None, *figures, **more):
     run = dataclasses.replace(
         made_up(reward, run_id or new_run_id(), *figures, **more), design=store.keep_design(reward)
     )
-    return add_run(store, run, {"policy": b"policy", "curve": b'[{"steps": 1000, "episode/paid": 1}]'})
+    return add_run(store, run, {"policy": b"policy", "curve": b'[{"steps": 1000, "step/paid": 1}]'})
 
 
 SHAPING = {"effort": {"expr": "action ** 2", "weight": -0.1}, "tall": {"potential": "height"}}
@@ -92,4 +92,5 @@ def build_comparison(store):
         label: [record(store, specs[label], f"{label}{seed}", 1, seed, least + seed) for seed in range(4)]
         for label, least in (("light", 5.0), ("heavy", 1.0))
     }
-    return add_comparison(open_store(store), compare(specs, runs))
+    add_comparison(open_store(store), comparison := compare(specs, runs))
+    return comparison

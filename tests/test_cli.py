@@ -178,3 +178,8 @@ def test_the_pre_commit_hook_checks_the_files_that_it_matches(cli, specs):
     (hook,) = YAML(typ="safe").load(ROOT / ".pre-commit-hooks.yaml")
     matched = [path for path in Path().rglob("*.yaml") if re.search(hook["files"], str(path))]
     assert "Checked 3 files: 1 error, 1 warning" in cli(*hook["entry"].split()[1:], *matched).out
+
+
+def test_a_finding_on_a_stored_version_names_it(cli):
+    cli("publish", "corridor-loop")
+    assert "--> corridor-loop@1.0.0, base." in cli("check", "corridor-loop@1.0.0").out

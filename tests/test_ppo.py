@@ -128,10 +128,15 @@ def test_the_figures_of_training_are_of_whole_episodes():
     counting = {"n": {"update": "n + 1"}}
     metrics = {over: {"expr": "n - 7", "over": over} for over in ("sum", "mean", "min", "max", "last")}
     reward = two_loops(0.9, "2", 5, memory=counting, objective={"description": "", "metrics": metrics})
-    early, *_, late = trained(reward, 24, environments=2, rollout_steps=3)[1]
-    assert early == {"steps": 6, "terms/r": 2}
-    by_metric = {"metrics/sum": -25, "metrics/mean": -5, "metrics/min": -7, "metrics/max": -3, "metrics/last": -3}
-    assert late == {"steps": 24, "terms/r": 2, "episode/paid": 10, "episode/steps": 5} | by_metric
+    early, *_, late = trained(reward, 24, environments=2, rollout_steps=3, minibatches=1)[1]
+    assert early == {"steps": 6, "step/paid": 2, "terms/r": 2} | {f"step/metrics/{over}": -6 for over in metrics}
+    by_episode = {key.rpartition("/")[2]: value for key, value in late.items() if key.startswith("episode/")}
+    assert by_episode == {"paid": 10, "steps": 5, "sum": -25, "mean": -5, "min": -7, "max": -3, "last": -3}
+
+
+def test_a_few_early_endings_do_not_stand_for_all():
+    reward = two_loops(0.9, max_steps=40, endings={"won": {"when": "luck > 0.99"}})
+    assert ["episode/paid" in one for one in trained(reward, 4096)[1]] == [False, True]
 
 
 def test_the_same_seed_gives_the_same_policy_and_leaves_torch_as_it_was():

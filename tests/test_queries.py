@@ -107,7 +107,8 @@ def test_the_committed_store_gives_back_its_specs_with_their_fingerprints():
         assert rewardkg.load(f"walk@{version.version}", COMMITTED) == version
         question = "SELECT * { [] a rkg:PublishedVersion ; rkg:version ?version ; rkg:fingerprint ?hash }"
         assert (
-            rewardkg.query(question, COMMITTED, version=version.version)[0]["hash"] == meaning_of(version).fingerprint
+            rewardkg.query(question, COMMITTED, where={"version": version.version})[0]["hash"]
+            == meaning_of(version).fingerprint
         )
 
 
@@ -143,9 +144,9 @@ def test_formats(cli, tmp_path):
 
 
 def test_a_binding_is_text_and_never_sparql():
-    assert rewardkg.query("lineage", COMMITTED, reward='") ("walk') == []
+    assert rewardkg.query("lineage", COMMITTED, where={"reward": '") ("walk'}) == []
     with pytest.raises(rewardkg.RewardKGError, match="no column `rewrd`"):
-        rewardkg.query("lineage", COMMITTED, rewrd="walk")
+        rewardkg.query("lineage", COMMITTED, where={"rewrd": "walk"})
 
 
 @pytest.mark.parametrize(

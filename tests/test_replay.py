@@ -140,14 +140,14 @@ def test_a_plain_column_beside_next_columns_is_not_guessed_at(log):
 
 
 def test_set_relabels_a_goal_and_ends_the_episode_there(log):
-    result = replay("navigation", log(CLEAN), settings=["goal=5"])
+    result = replay("navigation", log(CLEAN), overrides={"goal": 5})
     assert (rewards(result)[0], result.episodes["truncated"][0], "2 rows" in result.notes[0]) == (
         [1.25, 21.25],
         False,
         True,
     )
     reaching = log("achieved_0,achieved_1,achieved_2\n0,0,0\n0,0,1\n0,2,1")
-    assert rewards(replay("goal-reaching", reaching, settings=["desired=[0, 2, 1]"])) == [[-1, 0]]
+    assert rewards(replay("goal-reaching", reaching, overrides={"desired": np.array([0, 2, 1])})) == [[-1, 0]]
 
 
 def test_the_clipped_share_is_reported(log):

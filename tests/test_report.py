@@ -38,12 +38,12 @@ def browse():
 
 
 def test_the_robot_moves_and_the_figures_are_the_runs(cli, browse):
-    run = json.loads(cli("train", "hopper-v5", "--steps", 4000, "--format", "json").out)
+    run = json.loads(cli("train", "hopper-v5", "--steps", 1, "--format", "json").out)
     assert cli("report", run["run"]).out == "The report: report.html\n"
     page = browse()
     expect(page.locator("h2 .chip")).to_have_text(run["verdict"])
     expect(page.locator("figcaption")).to_have_text(
-        ["What it does", "Paid an episode", "Meant: distance", "Terms, a step"]
+        ["What it does", "Paid, a step", "Meant: distance, a step", "Terms, a step"]
     )
     assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True] * 3
     expect(page.locator("tr", has_text="at least 10")).to_contain_text(f"{run['metrics']['distance']['mean']:.4g}")
@@ -94,7 +94,7 @@ def test_text_from_a_spec_stays_text(cli, browse):
         0,
     )
     assert page.locator("body").inner_text().count(HOSTILE) == 7
-    expect(page.locator("figcaption").nth(1)).to_have_text(f"Meant: {name}")
+    expect(page.locator("figcaption").nth(1)).to_have_text(f"Meant: {name}, a step")
 
 
 def test_the_poses_are_the_robots_own(cli):

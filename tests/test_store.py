@@ -238,7 +238,9 @@ def test_train_records_the_design_the_setup_and_a_policy_that_loads(cli):
     assert edited["baselines"]["idle"]["terms"]["speed"]["mean"] == pytest.approx(
         20 * plain["baselines"]["idle"]["terms"]["speed"]["mean"]
     )
-    setup = {(row["kind"], row["name"]): row["value"] for row in rewardkg.query("run-setup", run=edited["run"])}
+    setup = {
+        (row["kind"], row["name"]): row["value"] for row in rewardkg.query("run-setup", where={"run": edited["run"]})
+    }
     assert (setup["override", None], setup["setting", "epochs"], setup["package", "numpy"]) == (
         "speed=-2",
         5,

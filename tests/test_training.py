@@ -18,7 +18,7 @@ from toys import saved, trained, two_loops, walker
 import rewardkg
 from rewardkg.envs.making import make_batch
 from rewardkg.findings import Interrupted
-from rewardkg.returns import Estimate
+from rewardkg.returns.estimate import Estimate
 from rewardkg.store.store import open_store
 from rewardkg.training.evaluation import HeldOut, measure, out_of_range
 from rewardkg.training.ppo import Settings, Trainer
@@ -46,7 +46,7 @@ def test_the_quadruped_learns_to_walk(cli):
     assert (result["verdict"], result["confidence"]["level"], result["remarks"]) == ("met", "medium", [])
     assert result["baselines"]["idle"]["paid"]["mean"] == pytest.approx(199.4, abs=0.2)
     assert [value for _, value in scalars("terms/alive")] == pytest.approx([0.2] * (151_552 // ROLLOUT))
-    assert scalars("metrics/distance")[-1][1] > 2
+    assert scalars("episode/metrics/distance")[-1][1] > 2
     assert cli("check", "reward-store").out == "Checked 1 file: no findings.\n"
     assert list(Path("reward-store/local/checkpoints").rglob("*.npz")) == []
 

@@ -6,19 +6,24 @@ from toys import audited, two_loops, walker
 
 import rewardkg
 from rewardkg.audit.verdict import judge
-from rewardkg.returns import Estimate
+from rewardkg.returns.estimate import Estimate
 from rewardkg.store.records import Evaluation
 
 REWARD = walk(shaping={"tall": {"expr": "height"}})
 
 
-def measured(distance, forward=0.0, tall=100.0, broken=0.0):
+def measured(distance, forward=0.0, tall=100.0, broken=0.0, worth=None):
     def about(mean):
         return Estimate(mean, mean - 0.1, mean + 0.1, 10)
 
     terms = {"forward": about(forward), "tall": about(tall)}
     return Evaluation(
-        about(forward + tall), about(500), {}, terms, {"distance": about(distance)}, {"gentle": about(broken)}
+        about(forward + tall),
+        about(500),
+        {"total": about(worth or forward + tall)},
+        terms,
+        {"distance": about(distance)},
+        {"gentle": about(broken)},
     )
 
 
@@ -41,6 +46,12 @@ def test_the_verdict_rests_on_behaviour(trained, word):
     assert judge(REWARD, trained, {"idle": measured(0), "random": measured(-1, tall=80)}).word == word
 
 
+def test_what_a_potential_adds_up_to_is_no_rise_and_no_loss():
+    reward, idle = walk(shaping={"tall": {"potential": "height"}}), {"idle": measured(0)}
+    assert judge(reward, measured(0, tall=900), idle).word == "missed"
+    assert judge(reward, measured(5, forward=50, tall=-900, worth=1), idle).remarks == ()
+
+
 def test_without_a_target_nothing_is_claimed():
     reward = walk(objective={"description": "Walk."}, shaping=REWARD.shaping)
     assert judge(reward, measured(9), {"idle": measured(0)}).word == "unmeasured"
@@ -51,6 +62,7 @@ def test_without_a_target_nothing_is_claimed():
     [
         (measured(5), ["also meets every target"]),
         (measured(0, tall=150), ["paid 150 to the policy's 150"]),
+        (measured(0, tall=150, worth=20), []),
         (measured(0), []),
     ],
 )

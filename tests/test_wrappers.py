@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import pickle
 from types import SimpleNamespace
@@ -203,3 +204,15 @@ def test_stable_baselines3_learns_from_the_spec_and_not_from_the_simulator():
     model = PPO("MlpPolicy", rewardkg.wrap(gymnasium.make("CartPole-v1"), push_right), n_steps=256, gamma=0.5, seed=0)
     observations = np.random.default_rng(0).normal(0, 0.05, (200, 4))
     assert model.learn(2048).predict(observations)[0].mean() > 0.8
+
+
+def test_a_reset_that_an_async_worker_would_repeat_is_refused():
+    reward, kind = (
+        spec("t", SIGNALS, endings={"e": {"when": "t == 2"}}),
+        functools.partial(AsyncVectorEnv, shared_memory=False),
+    )
+    with contextlib.closing(batch(reward, AutoresetMode.NEXT_STEP, kind)) as env:
+        env.reset()
+        with pytest.raises(rewardkg.RewardError, match="shared_memory=True"):
+            for _ in range(3):
+                env.step(np.ones((3, 2)))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from rdflib import Graph
 from rdflib.term import Node as Term
@@ -17,43 +16,11 @@ from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.trees import Trees
 from rewardkg.store.history import add_history
 from rewardkg.store.store import Store
-from rewardkg.validators import (
-    claims,
-    clipping,
-    dead_code,
-    domains,
-    examples,
-    incentives,
-    loops,
-    objective,
-    shacl,
-    units,
-)
+from rewardkg.validators import shacl
+from rewardkg.validators.analyses import all_analyses
 from rewardkg.validators.rules import all_rules
 from rewardkg.validators.world import World
 
-
-class _Analysis(NamedTuple):
-    run: Callable[[World], Iterator[Finding]]
-    finds_errors: bool = False
-    needs_whole_reward: bool = True
-
-
-_ANALYSES = (
-    _Analysis(units.unit_mismatches, finds_errors=True, needs_whole_reward=False),
-    _Analysis(claims.false_claims, finds_errors=True, needs_whole_reward=False),
-    _Analysis(examples.failed_examples, finds_errors=True),
-    _Analysis(domains.undefined_math, needs_whole_reward=False),
-    _Analysis(dead_code.dead_terms, needs_whole_reward=False),
-    _Analysis(dead_code.unused_definitions, needs_whole_reward=False),
-    _Analysis(clipping.hidden_penalties),
-    _Analysis(incentives.dying_pays),
-    _Analysis(incentives.stalling_pays),
-    _Analysis(incentives.unbounded_return),
-    _Analysis(loops.reward_loop),
-    _Analysis(objective.blind_to_objective),
-    _Analysis(objective.short_horizon),
-)
 # After one of these the terms have no settled total, or the total no settled return.
 _UNSETTLING = ("invalid-spec", "invalid-discount", "no-base-reward", "base-shaping-overlap")
 
@@ -117,7 +84,7 @@ def _analysed(
     findings = [*design.findings, *by_shapes]
     is_whole = is_reward and not design.findings and not any(finding.rule in _UNSETTLING for finding in findings)
     world = World(design)
-    for analysis, finds_errors, needs_whole in _ANALYSES:
+    for analysis, finds_errors, needs_whole in all_analyses():
         if (finds_errors or not errors_only) and (is_whole or not needs_whole):
             try:
                 findings.extend(analysis(world))

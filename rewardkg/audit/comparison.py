@@ -12,7 +12,8 @@ import numpy as np
 from rewardkg.audit.improvement import probability_of_improvement
 from rewardkg.findings import RewardKGError
 from rewardkg.graph.fingerprint import meaning_of
-from rewardkg.returns import Estimate, cvar
+from rewardkg.returns import cvar
+from rewardkg.returns.estimate import Estimate
 from rewardkg.spec.models import Metric, RewardSpec
 from rewardkg.store.records import Comparison, Contest, Run, Standing
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rewardkg.returns import Estimate
+from rewardkg.returns.estimate import Estimate
 
 _Z = 1.959964  # for 95%
 

@@ -6,12 +6,12 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
-from rewardkg.returns import Estimate
+from rewardkg.returns.estimate import Estimate
 from rewardkg.spec.design import Design, resolve_whole
 from rewardkg.spec.fields import ends
 from rewardkg.spec.models import Metric, RewardSpec
 from rewardkg.store.records import Evaluation, Verdict
-from rewardkg.validators.objective import bears_on
+from rewardkg.validators.analyses.objective import bears_on
 from rewardkg.validators.world import World
 
 _RISEN = 0.02  # pay above a baseline's, as a share of it
@@ -22,8 +22,21 @@ BASELINES = {"idle": "doing nothing", "random": "acting at random"}
 
 def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
     design = resolve_whole(spec)
+    trained = _without_potentials(design, trained)
+    untrained = {name: _without_potentials(design, baseline) for name, baseline in untrained.items()}
     verdict = _verdict(design, trained, untrained)
     return dataclasses.replace(verdict, remarks=tuple(sorted(_remarks(design, trained, untrained))))
+
+
+def _without_potentials(design: Design, found: Evaluation) -> Evaluation:
+    """A potential cannot be exploited, though its plain sum can be large. The interval keeps its width."""
+    potentials = [payment.name for payment in design.payments if payment.is_potential]
+    shift, paid = sum(found.terms[name].mean for name in potentials), found.paid
+    return dataclasses.replace(
+        found,
+        paid=Estimate(paid.mean - shift, paid.low - shift, paid.high - shift, paid.samples),
+        terms=found.terms | dict.fromkeys(potentials, Estimate(0.0, 0.0, 0.0, paid.samples)),
+    )
 
 
 def _verdict(design: Design, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
@@ -58,7 +71,7 @@ def _remarks(design: Design, trained: Evaluation, untrained: Mapping[str, Evalua
             yield f"{how} also meets every target, so meeting them shows little"
         elif _missed(spec, baseline) and _is_maximised(design, baseline, untrained):
             yield f"{how} misses the objective, yet is paid {paid:.4g}, about the most that this reward can pay"
-        elif _missed(spec, baseline) and paid + _RISEN * abs(paid) >= trained.paid.mean:
+        elif _missed(spec, baseline) and _does_as_well(baseline, trained):
             yield f"{how} misses the objective, yet is paid {paid:.4g} to the policy's {trained.paid.mean:.4g}"
 
 
@@ -89,15 +102,17 @@ def _is_paid_more(one: Evaluation, other: Evaluation) -> bool:
     return one.paid.low > other.paid.high + _RISEN * abs(other.paid.mean)
 
 
+def _does_as_well(one: Evaluation, other: Evaluation) -> bool:
+    """By the return too: a long episode can collect more than a quick success, and yet be worth less."""
+    pairs = (one.paid, other.paid), (one.returns["total"], other.returns["total"])
+    return all(ours.mean + _RISEN * abs(ours.mean) >= theirs.mean for ours, theirs in pairs)
+
+
 def _is_maximised(design: Design, found: Evaluation, untrained: Mapping[str, Evaluation]) -> bool:
     """Whether the pay is near what the declared ranges prove to be the most for an episode."""
-
-    def incentive(one: Evaluation) -> float:
-        return one.paid.mean - sum(one.terms[payment.name].mean for payment in design.payments if payment.is_potential)
-
     most = World(design).highest(design.incentive) * (design.spec.environment.max_steps or math.inf)
-    least = min(map(incentive, untrained.values()))
-    return 0 <= most < math.inf and incentive(found) - least >= _MAXIMISED * (most - least)
+    least = min(baseline.paid.mean for baseline in untrained.values())
+    return 0 <= most < math.inf and found.paid.mean - least >= _MAXIMISED * (most - least)
 
 
 def _has_followed(design: Design, name: str, term: str, trained: Estimate, untrained: Iterable[Estimate]) -> bool:

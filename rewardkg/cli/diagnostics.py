@@ -48,9 +48,8 @@ def as_text(finding: Finding) -> str:
                 f"{margin} | {' ' * _columns(shown[:at].ljust(at))}{carets}",
             ]
     elif finding.file:
-        lines.append(
-            f"{margin}--> {printable(_shown_path(finding.file))}" + (f", row {finding.line}" if finding.line else "")
-        )
+        within = f", row {finding.line}" if finding.line else f", {finding.place}" if finding.place.path else ""
+        lines.append(f"{margin}--> {printable(_shown_path(finding.file) + within)}")
     elif finding.place.path:
         lines.append(f"--> {printable(str(finding.place))}")
     explained = finding.rule not in ("invalid-spec", "unknown-name")

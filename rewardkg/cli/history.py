@@ -113,18 +113,13 @@ def log(
 ) -> None:
     """Show a reward's versions, why each was made, and how its runs went."""
     from rewardkg.store.store import open_store
-    from rewardkg.workflows.lineage import confidence_in, lineage, runs_meaning
+    from rewardkg.workflows.lineage import lineage_with_confidence
 
-    kept = open_store(store)
-    entries = lineage(kept, name)
-    trust = [
-        confidence_in(kept.design(one.file), runs) if (runs := runs_meaning(entries, one.fingerprint)) else None
-        for one in entries
-    ]
+    entries = lineage_with_confidence(open_store(store), name)
     if format == "json":
-        print_json({"name": name, "versions": list(map(_entry_as_json, entries, trust))})
+        print_json({"name": name, "versions": [_entry_as_json(*entry) for entry in entries]})
         return
-    for one, level in zip(entries, trust, strict=True):
+    for one, level in entries:
         title = f"a draft, {one.short_fingerprint}" if one.draft else f"by {one.author}"
         change = f"; revises {one.revises}: {one.change}" if one.revises else ""
         kinds = f" ({', '.join(one.kinds)})" if one.kinds else ""
@@ -206,15 +201,9 @@ def query(
 
 
 def _shown(value: Any) -> str:
-    return (
-        ""
-        if value is None
-        else f"{value:.6g}"
-        if isinstance(value, float)
-        else str(value).lower()
-        if isinstance(value, bool)
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 COMMANDS = (publish, diff, revise, log, report, query)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +10,6 @@ import typer
 
 from rewardkg.cli.common import ColumnOption, Spec, StoreOption, TextOrJson, pairs, print_json, print_table
 from rewardkg.cli.diagnostics import as_json, as_text, printable
-from rewardkg.findings import RewardKGError
 
 if TYPE_CHECKING:
     from rewardkg.replay import Replay
@@ -23,7 +21,7 @@ def replay(
     spec: Spec,
     log: Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, TSV or Parquet file.")],
     column: ColumnOption = None,
-    settings: Annotated[
+    overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A signal, a parameter or a weight.")
     ] = None,
     against: Annotated[
@@ -43,24 +41,18 @@ def replay(
     """Score recorded episodes under a reward, and look for faults in them."""
     from rewardkg import api
     from rewardkg import replay as replaying
-    from rewardkg.replay.writing import steps_written_to
+    from rewardkg.replay.writing import refuse_overwriting
 
-    if (
-        output
-        and output.exists()
-        and any(other and other.exists() and output.samefile(other) for other in (log, against, Path(spec)))
-    ):
-        raise RewardKGError(f"{output} is an input, and would be overwritten")
+    refuse_overwriting(output, against)
     reward = api.load(spec, store)
     options: dict[str, Any] = {
         "columns": pairs("--column", column),
-        "settings": settings or (),
+        "overrides": pairs("--set", overrides),
         "progress": progress,
         "tolerance": tolerance,
     }
     other = replaying.replay(reward, against, **options) if against else None
-    with steps_written_to(output, reward) if output else contextlib.nullcontext() as on_steps:
-        result = replaying.replay(reward, log, on_steps=on_steps, **options)
+    result = replaying.replay(reward, log, output=output, **options)
     findings = result.findings + (other.findings if other else [])
     if format == "json":
         print_json(

@@ -14,7 +14,7 @@ from rewardkg.cli.diagnostics import printable
 
 if TYPE_CHECKING:
     from rewardkg.audit.confidence import Confidence
-    from rewardkg.returns import Estimate
+    from rewardkg.returns.estimate import Estimate
     from rewardkg.spec.models import RewardSpec
     from rewardkg.store.records import Evaluation, Run
     from rewardkg.store.store import Store
@@ -29,7 +29,7 @@ def progress_bar(job: Job) -> Iterator[Callable[[Mapping[str, float]], None]]:
 
     console, title = Console(stderr=True), f"{job.spec.name} {job.spec.version}"
     meant = [name for name, metric in job.spec.objective.metrics.items() if metric.has_target][:1]
-    shown = {"paid": "episode/paid"} | {printable(name): f"metrics/{name}" for name in meant}
+    shown = {"paid": "episode/paid"} | {printable(name): f"episode/metrics/{name}" for name in meant}
     columns = (
         bars.TextColumn(title),
         bars.BarColumn(),

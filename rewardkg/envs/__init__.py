@@ -3,7 +3,3 @@
 from rewardkg.findings import import_extra
 
 import_extra("gymnasium", "train")
-
-from rewardkg.envs.wrappers import wrap  # noqa: E402
-
-__all__ = ["wrap"]

@@ -33,7 +33,7 @@ def _spaces() -> tuple[Box, Box]:
 
 
 def _targets(action: Any) -> Array:
-    return np.asarray(STANDING_POSE + _ACTION_SCALE * np.clip(action, -1.0, 1.0))
+    return np.asarray(STANDING_POSE + _ACTION_SCALE * np.minimum(np.maximum(action, -1.0), 1.0))
 
 
 def _first_pose(random: np.random.Generator) -> Array:

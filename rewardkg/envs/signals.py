@@ -33,6 +33,7 @@ class SignalReader:
         for name in needed:
             if name not in self.origins:
                 raise RewardError(f"signal `{name}` has no `from`, so it cannot be read from an environment")
+        self._slices: dict[str, tuple[str, tuple[int, ...], Any]] = {}  # a root, its shape, and an index into it
         self._check_spaces()
         dt = getattr(env.unwrapped, "dt", None)
         if declared.dt and isinstance(dt, float) and abs(dt - declared.dt) > 1e-6 * dt:
@@ -45,10 +46,19 @@ class SignalReader:
             for name, origin in self.origins.items():
                 if origin.root == root and blank is not None:
                     self._one(name, _follow, blank, origin.path, True)
+                    if self._is_vector and isinstance(blank, np.ndarray) and len(origin.path) <= 1:
+                        self._slices[name] = root, blank.shape, (slice(None), *(origin.path[0] if origin.path else ()))
 
     def read(self, names: Iterable[str], roots: Roots, active: Array | None = None) -> dict[str, Array]:
         """`active` marks the environments that must have the signals. The others may get anything."""
-        return {name: self._one(name, self._fetch, self.origins[name], roots, active) for name in names}
+        signals = {}
+        for name in names:
+            root, shape, index = self._slices.get(name, ("", None, None))
+            if type(whole := roots.get(root)) is np.ndarray and whole.shape == shape and whole.dtype.kind in "biuf":
+                signals[name] = whole[index].astype(np.float64)  # the space has vouched for this already
+            else:
+                signals[name] = self._one(name, self._fetch, self.origins[name], roots, active)
+        return signals
 
     def _one(self, name: str, fetch: Callable[..., Any], *args: Any) -> Array:
         signal = self._declared.signals[name]

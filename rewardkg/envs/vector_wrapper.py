@@ -92,6 +92,7 @@ class VectorRewardWrapper(VectorWrapper):
         restarted = ended if same_step else idle
         if restarted.any():
             if (forced := restarted & ~(stopped if same_step else self._ended_by_simulator)).any():
+                self._refuse_stale_reset(forced & np.logical_or(terminated, truncated))
                 obs, info = self._force_reset(obs, info, forced, keep_final=same_step)
             self._restart(obs, info, restarted)
         self._ended, self._ended_by_simulator = ended, stopped
@@ -117,6 +118,14 @@ class VectorRewardWrapper(VectorWrapper):
         parts = [info["final_obs"][i] if stopped[i] else one for i, one in enumerate(self._each(roots["obs"]))]
         obs = concatenate(space, parts, blank)
         return self._signals(roots | {"obs": obs, "info": merged(info, info["final_info"], stopped)}, ~self._nobody)
+
+    def _refuse_stale_reset(self, ended_too: Array) -> None:
+        """Without shared memory, Gymnasium's worker would reset once more on the next step, and we would score that."""
+        if ended_too.any() and not getattr(self.env.unwrapped, "shared_memory", True):
+            raise RewardError(
+                "the spec ended an episode one step before the simulator did, which an AsyncVectorEnv can follow "
+                "only with shared_memory=True, or in another autoreset mode"
+            )
 
     def _force_reset(self, obs: Any, info: Info, mask: Array, keep_final: bool) -> tuple[Any, Info]:
         before = copy.deepcopy(self._each(obs))

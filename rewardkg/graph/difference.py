@@ -42,6 +42,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Difference:
+    """The result of `diff`: the class of the whole change, the kinds of thing that changed, and each change."""
+
     change: ChangeClass
     kinds: list[str]
     changes: list[Change]

@@ -11,7 +11,7 @@ import numpy as np
 from rewardkg import api
 from rewardkg.compiler.episodes import numpy_kernel
 from rewardkg.expr.nodes import Array
-from rewardkg.replay.replaying import Reading, opened, replay
+from rewardkg.replay.replaying import opened, replay
 from rewardkg.replay.scoring import Scorer
 from rewardkg.replay.transitions import TransitionReader
 
@@ -31,6 +31,7 @@ class Agreement:
 def agreement(
     old: api.Source, new: api.Source, log: str | os.PathLike[str], *, columns: Mapping[str, str] | None = None
 ) -> Agreement:
+    """How differently two rewards judge the episodes of one log."""
     from scipy.stats import kendalltau
 
     # Rounded, so that the last bit of a sum does not break a tie.
@@ -43,7 +44,7 @@ def agreement(
         tau = float(kendalltau(*returns, variant="b").statistic)
     else:
         notes.append("Kendall's tau needs episodes that each reward tells apart")
-    first, second = (_canonical(spec, log, Reading(columns or {})) for spec in (old, new))
+    first, second = (_canonical(spec, log, columns) for spec in (old, new))
     if first is None or second is None or len(first) != len(second):
         notes.append("EPIC needs rewards with no memory and no nested `prev`, that are finite and vary over the log")
     else:
@@ -51,12 +52,12 @@ def agreement(
     return Agreement(len(returns[0]), tau, epic, notes)
 
 
-def _canonical(spec: api.Source, log: str | os.PathLike[str], reading: Reading) -> Array | None:
+def _canonical(spec: api.Source, log: str | os.PathLike[str], columns: Mapping[str, str] | None) -> Array | None:
     """R(s, a, s') + E[gamma R(s', A, S') - R(s, A, S')], standardised, on a sample of the log (Gleave et al., 2021).
 
     A and S' are drawn from the log independently. Declared potentials would cancel, and are left out.
     """
-    with opened(spec, log, reading) as (design, table, fixed):
+    with opened(spec, log, columns) as (design, table, fixed):
         env, scorer = design.spec.environment, Scorer(design, [design.incentive])
         reads = scorer.reads
         if reads.memory or len(reads.history) > len(scorer.looked_back):
@@ -66,14 +67,14 @@ def _canonical(spec: api.Source, log: str | os.PathLike[str], reading: Reading) 
         random, parts = np.random.default_rng(0), []
         for steps in reader:
             picked = random.random(len(steps.row)) < _TRANSITIONS / reader.count
-            columns = [
+            sampled = [
                 steps.terminated,
                 *(steps.after[name] for name in scorer.signals),
                 *(steps.before[name] for name in earlier),
             ]
-            parts.append([column[picked] for column in columns])
-    terminated, *columns = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
-    after, before = dict(zip(scorer.signals, columns, strict=False)), columns[len(scorer.signals) :]
+            parts.append([column[picked] for column in sampled])
+    terminated, *sampled = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
+    after, before = dict(zip(scorer.signals, sampled, strict=False)), sampled[len(scorer.signals) :]
     count, kernel = len(terminated), numpy_kernel(reads.inputs, [design.incentive])
 
     def reward(start: list[Array], actions: Array, states: Array) -> Array:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from rewardkg.replay.evidence import Evidence, Extent, Scored
 from rewardkg.replay.scoring import Scorer, steps_within
 from rewardkg.replay.table import Table, open_table
 from rewardkg.replay.transitions import TransitionReader, Transitions
+from rewardkg.replay.writing import refuse_overwriting, steps_written_to
 from rewardkg.returns import discounted_returns
 from rewardkg.returns.episodes import over_episodes
 from rewardkg.spec.design import Design, resolve_whole
@@ -48,30 +49,26 @@ class Replay:
     notes: list[str] = field(default_factory=list)
 
     def by_episode(self, values: Array) -> list[Array]:
+        """Split `rewards` or `returns` into an array for each episode."""
         return np.split(values, np.cumsum(self.episodes["steps"])[:-1])
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a log: other names for columns, `NAME=VALUE` settings, and the training progress to assume."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    settings: Sequence[str] = ()
-    progress: float = 1.0
 
 
 @contextlib.contextmanager
 def opened(
-    source: api.Source, log: str | os.PathLike[str], reading: Reading
+    source: api.Source,
+    log: str | os.PathLike[str],
+    columns: Mapping[str, str] | None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> Iterator[tuple[Design, Table, dict[str, Any]]]:
     """The design with its settings applied, the log, and the signals that the settings fix."""
     spec = api.as_spec(source)
-    fixed, others = signal_values(spec, reading.settings)
+    settings = [f"{name}={np.asarray(value).tolist()}" for name, value in (overrides or {}).items()]
+    fixed, others = signal_values(spec, settings)
     for name, value in fixed.items():
         if shape_of(value) not in ((), shape := spec.environment.signals[name].shape):
             raise RewardKGError(f"--set {name}: the signal has shape {list(shape)}")
     design = resolve_whole(api.checked_spec(overridden(spec, others)))
-    with open_table(Path(log), functools.partial(Header, env=spec.environment, renamed=reading.columns)) as table:
+    with open_table(Path(log), functools.partial(Header, env=spec.environment, renamed=columns or {})) as table:
         yield design, table, fixed
 
 
@@ -80,13 +77,23 @@ def replay(
     log: str | os.PathLike[str],
     *,
     columns: Mapping[str, str] | None = None,
-    settings: Sequence[str] = (),
+    overrides: Mapping[str, Any] | None = None,
     progress: float = 1.0,
     tolerance: float = 1e-4,
-    on_steps: Callable[[Scored], None] | None = None,
+    output: str | os.PathLike[str] | None = None,
 ) -> Replay:
-    """Score a CSV, TSV or Parquet log. `on_steps` gets every step's figures, some episodes at a time."""
-    with opened(spec, log, Reading(columns or {}, settings, progress)) as (design, table, fixed):
+    """Score a CSV, TSV or Parquet log.
+
+    `columns` maps a signal to a column of another name. `overrides` fixes signals, parameters or weights; text
+    is read as YAML. `output` names a CSV file for every step's figures.
+    """
+    if not 0 <= progress <= 1:
+        raise RewardKGError(f"`progress` is the share of training that is done, from 0 to 1, not {progress}")
+    refuse_overwriting(output, log)
+    with (
+        opened(spec, log, columns, overrides) as (design, table, fixed),
+        steps_written_to(Path(output), design.spec) if output else contextlib.nullcontext() as on_steps,
+    ):
         nodes, notes = _wanted(design, table.header, fixed)
         scorer = Scorer(design, list(nodes.values()))
         evidence, gathered, left_out = Evidence(design, table, tolerance), defaultdict(list), 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import csv
 import io
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +23,11 @@ from rewardkg.spec.models import RewardSpec
 def inert(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def refuse_overwriting(output: str | os.PathLike[str] | None, source: str | os.PathLike[str] | None) -> None:
+    if output and source and Path(output).exists() and Path(source).exists() and Path(output).samefile(source):
+        raise RewardKGError(f"{output} is an input, and would be overwritten")
 
 
 @contextlib.contextmanager

@@ -1,7 +1,5 @@
 """The mathematics of returns, and of finite MDPs."""
 
-from rewardkg.returns.estimate import Estimate
-from rewardkg.returns.horizon import discounted_steps
 from rewardkg.returns.mdp import FiniteMDP, Solution, evaluate, solve
 from rewardkg.returns.risk import cvar, exponential_utility, mean_variance
 from rewardkg.returns.targets import (
@@ -16,14 +14,12 @@ from rewardkg.returns.targets import (
 )
 
 __all__ = [
-    "Estimate",
     "FiniteMDP",
     "Solution",
     "average_reward",
     "cvar",
     "differential_returns",
     "discounted_returns",
-    "discounted_steps",
     "evaluate",
     "exponential_utility",
     "gae",

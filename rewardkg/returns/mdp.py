@@ -41,14 +41,11 @@ class FiniteMDP:
 
 @dataclass(frozen=True)
 class Solution:
+    """The optimal values, and the actions that earn them."""
+
     values: Array  # V*, [states]; 0 where a state has no action
     q: Array  # Q*, [states, actions]
     policy: Array  # one optimal action for each state
-
-    @staticmethod
-    def greedy(q: Array) -> Solution:
-        best = q.max(axis=1)
-        return Solution(np.where(best == -np.inf, 0.0, best), q, q.argmax(axis=1))
 
     @property
     def advantage(self) -> Array:
@@ -62,6 +59,11 @@ class Solution:
         return np.asarray(self.advantage >= -_TIE * scale[:, None])
 
 
+def greedy(q: Array) -> Solution:
+    best = q.max(axis=1)
+    return Solution(np.where(best == -np.inf, 0.0, best), q, q.argmax(axis=1))
+
+
 def solve(mdp: FiniteMDP, gamma: float, horizon: int | None = None) -> Solution:
     """By policy iteration; with a horizon, by backward induction, for the first step.
 
@@ -69,9 +71,9 @@ def solve(mdp: FiniteMDP, gamma: float, horizon: int | None = None) -> Solution:
     """
     # A finite horizon is solved by these sweeps alone. Otherwise they give policy iteration a good start.
     rate = gamma if horizon else min(gamma, _NEARLY_ONE)
-    solution = Solution.greedy(mdp.backup(np.zeros(mdp.shape[0]), rate))
+    solution = greedy(mdp.backup(np.zeros(mdp.shape[0]), rate))
     for _ in range((horizon or 50) - 1):
-        solution = Solution.greedy(mdp.backup(solution.values, rate))
+        solution = greedy(mdp.backup(solution.values, rate))
     if horizon:
         return solution
     policy, tried = solution.policy, set()

@@ -69,12 +69,17 @@ def _described(term: Any) -> dict[str, str]:
     return {"type": "literal", "value": term.value, **({} if term.datatype.value == _XSD + "string" else extra)}
 
 
-def query(question: str | os.PathLike[str], store: str | os.PathLike[str] | None = None, **bindings: str) -> Any:
+def query(
+    question: str | os.PathLike[str],
+    store: str | os.PathLike[str] | None = None,
+    *,
+    where: Mapping[str, str] | None = None,
+) -> Any:
     """Ask a named question, a `.rq` file or SPARQL text. Gives a list of rows, or for ASK a boolean.
 
-    Each keyword keeps the rows in which that variable is that text.
+    `where` keeps the rows in which each of its columns has that text.
     """
-    answer = Database(open_files(store)).ask(question, bindings)
+    answer = Database(open_files(store)).ask(question, where)
     return answer.rows if answer.truth is None else answer.truth
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from rewardkg.returns import Estimate
+from rewardkg.returns.estimate import Estimate
 
 VerdictWord = Literal["unsafe", "met", "gamed", "missed", "inconclusive", "unmeasured"]
 

@@ -12,7 +12,7 @@ from rdflib import RDF, Literal, URIRef
 
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, double, new_graph, part_iri
-from rewardkg.returns import Estimate
+from rewardkg.returns.estimate import Estimate
 from rewardkg.store.queries import plain
 
 

@@ -14,8 +14,8 @@ from rewardkg.envs.making import make_batch
 from rewardkg.envs.poses import PoseRecorder
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper
 from rewardkg.expr.nodes import Array
-from rewardkg.returns import Estimate
 from rewardkg.returns.episodes import over_episodes
+from rewardkg.returns.estimate import Estimate
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.ranges import outside
 from rewardkg.store.records import Evaluation

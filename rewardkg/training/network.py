@@ -11,21 +11,25 @@ import itertools
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from rewardkg.expr.nodes import Array
 
 _HIDDEN = 64
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 @contextlib.contextmanager
-def one_torch_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """One thread is fastest for networks this small, and gives the same sums on any number of cores."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with _BLAS.limit(limits=1):
+            yield
     finally:
         torch.set_num_threads(threads)
 
@@ -49,9 +53,10 @@ class Network:
         self.weights, self.biases = parts[::2], parts[1::2]
         self._weight_gradients, self._bias_gradients = slopes[::2], slopes[1::2]
         self._transposed = [weight.T for weight in self.weights]
+        self._in_numpy = [part.numpy().T for part in (*self.weights, *self.biases)]
         self._minus_one = self.vector.new_full((), -1)
 
-    @one_torch_thread()
+    @one_thread()
     def initialise(self, last_gain: float, generator: torch.Generator) -> None:
         for weight, gain in zip(self.weights, (math.sqrt(2), math.sqrt(2), last_gain), strict=True):
             torch.nn.init.orthogonal_(weight, gain, generator)
@@ -66,8 +71,9 @@ class Network:
         return [*layers, torch.addmm(self.biases[2], self.weights[2], layers[2])]
 
     def __call__(self, features: Array) -> Array:
-        """For NumPy's side, where the batch comes first."""
-        return self.forward(torch.from_numpy(features.T))[-1].numpy().T
+        """For acting, with the batch first. Between steps of physics the cache is cold, and NumPy has less to load."""
+        w0, w1, w2, b0, b1, b2 = self._in_numpy
+        return np.asarray(np.tanh(np.tanh(features @ w0 + b0) @ w1 + b1) @ w2 + b2)
 
     def backward(self, layers: list[Tensor], slope: Tensor) -> None:
         """Write the layers' gradient, given the slope of the loss with respect to the output."""

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError
-from rewardkg.training.network import Network, one_torch_thread
+from rewardkg.training.network import Network, one_thread
 from rewardkg.training.scaling import RunningMoments
 
 _LARGEST_FEATURE = 10.0  # in deviations
@@ -70,7 +70,7 @@ class Softmax:
 
 
 class Policy:
-    """A trained policy. Made by `rewardkg.load_policy`."""
+    """Gaussian over a Box of actions, and a softmax over a Discrete."""
 
     def __init__(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> None:
         if not isinstance(action_space, spaces.Box | spaces.Discrete):
@@ -87,7 +87,7 @@ class Policy:
 
     def act(self, observations: Any) -> Array:
         """The most likely action for each of a batch of observations."""
-        with one_torch_thread():
+        with one_thread():
             output = self.actor(self.features(self.flatten(observations)))
         return self.distribution.to_actions(self.distribution.choose(output))
 

@@ -17,7 +17,7 @@ from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError
 from rewardkg.returns import gae
 from rewardkg.spec.models import RewardSpec
-from rewardkg.training.network import Network, one_torch_thread
+from rewardkg.training.network import Network, one_thread
 from rewardkg.training.policy import Policy
 from rewardkg.training.scaling import ReturnScale, RunningMoments
 from rewardkg.training.tally import Tally
@@ -28,11 +28,11 @@ TRAINING_SEEDS = 2**30  # environments are seeded below this; evaluation takes i
 
 @dataclass(frozen=True)
 class Settings:
-    environments: int = 128
-    rollout_steps: int = 16
+    environments: int = 64
+    rollout_steps: int = 32
     epochs: int = 5
-    minibatches: int = 2
-    first_learning_rate: float = 3e-3
+    minibatches: int = 4
+    first_learning_rate: float = 1e-3
     last_learning_rate: float = 1e-4
     first_log_std: float = -0.5
     gae_lambda: float = 0.95
@@ -103,7 +103,7 @@ class Trainer:
         while self.done < total:
             progress = self.done / total
             try:
-                with one_torch_thread():
+                with one_thread():
                     rollout = self.collect(progress)
                     self.update(rollout, *self.estimate(rollout), progress)
             except RewardError as fault:
@@ -112,7 +112,6 @@ class Trainer:
             figures = self._tally.add(rollout.rewards, rollout.terminated | rollout.truncated, rollout.infos)
             yield {"steps": self.done, **figures}
 
-    @torch.inference_mode()
     def collect(self, progress: float) -> Rollout:
         policy, distribution, rows, infos = self.policy, self.policy.distribution, [], []
         self.env.progress = progress
@@ -133,7 +132,8 @@ class Trainer:
         return rollout
 
     def value(self, features: Array) -> Array:
-        return self.critic(features.reshape(-1, self.policy.inputs)).reshape(features.shape[:-1])
+        rows = torch.from_numpy(features.reshape(-1, self.policy.inputs))
+        return self.critic.forward(rows.T)[-1].numpy().reshape(features.shape[:-1])
 
     @np.errstate(over="ignore", invalid="ignore")
     def estimate(self, rollout: Rollout) -> tuple[Array, Array]:
@@ -162,16 +162,17 @@ class Trainer:
         gain, target = (array.astype(np.float32).ravel() for array in (gains, targets))
         old = policy.distribution.log_probability(torch.from_numpy(outputs.T), torch.from_numpy(choices.T))[0].numpy()
         orders = [self._random.permutation(len(features)) for _ in range(settings.epochs)]
+        picks = np.reshape(orders, (settings.epochs * settings.minibatches, -1))
 
         @torch.inference_mode()
         def fit_critic() -> None:
-            for batch in minibatches(orders, settings.minibatches, features, target):
+            for batch in minibatches(picks, features, target):
                 critic_gradient(self.critic, *batch)
                 self._critic_optimiser.step(rate)
 
         # The networks share nothing, so each can have a core.
         fitting = self._critic_thread.submit(fit_critic)
-        for batch in minibatches(orders, settings.minibatches, features, choices, gain, old):
+        for batch in minibatches(picks, features, choices, gain, old):
             actor_gradient(policy, settings.clip_ratio, *batch)
             self._actor_optimiser.step(rate)
         fitting.result()

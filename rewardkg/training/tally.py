@@ -22,7 +22,6 @@ class EpisodeFigure:
         self._so_far = np.full(environments, self._start)
         self.latest = np.full(environments, np.nan)  # of the last episode that ended
 
-    @np.errstate(invalid="ignore", over="ignore")
     def add(self, values: Array, ended: Array | None, lengths: Array) -> None:
         self._so_far = self._fold(self._so_far, values) if self._fold else values
         if ended is not None:
@@ -31,13 +30,17 @@ class EpisodeFigure:
 
 
 class Tally:
-    """An episode's figures are averaged over each environment's latest, so that short episodes count no more often."""
+    """An episode's figures are averaged over each environment's latest, once all have one.
+
+    Otherwise short episodes would count sooner and more often, and a few lucky successes would read as 100%.
+    """
 
     def __init__(self, spec: RewardSpec, environments: int) -> None:
         self._paid, self._length = EpisodeFigure("sum", environments), EpisodeFigure("last", environments)
         self._metrics = {name: EpisodeFigure(m.over, environments) for name, m in spec.objective.metrics.items()}
         self._steps = np.zeros(environments)
 
+    @np.errstate(invalid="ignore", over="ignore")
     def add(self, rewards: Array, ended: Array, infos: Sequence[Mapping[str, Any]]) -> dict[str, float]:
         """Take in a rollout, [steps, environments], and give the figures by their names in TensorBoard."""
         for paid, ends, info in zip(rewards, ended, infos, strict=True):
@@ -48,13 +51,12 @@ class Tally:
             for name, metric in self._metrics.items():
                 metric.add(info["reward_metrics"][name], *step)
             self._steps = self._steps * ~ends
-        figures = {
-            f"{group}/{name}": float(np.mean([info[f"reward_{group}"][name] for info in infos]))
-            for group in ("terms", "violations")
-            for name in infos[0].get(f"reward_{group}", ())
-        }
-        if (finished := self._length.latest > 0).any():
+        figures = {"step/paid": float(rewards.mean())}
+        for group, prefix in (("terms", "terms"), ("violations", "violations"), ("metrics", "step/metrics")):
+            for name in infos[0].get(f"reward_{group}", ()):
+                figures[f"{prefix}/{name}"] = float(np.mean([info[f"reward_{group}"][name] for info in infos]))
+        if (self._length.latest > 0).all():
             episodes = {"episode/paid": self._paid, "episode/steps": self._length}
-            episodes |= {f"metrics/{name}": metric for name, metric in self._metrics.items()}
-            figures |= {name: float(figure.latest[finished].mean()) for name, figure in episodes.items()}
+            episodes |= {f"episode/metrics/{name}": metric for name, metric in self._metrics.items()}
+            figures |= {name: float(figure.latest.mean()) for name, figure in episodes.items()}
         return figures

@@ -36,11 +36,9 @@ def critic_gradient(critic: Network, features: Tensor, targets: Tensor) -> None:
     critic.backward(layers, layers[-1].sub_(targets).div_(len(targets)))
 
 
-def minibatches(orders: list[Array], count: int, *columns: Array) -> Iterator[list[Tensor]]:
-    """From arrays with the batch first, to tensors with it last."""
-    for order in orders:
-        for picked in order.reshape(count, -1):
-            yield [torch.from_numpy(column.take(picked, 0).T) for column in columns]
+def minibatches(picks: Array, *columns: Array) -> Iterator[tuple[Tensor, ...]]:
+    """`picks` has a row of indices for each minibatch. The arrays have the batch first, and the tensors last."""
+    return zip(*(torch.from_numpy(column.take(picks, 0)).movedim(1, -1).unbind() for column in columns), strict=True)
 
 
 class Optimiser:

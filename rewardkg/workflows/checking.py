@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -42,7 +43,10 @@ def _specs_under(folder: Path) -> Iterator[Path]:
 
 
 def _check(file: Path | str, store: Store) -> Report:
-    return Report(check_records(open_store(file))) if is_store(Path(file)) else api.check(file, store)
+    if is_store(Path(file)):
+        return Report(check_records(open_store(file)))
+    report = api.check(file, store)  # a stored version has no lines, so its findings go by its name
+    return Report([dataclasses.replace(f, file=f.file or str(file)) for f in report.findings], report.notes)
 
 
 def check_files(files: list[Path | str], store: Store) -> Report:

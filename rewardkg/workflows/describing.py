@@ -8,7 +8,7 @@ from typing import Any
 
 from rewardkg.expr.nodes import Node
 from rewardkg.graph.classes import WORDS, derived_classes
-from rewardkg.returns import discounted_steps
+from rewardkg.returns.horizon import discounted_steps
 from rewardkg.spec.design import Design, Payment, resolve_whole
 from rewardkg.spec.fields import ends
 from rewardkg.spec.models import RewardSpec, Schedule

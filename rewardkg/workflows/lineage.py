@@ -87,3 +87,10 @@ def runs_on(store: Store, spec: RewardSpec) -> list[Run]:
 
 def confidence_in(spec: RewardSpec, runs: Sequence[Run]) -> Confidence:
     return confidence(spec, api.check(spec).findings, runs)
+
+
+def lineage_with_confidence(store: Store, name: str) -> list[tuple[Entry, Confidence | None]]:
+    """A version that was never trained gets None, which saves checking it."""
+    entries = lineage(store, name)
+    trained = [(entry, runs_meaning(entries, entry.fingerprint)) for entry in entries]
+    return [(entry, confidence_in(store.design(entry.file), runs) if runs else None) for entry, runs in trained]

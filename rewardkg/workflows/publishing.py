@@ -12,6 +12,8 @@ from rewardkg.store.store import open_store
 
 @dataclasses.dataclass(frozen=True)
 class Publication:
+    """The result of `publish`."""
+
     name: str
     version: str
     fingerprint: str
@@ -19,13 +21,13 @@ class Publication:
     report: Report
 
 
-def publish(source: api.Source, store: api.StoreLike | None = None) -> Publication:
+def publish(spec: api.Source, store: api.StoreLike | None = None) -> Publication:
     """Check a reward against the store and add it. Any error, or a parent that is not there, raises InvalidReward."""
     store = open_store(store)
-    report = api.check(source, store)
+    report = api.check(spec, store)
     if not report.ok:
         raise InvalidReward(report.errors)
-    spec = api.as_spec(source, store)
+    spec = api.as_spec(spec, store)
     if spec.provenance.revises and not store.find(spec.name, spec.provenance.revises):
         unsilenced = api.check(spec.model_copy(update={"allow": {}}), store).findings
         raise InvalidReward(

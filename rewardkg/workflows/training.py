@@ -9,14 +9,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from rewardkg import api
-from rewardkg.envs.making import make_batch
 from rewardkg.findings import Interrupted, RewardError, import_extra
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.records import Run
-from rewardkg.store.runs import add_run, attachment, load_run
-from rewardkg.store.store import Store, open_store
-from rewardkg.training.policy import Policy, restore
+from rewardkg.store.runs import add_run
+from rewardkg.store.store import Store
+from rewardkg.training.policy import restore
 from rewardkg.training.ppo import Trainer
 from rewardkg.workflows.checkpoints import Checkpoints
 from rewardkg.workflows.jobs import Job, Progress, audited, plan, rollouts
@@ -110,14 +108,3 @@ def tensorboard(store: Store, job: Job, run: str) -> Iterator[OnFigures]:
 
     with contextlib.closing(writer):
         yield plot
-
-
-def load_policy(run: str, store: api.StoreLike | None = None) -> Policy:
-    """The policy of a recorded run. Its `act` takes a batch of observations."""
-    store = open_store(store)
-    record = load_run(store, run)
-    archive = attachment(store, record, "policy")
-    with contextlib.closing(make_batch(store.design(record.design.file).environment, 1)) as env:
-        policy = Policy(env.single_observation_space, env.single_action_space)
-    restore(policy.arrays(), archive)
-    return policy

@@ -41,43 +41,53 @@ class Chart:
 def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]]) -> list[Chart]:
     """The featured run is drawn in full colour, and the others behind it. A dot is the held-out figure."""
 
-    def over_training(title: str, column: str, levels: Mapping[str, float | None], metric: str = "") -> Chart:
-        def draw(axes: Axes) -> None:
-            for run, curve in curves:
-                opacity, held_out = 1.0 if run is featured else 0.3, run.trained.metrics.get(metric, run.trained.paid)
-                _line(axes, curve, column, COLOURS[0], opacity)
-                axes.plot(run.steps, held_out.mean, "o", color=COLOURS[0], alpha=opacity, markersize=5)
-            for label, level in levels.items():
-                if level is not None:
-                    colour, style = (_GREY, ":") if label == "idle" else (COLOURS[2], "--")
-                    axes.axhline(level, color=colour, linestyle=style, linewidth=1.2)
-                    place = {"xycoords": ("axes fraction", "data"), "xytext": (3, 0), "textcoords": "offset points"}
-                    axes.annotate(label, (1, level), color=colour, va="center", **place)  # type: ignore[arg-type]
-
-        return Chart(title, _picture(draw), [])
-
-    idle = featured.baselines.get("idle")
-    found = [over_training("Paid an episode", "episode/paid", {"idle": idle.paid.mean if idle else None})]
+    own = next(curve for run, curve in curves if run is featured)
+    idle = featured.baselines["idle"].paid.mean
+    found = [_over_training("Paid", "paid", {"idle": idle}, featured, curves)]
     for name, metric in sorted(spec.objective.metrics.items(), key=lambda one: not one[1].has_target)[:_MOST_METRICS]:
         levels = {"at least": metric.at_least, "at most": metric.at_most}
-        found.append(over_training(f"Meant: {name}", f"metrics/{name}", levels, name))
+        found.append(_over_training(f"Meant: {name}", f"metrics/{name}", levels, featured, curves))
 
     shares = featured.trained.shares
     largest = sorted(shares, key=lambda name: -shares[name])[: len(COLOURS)]
 
     def draw_terms(axes: Axes) -> None:
-        for name, colour in zip(largest, COLOURS, strict=False):
-            _line(axes, next(curve for run, curve in curves if run is featured), f"terms/{name}", colour, 1.0)
+        for i, name in enumerate(largest):  # dashed by turns, so that a line which lies on another leaves it visible
+            _line(axes, own, f"terms/{name}", COLOURS[i], linestyle="--" if i and i % 2 == 0 else "-")
 
     title = "Terms, a step" if len(largest) == len(shares) else f"The {len(largest)} largest terms, a step"
     return [*found, Chart(title, _picture(draw_terms), [(name, i) for i, name in enumerate(largest)])]
 
 
-def _line(axes: Axes, curve: Curve, column: str, colour: str, opacity: float) -> None:
+def _over_training(
+    title: str, figure: str, levels: Mapping[str, float | None], featured: Run, curves: Sequence[tuple[Run, Curve]]
+) -> Chart:
+    """By episode; or by step, if the featured run was too short for that to make a line."""
+    by_episode = sum("episode/paid" in row for run, curve in curves if run is featured for row in curve) > 1
+
+    def draw(axes: Axes) -> None:
+        for run, curve in curves:
+            opacity = 1.0 if run is featured else 0.3
+            _line(axes, curve, f"{'episode' if by_episode else 'step'}/{figure}", COLOURS[0], opacity)
+            if by_episode:
+                held_out = run.trained.paid if figure == "paid" else run.trained.metrics[figure.partition("/")[2]]
+                axes.plot(run.steps, held_out.mean, "o", color=COLOURS[0], alpha=opacity, markersize=5)
+        for label, level in levels.items():
+            if by_episode and level is not None:
+                colour, style = (_GREY, ":") if label == "idle" else (COLOURS[2], "--")
+                axes.axhline(level, color=colour, linestyle=style, linewidth=1.2)
+                axes.text(1.01, level, label, color=colour, va="center", transform=axes.get_yaxis_transform())
+
+    return Chart(f"{title}, {'an episode' if by_episode else 'a step'}", _picture(draw), [])
+
+
+def _line(axes: Axes, curve: Curve, column: str, colour: str, opacity: float = 1.0, linestyle: str = "-") -> None:
     points = [(row["steps"], row[column]) for row in curve if column in row]
     if points:
         marker = "." if len(points) == 1 else ""
-        axes.plot(*zip(*points, strict=True), color=colour, alpha=opacity, linewidth=1.6, marker=marker)
+        axes.plot(
+            *zip(*points, strict=True), color=colour, alpha=opacity, linewidth=1.6, linestyle=linestyle, marker=marker
+        )
 
 
 def _picture(draw: Callable[[Axes], None]) -> str:

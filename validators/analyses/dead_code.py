@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rewardkg.findings import Finding, Place, warning
+from rewardkg.validators.analyses import analysis
 from rewardkg.validators.world import World
 
 
+@analysis(needs_whole_reward=False)
 def dead_terms(world: World) -> Iterator[Finding]:
     for payment in world.design.payments:
         if payment.is_off:
@@ -20,6 +22,7 @@ def dead_terms(world: World) -> Iterator[Finding]:
             yield warning("dead-term", f"`{payment.name}` is always zero", Place(payment.path), help)
 
 
+@analysis(needs_whole_reward=False)
 def unused_definitions(world: World) -> Iterator[Finding]:
     design = world.design
     if design.unresolved:  # a misspelt name may be the reader

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from rewardkg.findings import Finding, Place, error, warning
 from rewardkg.spec.design import Payment
 from rewardkg.spec.fields import ends
+from rewardkg.validators.analyses import analysis
 from rewardkg.validators.witness import figure
 from rewardkg.validators.world import World
 
@@ -15,6 +16,7 @@ _SIGNS = {"bonus": (0.0, math.inf), "penalty": (-math.inf, 0.0)}
 _ROUNDING = 1e-12
 
 
+@analysis(finds_errors=True, needs_whole_reward=False)
 def false_claims(world: World) -> Iterator[Finding]:
     for payment in world.design.payments:
         term = payment.term

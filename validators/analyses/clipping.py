@@ -8,12 +8,14 @@ from rewardkg.expr.functions import ONE, sum_of
 from rewardkg.expr.nodes import call, ordered, substitute
 from rewardkg.findings import Finding, Place, warning
 from rewardkg.spec.resolver import PROGRESS, SIMULATOR_TERMINATED
+from rewardkg.validators.analyses import analysis
 from rewardkg.validators.witness import figure
 from rewardkg.validators.world import World
 
 _ROUNDING = 1e-9
 
 
+@analysis()
 def hidden_penalties(world: World) -> Iterator[Finding]:
     design = world.design
     if design.spec.clip is None:

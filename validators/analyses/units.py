@@ -8,9 +8,11 @@ from rewardkg.expr.nodes import CONSTANT, INPUT, Node, ordered
 from rewardkg.expr.syntax import ExpressionError
 from rewardkg.expr.units import Unit
 from rewardkg.findings import Finding, error
+from rewardkg.validators.analyses import analysis
 from rewardkg.validators.world import World
 
 
+@analysis(finds_errors=True, needs_whole_reward=False)
 def unit_mismatches(world: World) -> Iterator[Finding]:
     design = world.design
     units: dict[Node, Unit | None] = {}

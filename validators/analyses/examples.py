@@ -13,6 +13,7 @@ from rewardkg.compiler.episodes import EpisodeRunner, Episodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, error, warning
 from rewardkg.spec.models import Example, Expectation, RewardSpec
+from rewardkg.validators.analyses import analysis
 from rewardkg.validators.world import World
 
 _MOST_HELD = 40_000_000  # elements in memory for one example
@@ -27,6 +28,7 @@ class _Played:
     return_without_potentials: float
 
 
+@analysis(finds_errors=True)
 def failed_examples(world: World) -> Iterator[Finding]:
     design, spec = world.design, world.design.spec
     if not spec.examples:

@@ -11,15 +11,19 @@ import numpy as np
 from rewardkg.expr.functions import FALSE
 from rewardkg.expr.nodes import Array, substitute
 from rewardkg.findings import Finding, Place, warning
-from rewardkg.returns import FiniteMDP, Solution, discounted_steps, solve
+from rewardkg.returns import FiniteMDP, Solution, solve
+from rewardkg.returns.horizon import discounted_steps
+from rewardkg.returns.mdp import greedy
+from rewardkg.validators.analyses import analysis
+from rewardkg.validators.analyses.incentives import midway
 from rewardkg.validators.finite import MIDWAY, FiniteSteps, NotFinite
-from rewardkg.validators.incentives import midway
 from rewardkg.validators.world import World
 
 _BUDGET = 50_000_000  # transitions times steps, under a finite horizon
 _HASTE = 0.99  # the discount under which the policy that "finishes" seeks success
 
 
+@analysis()
 def reward_loop(world: World) -> Iterator[Finding]:
     design, steps = world.design, world.finite
     if steps is None or design.ending("success") is FALSE:
@@ -85,7 +89,7 @@ def _stages(mdp: FiniteMDP, on_last_step: FiniteMDP, gamma: float, horizon: int)
     """The solution on each step of a finite horizon, first step first."""
     stages = [solve(on_last_step, gamma, horizon=1)]
     while len(stages) < horizon:
-        stages.append(Solution.greedy(mdp.backup(stages[-1].values, gamma)))
+        stages.append(greedy(mdp.backup(stages[-1].values, gamma)))
     return stages[::-1]
 
 

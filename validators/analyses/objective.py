@@ -10,6 +10,7 @@ from rewardkg.spec.design import Design
 from rewardkg.spec.models import Environment
 from rewardkg.spec.origins import parse_origin
 from rewardkg.spec.resolver import SIMULATOR_TERMINATED
+from rewardkg.validators.analyses import analysis
 from rewardkg.validators.witness import figure
 from rewardkg.validators.world import World
 
@@ -55,6 +56,7 @@ def bears_on(design: Design, nodes: list[Node], metric: str) -> bool:
     return not needed or any(env.signals[name].from_ == "reward" for name in seen) or bool(seen & _linked(env, needed))
 
 
+@analysis()
 def blind_to_objective(world: World) -> Iterator[Finding]:
     design = world.design
     endings = [*design.endings.values(), *design.fatal_violations]
@@ -72,6 +74,7 @@ def blind_to_objective(world: World) -> Iterator[Finding]:
             )
 
 
+@analysis()
 def short_horizon(world: World) -> Iterator[Finding]:
     spec = world.design.spec
     lookahead, dt = spec.return_.lookahead, spec.environment.dt

@@ -12,6 +12,7 @@ from rewardkg.expr.nodes import Node, as_number, call, ordered
 from rewardkg.findings import Finding, KeyPath, Place, warning
 from rewardkg.spec.design import Design
 from rewardkg.spec.ranges import Ranges
+from rewardkg.validators.analyses import analysis
 from rewardkg.validators.world import World
 
 Guards = tuple[Node, ...]
@@ -19,6 +20,7 @@ _ROUNDING = 1e-6  # how far a simulator's float32 may overstep a declared range
 _MOST_VISITS, _MOST_GUARDS = 200_000, 8
 
 
+@analysis(needs_whole_reward=False)
 def undefined_math(world: World) -> Iterator[Finding]:
     design = world.design
     loosened = functools.cache(lambda: Ranges(design, _ROUNDING))

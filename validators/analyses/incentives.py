@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 from rewardkg.expr.functions import FALSE, TRUE
 from rewardkg.expr.nodes import Node, substitute
 from rewardkg.findings import Finding, Place, warning
-from rewardkg.returns import discounted_steps
+from rewardkg.returns.horizon import discounted_steps
 from rewardkg.spec.design import Design, Payment
 from rewardkg.spec.resolver import AT_TIME_LIMIT, SIMULATOR_TERMINATED
+from rewardkg.validators.analyses import analysis
 from rewardkg.validators.finite import MIDWAY
 from rewardkg.validators.witness import Witness, figure
 from rewardkg.validators.world import World
@@ -61,6 +62,7 @@ def _main_term(world: World, extreme: Callable[..., Payment]) -> Place:
     return Place((payment.role, payment.name), on_key=True)
 
 
+@analysis()
 def dying_pays(world: World) -> Iterator[Finding]:
     design = world.design
     if design.ending("failure") is FALSE or not _can_judge(world):
@@ -103,6 +105,7 @@ def _steady(world: World, above: float) -> tuple[Witness, str] | None:
     return witness, f"holding still pays {figure(witness.value)} a step{when}"
 
 
+@analysis()
 def stalling_pays(world: World) -> Iterator[Finding]:
     design = world.design
     if design.ending("success") is FALSE or not _can_judge(world):
@@ -127,6 +130,7 @@ def stalling_pays(world: World) -> Iterator[Finding]:
         )
 
 
+@analysis()
 def unbounded_return(world: World) -> Iterator[Finding]:
     spec = world.design.spec
     if spec.return_.kind == "average" or spec.return_.discount < 1 or spec.environment.horizon or not _can_judge(world):

@@ -1,0 +1,42 @@
+"""What users stored with the first release. data/trained-1 was made by `compare`, and is never rewritten."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import rewardkg
+from rewardkg.replay import replay
+
+STORE = ROOT / "tests" / "data" / "trained-1"
+
+
+def test_the_spec_opens_as_yaml_as_a_graph_and_from_the_store():
+    stored = rewardkg.load("pole@1.0.0", STORE)
+    assert (
+        stored
+        == rewardkg.load(STORE.with_name("pole.reward.yaml"))
+        == rewardkg.load(STORE.with_name("pole.reward.ttl"))
+    )
+
+
+def test_a_policy_acts_as_it_did_and_its_episodes_replay_to_its_figures():
+    for row in (rows := rewardkg.query("run-metrics", STORE, where={"version": "1.0.0"})):
+        policy, file = rewardkg.load_policy(row["run"], STORE), STORE / "episodes" / f"{row['run']}.csv"
+        log = np.genfromtxt(file, delimiter=",", names=True)
+        first = log[log["episode"] == 0]
+        observations = np.stack([first[f"state_{i}"] for i in range(4)], axis=1)
+        # The first row is the reset, of which only what `prev` reads is kept.
+        assert policy.act(observations[1:-1])[:, 0] == pytest.approx(first["push_0"][2:], abs=1e-5)
+        assert replay(policy.spec, file).metrics[row["metric"]].mean() == pytest.approx(row["mean"])
+    assert len(rows) == 4
+
+
+def test_the_store_is_whole_and_can_be_added_to(cli):
+    shutil.copytree(STORE, "reward-store")
+    assert cli("check", "reward-store").out == "Checked 1 file: no findings.\n"
+    assert [(row["better"], row["worse"]) for row in rewardkg.query("preferences")] == [("pole@1.0.0", "pole@2.0.0")]
+    assert cli("train", "pole@1.0.0", "--steps", 1).code == cli("report").code == 0
+    assert [len(one["runs"]) for one in json.loads(cli("log", "pole", "--format", "json").out)["versions"]] == [5, 4]
