@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lint docs benchmark test-oldest
 
 install: $(READY)
 
@@ -25,6 +25,19 @@ lint: $(READY)
 	$(BIN)/pip install --quiet --no-deps --no-compile --target build/typed .
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p rewardkg
 	cd build/typed && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+docs: $(READY)
+	$(BIN)/python docs/generate.py
+
+# Holds the lower bounds in pyproject.toml to be true. It downloads several GB.
+test-oldest: $(READY)
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip compile --quiet --python build/oldest --resolution lowest-direct \
+		--extra train --extra fast --extra ray pyproject.toml >build/oldest.txt
+	$(BIN)/uv pip install --quiet --python build/oldest -r build/oldest.txt -e . hypothesis pandas playwright pytest-xdist
+	$(BIN)/uv pip install --quiet --python build/oldest --no-deps --constraint constraints.txt stable-baselines3
+	build/oldest/bin/pytest --numprocesses 2 --dist worksteal
 
 benchmark: $(READY)
 	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}

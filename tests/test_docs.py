@@ -1,9 +1,13 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+import typer
+from generate import regenerated
 from support import ROOT
 
+from rewardkg.cli import app
 from rewardkg.expr.nodes import FUNCTIONS
 from rewardkg.library import bundled
 from rewardkg.spec import models
@@ -30,8 +34,13 @@ def test_the_readme_shows_the_finding_that_its_spec_gets(cli):
 
 
 def test_links_lead_somewhere():
-    links = [(path, link) for path in PAGES.values() for link in re.findall(r"\]\(([^)#]+)", path.read_text())]
-    assert links and [link for path, link in links if not (path.parent / link).exists()] == []
+    links = [
+        (path, *link) for path in PAGES.values() for link in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text())
+    ]
+    assert len(links) > 100
+    for page, file, anchor in links:
+        assert (target := page.parent / file if file else page).exists(), (page.name, file)
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (page.name, anchor)
 
 
 def test_every_key_function_and_bundled_reward_is_documented():
@@ -50,3 +59,38 @@ def test_every_key_function_and_bundled_reward_is_documented():
             set(names) - set(re.findall(r"[\w-]+", " ".join(re.findall(r"`[^`\n]+`", PAGES[page].read_text()))))
             == set()
         )
+
+
+def test_the_generated_parts_are_up_to_date():
+    stale = [name for name, path in PAGES.items() if regenerated(path.read_text()) != path.read_text()]
+    assert stale == [], "run `make docs`"
+
+
+def test_the_tutorial_runs_as_written(cli):
+    """Training is cut to one rollout, so what the page says of verdicts is not held to here."""
+    file, ran, shown = Path("car.reward.yaml"), None, 0
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", PAGES["tutorial.md"].read_text(), re.DOTALL):
+        lines = block.splitlines()
+        if language == "yaml":
+            file.write_text(block)
+        elif language == "diff":
+            old, new = ("".join(f"{line[1:]}\n" for line in lines if line[0] == mark) for mark in "-+")
+            assert old in file.read_text()
+            file.write_text(file.read_text().replace(old, new))
+        elif language == "sh":
+            for line in lines:
+                ran = cli(*shlex.split(re.sub(r"--steps \d+", "--steps 1", line), comments=True)[1:])
+                assert ran.code == (0 if shown else 1), ran
+        elif language == "text":
+            assert set(lines) <= set(ran.out.splitlines())
+            shown += 1
+    assert shown == 3 and Path("report.html").exists()
+
+
+def test_every_command_in_the_manual_has_its_flags():
+    commands = typer.main.get_command(app).commands
+    texts = [path.read_text() for path in PAGES.values()]
+    calls = [call for text in texts for call in re.findall(r"(?m)(?:^|`|run: )rewardkg ([a-z]+)([^`#\n]*)", text)]
+    assert len(calls) > 40
+    for name, rest in calls:
+        assert set(re.findall(r" (--?[a-z]+)", rest)) <= {flag for one in commands[name].params for flag in one.opts}
