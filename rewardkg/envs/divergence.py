@@ -21,10 +21,10 @@ class DivergenceGuard(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         result = self.env.step(actions)
-        if (warnings := np.asarray(self._warnings)).any():
+        if np.count_nonzero(warnings := np.asarray(self._warnings)):
             raise _diverged(warnings != 0, "MuJoCo met a NaN or a huge value, and reset it")
         for part in _arrays(result[0]):
-            if part.dtype.kind == "f" and not (finite := np.isfinite(part)).all():
+            if part.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(part)) < part.size:
                 raise _diverged(~finite, "its observation is not finite")
         return result
 

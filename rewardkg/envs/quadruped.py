@@ -95,10 +95,10 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
         self._qpos, self._qvel, self._ctrl = (self.data.bind(name) for name in ("qpos", "qvel", "ctrl"))
         self._randoms = [seeding.np_random()[0] for _ in range(num_envs)]
         self._steps = np.zeros(num_envs, int)
-        self._ended = np.zeros(num_envs, bool)
+        self._ended, self._everyone = np.zeros(num_envs, bool), np.ones(num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
-        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        mask = (options or {}).get("reset_mask", self._everyone)
         if seed is not None:
             seeds = range(seed, seed + self.num_envs) if isinstance(seed, int) else seed
             for i in np.flatnonzero(mask):
@@ -113,7 +113,7 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
         self._steps += 1
         if self.autoreset_mode is AutoresetMode.NEXT_STEP and self._ended.any():
             self._restart(self._ended.copy())
-        observations, info = _observe(self._qpos, self._qvel), self._info(np.ones(self.num_envs, bool))
+        observations, info = _observe(self._qpos, self._qvel), self._info()
         terminated, truncated = _fell(observations), self._steps >= self.max_episode_steps
         self._ended = terminated | truncated
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._ended.any():
@@ -122,10 +122,7 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
                 final[i] = observations[i]
             finals = with_masks({"final_obs": final, "final_info": self._info(ended)}, ended)
             self._restart(ended)
-            observations, info = (
-                _observe(self._qpos, self._qvel),
-                finals | self._info(np.ones(self.num_envs, bool)),
-            )
+            observations, info = _observe(self._qpos, self._qvel), finals | self._info()
         return observations, np.zeros(self.num_envs), terminated, truncated, info
 
     def _restart(self, mask: Array) -> None:
@@ -134,5 +131,7 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
             self._qpos[i, 7:] = _first_pose(self._randoms[i])
         self._steps[mask], self._ended[mask] = 0, False
 
-    def _info(self, mask: Array) -> dict[str, Any]:
+    def _info(self, mask: Array | None = None) -> dict[str, Any]:
+        if mask is None:
+            return with_masks({"x": self._qpos[:, 0].copy()}, self._everyone)
         return with_masks({"x": np.where(mask, self._qpos[:, 0], 0.0)}, mask)

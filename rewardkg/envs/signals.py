@@ -119,7 +119,8 @@ def _follow(
             if step not in value:
                 hint = did_you_mean(step, map(str, value)) or "if only a reset lacks it, give the signal an `initial`"
                 raise LookupError(f"there is no key `{step}` ({hint})")
-            if batched and not np.all(value.get(f"_{step}", True) | (False if active is None else ~active)):
+            lacking = np.logical_not(value.get(f"_{step}", True))
+            if batched and np.count_nonzero(lacking) and (active is None or (lacking & active).any()):
                 raise LookupError(f"not every environment gave the key `{step}`")
             value = value[step]
         elif attributes:

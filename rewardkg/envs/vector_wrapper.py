@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from rewardkg.envs.infos import Info, merged, with_masks
 from rewardkg.envs.signals import SignalReader
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError
+
+_any = np.count_nonzero  # a third of the cost of `.any()`, on a path that every step takes
 
 
 def reported(out: RewardOutput) -> dict[str, dict[str, Any]]:
@@ -73,7 +76,7 @@ class VectorRewardWrapper(VectorWrapper):
         return obs, info
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
-        asked = copy.deepcopy(actions)  # the environment may clip them in place
+        asked = actions.copy() if type(actions) is np.ndarray else copy.deepcopy(actions)  # it may clip them in place
         obs, rewards, terminated, truncated, info = self.env.step(actions)
         roots = {"obs": obs, "info": info, "action": asked, "reward": rewards}
         # Under next-step autoreset, the step after an end is a reset and no transition.
@@ -83,14 +86,14 @@ class VectorRewardWrapper(VectorWrapper):
         signals = self._final_signals(roots, stopped) if same_step and stopped.any() else self._signals(roots, ~idle)
         self.step_values = {**signals, "terminated": terminated, "truncated": truncated}
         out = self.compiled.step(signals, terminated, truncated, self.progress)
-        if idle.any():
+        if _any(idle):
             out = RewardOutput(*(_blanked(getattr(out, part.name), idle) for part in dataclasses.fields(out)))
-        if not np.isfinite(out.base + out.shaping).all():
+        if not math.isfinite(np.vdot(out.base, out.shaping)):  # or merely huge, which is then let through
             refuse_non_finite(out.terms)
 
         ended = out.terminated | out.truncated
         restarted = ended if same_step else idle
-        if restarted.any():
+        if _any(restarted):
             if (forced := restarted & ~(stopped if same_step else self._ended_by_simulator)).any():
                 self._refuse_stale_reset(forced & np.logical_or(terminated, truncated))
                 obs, info = self._force_reset(obs, info, forced, keep_final=same_step)
@@ -103,7 +106,7 @@ class VectorRewardWrapper(VectorWrapper):
         self.compiled.reset(self.reset_values, mask)
 
     def _signals(self, roots: dict[str, Any], active: Array) -> dict[str, Array]:
-        if active.any():
+        if _any(active):
             return self._reader.read(self.compiled.signals, roots, active)
         declared = self.compiled.spec.environment.signals
         return {name: np.zeros((self.num_envs, *declared[name].shape)) for name in self.compiled.signals}

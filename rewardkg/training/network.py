@@ -19,6 +19,7 @@ from torch import Tensor
 from rewardkg.expr.nodes import Array
 
 _HIDDEN = 64
+_tanh_backward = torch.ops.aten.tanh_backward.default
 _BLAS = ThreadpoolController().select(user_api="blas")
 
 
@@ -81,4 +82,4 @@ class Network:
             torch.mm(slope, layers[i].T, out=self._weight_gradients[i])
             torch.sum(slope, 1, keepdim=True, out=self._bias_gradients[i])
             if i:
-                slope = torch.ops.aten.tanh_backward.default(torch.mm(self._transposed[i], slope), layers[i])
+                slope = _tanh_backward(torch.mm(self._transposed[i], slope), layers[i])

@@ -96,12 +96,12 @@ class Policy:
         space = self.observation_space
         if not isinstance(space, spaces.Box):
             return np.array([spaces.flatten(space, one) for one in iterate(batch_space(space), observations)], float)
-        if (shape := np.shape(observations))[1:] != space.shape:
+        if (shape := (batch := np.asarray(observations)).shape)[1:] != space.shape:
             raise RewardKGError(
                 f"expected a batch of observations, each of shape {space.shape}, not shape {shape}; "
                 "for one observation, pass [observation]"
             )
-        return np.reshape(observations, (shape[0], -1))
+        return batch.reshape(shape[0], -1)
 
     def features(self, flat: Array) -> Array:
         normalised = ((flat - self.moments.mean) / self.moments.deviation).astype(np.float32)

@@ -124,7 +124,7 @@ class Trainer:
             self._observations = policy.flatten(observations)
             rows.append((features, self._observations, output, choices, rewards, terminated, truncated))
             infos.append(info)
-            if (ended := terminated | truncated).any():
+            if np.count_nonzero(ended := terminated | truncated):
                 self._observations = policy.flatten(self.env.reset(options={"reset_mask": ended})[0])
         seen, reached, outputs, chosen, paid, terminated, truncated = map(np.array, zip(*rows, strict=True))
         rollout = Rollout(seen, policy.features(reached), outputs, chosen, paid, terminated, truncated, infos)

@@ -45,7 +45,7 @@ class Tally:
         """Take in a rollout, [steps, environments], and give the figures by their names in TensorBoard."""
         for paid, ends, info in zip(rewards, ended, infos, strict=True):
             self._steps = self._steps + 1
-            step = ends if ends.any() else None, self._steps
+            step = ends if np.count_nonzero(ends) else None, self._steps
             self._paid.add(paid, *step)
             self._length.add(self._steps, *step)
             for name, metric in self._metrics.items():

@@ -54,7 +54,7 @@ class Optimiser:
 
     def step(self, rate: float) -> None:
         gradient = self._network.gradient
-        if (norm := math.sqrt(gradient.dot(gradient))) > self._max_norm:
+        if (norm := math.sqrt(gradient.dot(gradient).item())) > self._max_norm:
             gradient.mul_(self._max_norm / norm)
         self._steps += 1
         self._first.lerp_(gradient, 1 - _FIRST_DECAY)
