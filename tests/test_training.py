@@ -31,21 +31,19 @@ CURRICULUM = two_loops(0.9, {"expr": 1, "weight": {"schedule": {0: 0, 1: 1}, "in
 
 def scalars(tag):
     (folder,) = Path("reward-store/local/tensorboard").glob("*/*")
-    return [
-        (event.step, make_ndarray(event.tensor_proto).item())
-        for event in EventAccumulator(str(folder), {"tensors": 0}).Reload().Tensors(tag)
-    ]
+    events = EventAccumulator(str(folder), {"tensors": 0}).Reload().Tensors(tag)
+    return sorted((event.step, make_ndarray(event.tensor_proto).item()) for event in events)
 
 
 def test_the_quadruped_learns_to_walk(cli):
-    ran = cli("train", "quadruped-shaped", "--steps", 150_000, "--format", "json")
+    ran = cli("train", "quadruped-shaped", "--steps", 250_000, "--format", "json")
     result = json.loads(ran.out)
     distance = result["metrics"]["distance"]
-    assert (ran.code, result["steps"], "100%" in ran.err) == (0, 151_552, True)
+    assert (ran.code, result["steps"], "100%" in ran.err) == (0, 251_904, True)
     assert 4 < distance["low"] <= distance["mean"] <= distance["high"]
     assert (result["verdict"], result["confidence"]["level"], result["remarks"]) == ("met", "medium", [])
     assert result["baselines"]["idle"]["paid"]["mean"] == pytest.approx(199.4, abs=0.2)
-    assert [value for _, value in scalars("terms/alive")] == pytest.approx([0.2] * (151_552 // ROLLOUT))
+    assert [value for _, value in scalars("terms/alive")] == pytest.approx([0.2] * (251_904 // ROLLOUT))
     assert scalars("episode/metrics/distance")[-1][1] > 2
     assert cli("check", "reward-store").out == "Checked 1 file: no findings.\n"
     assert list(Path("reward-store/local/checkpoints").rglob("*.npz")) == []

@@ -63,7 +63,7 @@ class Batch:
         return self._per_environment(name, array) != 0
 
     def progress(self, value: Any) -> Any:
-        if isinstance(value, int | float):
+        if isinstance(value, (int, float)):  # torch.compile in 2.6 cannot trace a union
             if not 0 <= value <= 1:
                 raise RewardError(f"`progress` is the share of training that is done, from 0 to 1, not {value}")
             return self.fully_trained * value
