@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import tempfile
@@ -91,6 +92,14 @@ def test_ray_gives_the_same_results_and_retries_a_killed_run(kills):
         )
     assert (ran.returncode, list(kills.iterdir())) == (0, []), ran.stderr
     assert_is_what_training_here_gives(json.loads(ran.stdout))
+
+
+def test_an_address_at_which_nothing_listens_is_refused_at_once(cli):
+    skip_unless(importlib.util.find_spec("ray"), "Ray is not installed")
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))
+        ran = cli(*command(2), "--ray", f"127.0.0.1:{taken.getsockname()[1]}")
+    assert (ran.code, "cannot use the Ray cluster at 127.0.0.1" in ran.err) == (2, True)
 
 
 def test_a_run_that_fails_is_named_and_costs_no_other(cli):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +12,7 @@ import typer
 from rewardkg.cli import comparison_output, training_output
 from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json
 from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.findings import InvalidReward, RewardKGError
+from rewardkg.findings import Interrupted, InvalidReward, RewardKGError
 
 if TYPE_CHECKING:
     from rewardkg.spec.models import RewardSpec
@@ -96,8 +97,13 @@ def compare(
         line = f"[{len(finished)}/{len(designs) * seeds}] {label}, seed {run.seed}: {run.verdict.word} ({how})"
         typer.echo(printable(line), err=True)
 
-    typer.echo(f"Comparing {len(designs)} design(s) over {seeds} seeds of {steps:,} steps.", err=True)
-    comparison_id, comparison = compare_and_record(designs, kept, steps, seeds, episodes, workers, ray, on_run)
+    typer.echo(f"Training {printable(', '.join(designs))} on {seeds} seeds of {steps:,} steps.", err=True)
+    try:
+        comparison_id, comparison = compare_and_record(designs, kept, steps, seeds, episodes, workers, ray, on_run)
+    except KeyboardInterrupt:
+        raise Interrupted(
+            "stopped; the finished runs are recorded, and the same command goes on", signal.SIGINT
+        ) from None
     trust = {label: confidence_in(spec, runs_on(kept, spec)) for label, spec in designs.items()}
     if format == "json":
         print_json(comparison_output.as_json(comparison_id, comparison, trust))

@@ -156,8 +156,11 @@ class CompiledReward:
         # Any term that is not finite makes `base` or `shaping` so.
         if self._guard and not self._backend.all_finite(base, shaping):
             refuse_non_finite(terms)
-        violations = {name: rest.pop(0) for name in lowered.constraints} if lowered.constraints else {}
-        metrics = {name: rest.pop(0) for name in lowered.metrics} if lowered.metrics else {}
+        violations, metrics = {}, {}
+        for name in lowered.constraints:
+            violations[name], *rest = rest
+        for name in lowered.metrics:
+            metrics[name], *rest = rest
         return RewardOutput(total, base, shaping, adjustment, terminated, truncated, terms, violations, metrics), rest
 
     def _start(self, batch: Batch, given: Signals) -> Sequence[Any]:

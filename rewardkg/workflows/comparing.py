@@ -16,10 +16,11 @@ from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.records import Comparison, Run
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
+from rewardkg.workflows.cluster import on_ray
 from rewardkg.workflows.jobs import Job, package_versions, plan
 from rewardkg.workflows.lineage import runs_on
 from rewardkg.workflows.training import tensorboard
-from rewardkg.workflows.workers import in_processes, on_ray
+from rewardkg.workflows.workers import in_processes
 
 OnRun = Callable[[str, Run, bool], None]  # the design's label, the run, and whether it was in the store already
 

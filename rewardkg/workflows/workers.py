@@ -1,28 +1,25 @@
-"""Carry out jobs side by side, in local processes or on a Ray cluster. A job whose worker dies is run again."""
+"""Carry out jobs side by side, in local processes. A job whose worker dies is run again."""
 
 from __future__ import annotations
 
-import contextlib
-import logging
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections import Counter, deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 
-from rewardkg.findings import RewardError, RewardKGError, import_extra
+from rewardkg.findings import RewardError, RewardKGError
 from rewardkg.workflows.jobs import Job, Outcome, carry_out
 
 Finished = Generator[tuple[Job, Outcome | RewardKGError], None, None]
-_TRIES = 3
-_DIED = f"its worker died {_TRIES} times, as when it runs out of memory"
+TRIES = 3
+DIED = f"its worker died {TRIES} times, as when it runs out of memory"
 
 
-def _attempt(job: Job, threads: int) -> Outcome | RewardKGError:
+def attempt(job: Job, threads: int) -> Outcome | RewardKGError:
     """One run's fault must not cost the others."""
     try:
         return carry_out(job, threads)
@@ -42,7 +39,7 @@ def in_processes(jobs: Sequence[Job], workers: int | None) -> Finished:
             while waiting and idle:
                 pool = idle.pop()
                 try:
-                    future = pool.submit(_attempt, jobs[waiting[0]], max(cores // workers, 1))
+                    future = pool.submit(attempt, jobs[waiting[0]], max(cores // workers, 1))
                     running[future] = waiting.popleft(), pool
                 except BrokenProcessPool:
                     idle.append(_new_worker())
@@ -53,10 +50,10 @@ def in_processes(jobs: Sequence[Job], workers: int | None) -> Finished:
                 deaths[index] += has_died
                 if not has_died:
                     yield jobs[index], future.result()
-                elif deaths[index] < _TRIES:
+                elif deaths[index] < TRIES:
                     waiting.appendleft(index)
                 else:
-                    yield jobs[index], RewardError(_DIED)
+                    yield jobs[index], RewardError(DIED)
     finally:
         for process in set(multiprocessing.active_children()) - before if running else ():
             process.kill()
@@ -78,42 +75,3 @@ def _follow_parent() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
-
-
-@contextlib.contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Ray's C++ logs to stdout, where the results go."""
-    sys.stdout.flush()
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(original, 1)
-        os.close(original)
-
-
-def on_ray(jobs: Sequence[Job], address: str) -> Finished:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    ray = import_extra("ray", "ray")
-    own_cluster = {"include_dashboard": False} if address == "local" else {}
-    with _stdout_to_stderr(), contextlib.ExitStack() as cleanup:
-        try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own_cluster)
-        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as fault:
-            raise RewardKGError(f"cannot use the Ray cluster at {address}: {fault}") from None
-        cleanup.callback(ray.shutdown)
-        task = ray.remote(num_cpus=1, max_retries=_TRIES - 1)(_attempt)
-        running = {task.remote(job, 1): job for job in jobs}
-        while running:
-            (done,), _ = ray.wait(list(running))
-            try:
-                result = ray.get(done)
-            except ray.exceptions.RayTaskError as fault:
-                result = RewardError(f"its Ray worker raised {fault.cause!r}")
-            except ray.exceptions.WorkerCrashedError:
-                result = RewardError(_DIED)
-            except ray.exceptions.RayError as fault:
-                result = RewardError(f"Ray could not finish it: {fault}")
-            yield running.pop(done), result
