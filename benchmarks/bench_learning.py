@@ -1,4 +1,4 @@
-"""What the bundled rewards teach over seeds, and the verdicts on them. Takes about ten minutes on two cores."""
+"""What the bundled rewards teach over seeds, and the verdicts on them. Takes a quarter of an hour on two cores."""
 
 import json
 import subprocess

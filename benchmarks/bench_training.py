@@ -1,4 +1,4 @@
-"""Steps a second of training, beside bare physics and Stable-Baselines3. Takes about three minutes."""
+"""Steps a second of training, beside bare physics and Stable-Baselines3. Takes about four minutes."""
 
 import contextlib
 import time

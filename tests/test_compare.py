@@ -12,10 +12,13 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, skip_unless
-from toys import carried_out, saved, two_loops, walker
+from toys import Walker, carried_out, saved, two_loops, walker
 
 import rewardkg
+from rewardkg.store.records import KeptDesign
 from rewardkg.training.ppo import Settings
+from rewardkg.workflows.jobs import Job
+from rewardkg.workflows.workers import attempt
 
 STEPS = 2 * Settings().whole_rollouts(1)
 OBJECTIVE = {"description": "Go left.", "metrics": {"laps": {"expr": "(s == 3) * (1 + luck / 10)", "at_least": 9}}}
@@ -107,6 +110,13 @@ def test_a_run_that_fails_is_named_and_costs_no_other(cli):
     ran = cli("compare", *files, "--seeds", 2, "--steps", 1, "--workers", 1)
     assert (ran.code, "2 of 4 runs failed" in ran.err, "broken, seed 0: after 0 steps" in ran.err) == (1, True, True)
     assert [row["reward"] for row in rewardkg.query("policy-version")] == ["sound"] * 2
+
+
+def test_a_simulator_that_raises_is_a_failed_run():
+    job = Job(walker("v"), KeptDesign("", ""), STEPS, 0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Walker, "step", lambda *_: 1 / 0)
+        assert str(attempt(job, 1)) == "ZeroDivisionError: division by zero"
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from rewardkg.validators.world import World
 _RISEN = 0.02  # pay above a baseline's, as a share of it
 _FOLLOWED = 0.25  # of the way from the better baseline to a target
 _MAXIMISED = 0.95  # of the way from the worse baseline to the most that the reward can pay
-BASELINES = {"idle": "doing nothing", "random": "acting at random"}
+_BASELINES = {"idle": "doing nothing", "random": "acting at random"}
 
 
 def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
@@ -66,7 +66,7 @@ def _verdict(design: Design, trained: Evaluation, untrained: Mapping[str, Evalua
 def _remarks(design: Design, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Iterator[str]:
     spec = design.spec
     for name, baseline in untrained.items() if _targets(spec) else ():
-        how, paid = BASELINES[name], baseline.paid.mean
+        how, paid = _BASELINES[name], baseline.paid.mean
         if not _not_met(spec, baseline):
             yield f"{how} also meets every target, so meeting them shows little"
         elif _missed(spec, baseline) and _is_maximised(design, baseline, untrained):

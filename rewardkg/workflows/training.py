@@ -105,6 +105,7 @@ def tensorboard(store: Store, job: Job, run: str) -> Iterator[OnFigures]:
     def plot(figures: Mapping[str, float]) -> None:
         for name in figures.keys() - {"steps"}:
             writer.add_scalar(name, figures[name], int(figures["steps"]))
+        writer.flush()  # or a chart would lag by two minutes, which a kill would lose
 
     with contextlib.closing(writer):
         yield plot

@@ -25,6 +25,8 @@ def attempt(job: Job, threads: int) -> Outcome | RewardKGError:
         return carry_out(job, threads)
     except RewardKGError as fault:
         return fault
+    except Exception as fault:  # a simulator may raise anything; `train` shows the traceback
+        return RewardError(f"{type(fault).__name__}: {fault}")
 
 
 def in_processes(jobs: Sequence[Job], workers: int | None) -> Finished:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup, escape
 
 from rewardkg.audit.comparison import CVAR_SHARE, outcome
 from rewardkg.audit.confidence import Confidence
@@ -51,7 +49,6 @@ def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison])
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters["figure"] = "{:.4g}".format
-    templates.filters["prose"] = _with_code
     templates.filters["tally"] = lambda runs: Counter(run.verdict.word for run in runs).most_common()
     return templates.get_template("report.html").render(
         rewards=rewards,
@@ -63,8 +60,3 @@ def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison])
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-def _with_code(text: str) -> Markup:
-    """A message's `names` are set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
