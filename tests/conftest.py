@@ -37,3 +37,14 @@ def cli(capsys, tmp_path, monkeypatch):
         return Ran(exit.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write text or bytes to a file exactly as given, line endings and all."""
+
+    def to_file(text, name):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return to_file

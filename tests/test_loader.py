@@ -19,12 +19,8 @@ NAVIGATION = bundled("reward")["navigation"].read_text()
 
 
 @pytest.fixture
-def write(tmp_path):
-    def to_file(text, name="r.reward.yaml"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return to_file
+def write(save):
+    return lambda text, name="r.reward.yaml": save(text, name)
 
 
 def test_yaml_is_version_1_2(write):

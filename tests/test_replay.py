@@ -30,12 +30,8 @@ LINES = CLEAN.splitlines()
 
 
 @pytest.fixture
-def log(tmp_path):
-    def write(text, name="log.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
+def log(save):
+    return lambda text, name="log.csv": save(text, name)
 
 
 def rewards(result):
