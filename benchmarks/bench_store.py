@@ -42,9 +42,9 @@ def fill(folder, name, run):
         file.write_text(version_text(name, minor))
         spec = rewardkg.load(file)
         store.add_version(spec)
-        design = store.keep_design(spec)
+        version = store.keep_version(spec)
         for seed in range(RUNS):
-            add_run(store, dataclasses.replace(run, id=new_run_id(), design=design, seed=seed), {"policy": b""})
+            add_run(store, dataclasses.replace(run, id=new_run_id(), version=version, seed=seed), {"policy": b""})
 
 
 def main():

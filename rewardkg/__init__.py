@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         StoreError,
     )
     from rewardkg.graph.convert import from_graph, to_graph
-    from rewardkg.graph.difference import Change, Difference
+    from rewardkg.semantics.difference import Change, Difference
     from rewardkg.spec.models import (
         Constraint,
         Dynamics,
@@ -92,7 +92,7 @@ _HOMES = (
     "findings",
     "spec.models",
     "graph.convert",
-    "graph.difference",
+    "semantics.difference",
     "compiler.reward",
     "api",
     "store.queries",

@@ -11,11 +11,11 @@ from rewardkg.compiler.backend import BackendName
 from rewardkg.compiler.reward import CompiledReward, compile_graph
 from rewardkg.findings import InvalidReward, Report
 from rewardkg.graph.convert import from_graph, write_declared
-from rewardkg.graph.difference import Difference, difference
 from rewardkg.graph.formats import SUFFIXES, read_graph
-from rewardkg.spec.design import resolve, resolve_whole
+from rewardkg.semantics.difference import Difference, difference
 from rewardkg.spec.loader import find, read_environment, read_reward
 from rewardkg.spec.models import RewardSpec, sources_of, with_sources
+from rewardkg.spec.resolved import resolve, resolve_whole
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.store.store import Store, open_store, stored_name
 from rewardkg.validators.checker import check_environment, check_graph, check_spec

@@ -7,9 +7,11 @@ from support import spec
 
 import rewardkg
 from rewardkg.audit.comparison import compare
+from rewardkg.audit.evaluation import Evaluation
+from rewardkg.audit.records import Run, StoredVersion
+from rewardkg.audit.verdict import Verdict
 from rewardkg.returns.estimate import Estimate
 from rewardkg.store.comparisons import add_comparison
-from rewardkg.store.records import Evaluation, KeptDesign, Run, Verdict
 from rewardkg.store.runs import add_run, new_run_id
 from rewardkg.store.store import open_store
 
@@ -48,13 +50,13 @@ def made_up(reward, run_id="a", day=1, seed=0, distance=1.0, base=10.0, shaping=
     when = datetime(2025, 1, day, tzinfo=UTC)
     verdict = Verdict(verdict, "It was made up.", more.pop("exploited", None), more.pop("remarks", ()))
     figures = evaluation(distance, base, shaping), {"idle": evaluation(0.0, 1.0, 0.0)}
-    return Run(run_id, KeptDesign("", ""), seed, more.pop("steps", 1000), when, when, 1.5, verdict, *figures, **more)
+    return Run(run_id, StoredVersion("", ""), seed, more.pop("steps", 1000), when, when, 1.5, verdict, *figures, **more)
 
 
 def record(store, reward, run_id=None, *figures, **more):
     store = open_store(store)
     run = dataclasses.replace(
-        made_up(reward, run_id or new_run_id(), *figures, **more), design=store.keep_design(reward)
+        made_up(reward, run_id or new_run_id(), *figures, **more), version=store.keep_version(reward)
     )
     return add_run(store, run, {"policy": b"policy", "curve": b'[{"steps": 1000, "step/paid": 1}]'})
 

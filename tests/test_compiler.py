@@ -7,7 +7,7 @@ from support import play, spec, totals
 import rewardkg
 from rewardkg.compiler.lowering import LoweredReward
 from rewardkg.graph.vocabulary import RKG, double
-from rewardkg.spec.design import resolve
+from rewardkg.spec.resolved import resolve
 
 FALL = {"fell": {"when": "x < 0", "outcome": "failure"}}
 

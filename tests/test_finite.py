@@ -8,8 +8,8 @@ from support import only_finding, rules, spec
 
 import rewardkg
 from rewardkg.returns import FiniteMDP, solve
-from rewardkg.spec.design import resolve
-from rewardkg.validators.world import World
+from rewardkg.semantics.prover import Prover
+from rewardkg.spec.resolved import resolve
 
 CORRIDOR = rewardkg.load("corridor").environment.model_dump()
 
@@ -21,9 +21,9 @@ def corridor(term, gamma=0.9, **keys):
 
 
 def solved(reward):
-    design = resolve(reward)
-    steps = World(design).finite
-    return steps, solve(steps.mdp(design.total(design.payments)), reward.return_.discount)
+    resolved = resolve(reward)
+    steps = Prover(resolved).finite
+    return steps, solve(steps.mdp(resolved.total(resolved.payments)), reward.return_.discount)
 
 
 def test_the_corridor_loop_is_found_with_its_figures():

@@ -14,9 +14,9 @@ from support import ROOT
 import rewardkg
 from rewardkg import ontology, shapes
 from rewardkg.graph import codecs, layout
-from rewardkg.graph.classes import WORDS
 from rewardkg.graph.vocabulary import RKG, declared_terms
 from rewardkg.library import bundled
+from rewardkg.semantics.classes import WORDS
 from rewardkg.spec.fields import Model
 from rewardkg.validators.rules import all_rules
 

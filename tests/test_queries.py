@@ -11,7 +11,7 @@ from support import ROOT
 
 import rewardkg
 from rewardkg import ontology, shapes
-from rewardkg.graph.fingerprint import meaning_of
+from rewardkg.semantics.fingerprint import meaning_of
 
 COMMITTED = ROOT / "tests" / "data" / "store-1"
 POLICY = "823412d1eacb67956220e532959f0104603057c88704863ca38e7cd188fda812"

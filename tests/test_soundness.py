@@ -11,9 +11,9 @@ from support import play, spec
 
 import rewardkg
 from rewardkg.compiler.reward import CompiledReward
-from rewardkg.spec.design import resolve
+from rewardkg.semantics.prover import Prover
 from rewardkg.spec.fields import ends
-from rewardkg.validators.world import World
+from rewardkg.spec.resolved import resolve
 
 
 def sampled_values(reward_spec, steps=4, count=300):
@@ -42,13 +42,13 @@ memories = st.builds(lambda update: {"count": {"initial": 1, "update": update}},
 @given(st.booleans().flatmap(lambda partial: expressions(partial=partial, extra=("count",))), signals, memories)
 def test_bounds_hold_on_every_step(text, declared, memory):
     reward_spec = spec(text, declared, memory=memory)
-    design = resolve(reward_spec)
-    world, paid = World(design), design.payments[0].paid
+    resolved = resolve(reward_spec)
+    prover, paid = Prover(resolved), resolved.payments[0].paid
     values = sampled_values(reward_spec)
     values = values[np.isfinite(values)]
     slack = 1e-9 * np.maximum(1, np.abs(values))
-    assert (values - slack <= world.highest(paid)).all()
-    assert (-values - slack <= world.highest(-paid)).all()
+    assert (values - slack <= prover.highest(paid)).all()
+    assert (-values - slack <= prover.highest(-paid)).all()
 
 
 @settings(max_examples=120)

@@ -5,9 +5,9 @@ from stores import walk
 from toys import audited, two_loops, walker
 
 import rewardkg
+from rewardkg.audit.evaluation import Evaluation
 from rewardkg.audit.verdict import judge
 from rewardkg.returns.estimate import Estimate
-from rewardkg.store.records import Evaluation
 
 REWARD = walk(shaping={"tall": {"expr": "height"}})
 

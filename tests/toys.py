@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from support import spec
 
-from rewardkg.store.records import KeptDesign
+from rewardkg.audit.records import StoredVersion
 from rewardkg.training.ppo import Settings, Trainer
 from rewardkg.workflows.jobs import Job, carry_out
 
@@ -85,7 +85,7 @@ def trained(reward, steps, seed=0, **settings):
 
 
 def carried_out(reward, steps, seed=0):
-    return carry_out(Job(reward, KeptDesign("", ""), Settings().whole_rollouts(steps), seed))
+    return carry_out(Job(reward, StoredVersion("", ""), Settings().whole_rollouts(steps), seed))
 
 
 def audited(reward, steps, seed=0):

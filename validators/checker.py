@@ -10,32 +10,32 @@ from rdflib.term import Node as Term
 from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, Report, did_you_mean, invalid
 from rewardkg.graph.convert import read_version, write_declared
 from rewardkg.graph.formats import mark_subjects
-from rewardkg.spec.design import Design, resolve
+from rewardkg.semantics.prover import Prover
 from rewardkg.spec.models import RewardSpec, sources_of
+from rewardkg.spec.resolved import ResolvedReward, resolve
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.trees import Trees
-from rewardkg.store.history import add_history
+from rewardkg.store.ancestry import add_ancestry
 from rewardkg.store.store import Store
 from rewardkg.validators import shacl
 from rewardkg.validators.analyses import all_analyses
 from rewardkg.validators.rules import all_rules
-from rewardkg.validators.world import World
 
 # After one of these the terms have no settled total, or the total no settled return.
 _UNSETTLING = ("invalid-spec", "invalid-discount", "no-base-reward", "base-shaping-overlap")
 
 
 def check_spec(spec: RewardSpec, errors_only: bool = False, store: Store | None = None) -> Report:
-    design = resolve(spec)
-    findings, notes = _by_shapes(design, store)
-    report = _analysed(design, findings, errors_only, sources_of(spec))
+    resolved = resolve(spec)
+    findings, notes = _by_shapes(resolved, store)
+    report = _analysed(resolved, findings, errors_only, sources_of(spec))
     return Report(report.findings, report.notes + notes)
 
 
-def _by_shapes(design: Design, store: Store | None) -> tuple[list[Finding], list[str]]:
-    written = write_declared(design)
-    notes = add_history(written, design.spec, store) if store and not design.findings else []
-    return shacl.violations(written.graph, written.paths, design.trees), notes
+def _by_shapes(resolved: ResolvedReward, store: Store | None) -> tuple[list[Finding], list[str]]:
+    written = write_declared(resolved)
+    notes = add_ancestry(written, resolved.spec, store) if store and not resolved.findings else []
+    return shacl.violations(written.graph, written.paths, resolved.trees), notes
 
 
 def check_environment(holder: RewardSpec) -> Report:
@@ -47,14 +47,14 @@ def check_graph(
     graph: Graph, document: Document | None = None, errors_only: bool = False, store: Store | None = None
 ) -> Report:
     paths: dict[Term, KeyPath] = {}
-    design = None
+    resolved = None
     try:
         spec, paths = read_version(graph)
-        design = resolve(spec)
-        findings = shacl.violations(graph, paths, design.trees)
+        resolved = resolve(spec)
+        findings = shacl.violations(graph, paths, resolved.trees)
         # The shapes rely on a few classes that another tool may have left out, so they also see our own writing.
         broken = {finding.rule for finding in findings}
-        findings += [finding for finding in _by_shapes(design, store)[0] if finding.rule not in broken]
+        findings += [finding for finding in _by_shapes(resolved, store)[0] if finding.rule not in broken]
     except InvalidReward as fault:
         too_large = any("limit" in finding.message for finding in fault.findings)
         findings = [_named(finding) for finding in fault.findings] + (
@@ -64,7 +64,9 @@ def check_graph(
         mark_subjects(document, paths)
     sources = Sources(document)
     return (
-        _analysed(design, findings, errors_only, sources) if design else Report([sources.locate(f) for f in findings])
+        _analysed(resolved, findings, errors_only, sources)
+        if resolved
+        else Report([sources.locate(f) for f in findings])
     )
 
 
@@ -79,21 +81,21 @@ def _named(finding: Finding) -> Finding:
 
 
 def _analysed(
-    design: Design, by_shapes: list[Finding], errors_only: bool, sources: Sources, is_reward: bool = True
+    resolved: ResolvedReward, by_shapes: list[Finding], errors_only: bool, sources: Sources, is_reward: bool = True
 ) -> Report:
-    findings = [*design.findings, *by_shapes]
-    is_whole = is_reward and not design.findings and not any(finding.rule in _UNSETTLING for finding in findings)
-    world = World(design)
+    findings = [*resolved.findings, *by_shapes]
+    is_whole = is_reward and not resolved.findings and not any(finding.rule in _UNSETTLING for finding in findings)
+    prover = Prover(resolved)
     for analysis, finds_errors, needs_whole in all_analyses():
         if (finds_errors or not errors_only) and (is_whole or not needs_whole):
             try:
-                findings.extend(analysis(world))
+                findings.extend(analysis(prover))
             except InvalidReward as fault:
                 findings.extend(fault.findings)
-    findings.extend(_bad_allowances(design.spec))
-    kept = (f for f in findings if f.severity == "error" or not design.spec.allow.get(f.rule, "").strip())
+    findings.extend(_bad_allowances(resolved.spec))
+    kept = (f for f in findings if f.severity == "error" or not resolved.spec.allow.get(f.rule, "").strip())
     located = map(sources.locate, dict.fromkeys(kept))
-    return Report(sorted(located, key=lambda f: (f.file or "", f.line or 0, f.column or 0)), list(world.notes))
+    return Report(sorted(located, key=lambda f: (f.file or "", f.line or 0, f.column or 0)), list(prover.notes))
 
 
 def _bad_allowances(spec: RewardSpec) -> Iterator[Finding]:

@@ -20,20 +20,20 @@ def check_records(store: Store) -> list[Finding]:
     """A damaged or missing file raises StoreError."""
     for name in store.files.names("versions", "drafts"):
         store.files.read(name)
-    records: dict[frozenset[str], list[str]] = defaultdict(list)  # by the designs that they speak of
+    records: dict[frozenset[str], list[str]] = defaultdict(list)  # by the versions that they speak of
     for run in runs_of(store):
-        records[frozenset([run.design.file])].append(run_file(run.id))
+        records[frozenset([run.version.file])].append(run_file(run.id))
         for kind in run.hashes:
             attachment(store, run, kind)
     for comparison_id, groups in compared_runs(store).items():
-        designs = frozenset(load_run(store, run).design.file for ids in groups.values() for run in ids)
-        records[designs].append(comparison_file(comparison_id))
+        versions = frozenset(load_run(store, run).version.file for ids in groups.values() for run in ids)
+        records[versions].append(comparison_file(comparison_id))
 
     findings = []
-    for designs, files in records.items():
-        graph = Graph().parse(data=b"\n".join(map(store.files.read, (*designs, *files))), format="turtle")
+    for versions, files in records.items():
+        graph = Graph().parse(data=b"\n".join(map(store.files.read, (*versions, *files))), format="turtle")
         for finding in violations(graph, {}, Trees()):
-            # A design has had its own check, when it was published or trained.
+            # A version has had its own check, when it was published or trained.
             if file := next((file for file in files if f":{Path(file).stem}" in str(finding.place)), None):
                 findings.append(dataclasses.replace(finding, file=str(store.files.root / file), place=Place()))
     return findings

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from rewardkg.audit.improvement import probability_of_improvement
+from rewardkg.audit.records import Comparison, Contest, Run, Standing
 from rewardkg.findings import RewardKGError
-from rewardkg.graph.fingerprint import meaning_of
 from rewardkg.returns import cvar
 from rewardkg.returns.estimate import Estimate
+from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import Metric, RewardSpec
-from rewardkg.store.records import Comparison, Contest, Run, Standing
 
 CVAR_SHARE = 0.2
 _SIGNIFICANT = 0.05

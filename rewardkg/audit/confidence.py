@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from rewardkg.audit.records import Run
 from rewardkg.findings import Finding
-from rewardkg.spec.design import resolve_whole
 from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.resolved import resolve_whole
 from rewardkg.spec.resolver import PROGRESS
-from rewardkg.store.records import Run
 
 _ENOUGH_SEEDS = 3
 Level = Literal["low", "medium", "high"]
@@ -75,8 +75,8 @@ def _definition(spec: RewardSpec) -> Iterator[Reason]:
 
 
 def _mapping(spec: RewardSpec) -> Reason:
-    design = resolve_whole(spec)
-    if scheduled := [payment.name for payment in design.payments if PROGRESS in design.inputs([payment.paid])]:
+    resolved = resolve_whole(spec)
+    if scheduled := [payment.name for payment in resolved.payments if PROGRESS in resolved.inputs([payment.paid])]:
         return Reason("stable mapping", "medium", f"what {_listed(scheduled)} pays changes over training")
     return Reason("stable mapping", "high", "the same steps are paid the same throughout training")
 

@@ -15,7 +15,7 @@ from rewardkg.cli.training_output import print_confidence
 
 if TYPE_CHECKING:
     from rewardkg.audit.confidence import Confidence
-    from rewardkg.store.records import Comparison
+    from rewardkg.audit.records import Comparison
 
 
 def print_comparison(comparison: Comparison, trust: Mapping[str, Confidence]) -> None:

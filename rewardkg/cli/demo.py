@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli import authoring, history
+from rewardkg.cli import authoring, versions
 from rewardkg.cli.common import print_table
 from rewardkg.cli.training import SEED_OPTION, STEPS, STEPS_OPTION, train_with_progress
 
@@ -33,7 +33,7 @@ def demo(
     file, store, rows = folder / "walk.reward.yaml", store or folder / "reward-store", []
 
     def publish_and_train(label: str) -> str:
-        history.publish(str(file), store)
+        versions.publish(str(file), store)
         kept = open_store(store)
         run = train_with_progress(Start(plan(api.load(file), kept, steps, seed, episodes=10)), kept)
         paid, distance = run.trained.paid, run.trained.metrics["distance"]
@@ -49,15 +49,15 @@ def demo(
     run = publish_and_train("quadruped-hack")
     heading("Put in the terms of quadruped-shaped, with that run as evidence, and train again")
     mend_hack(file)
-    history.revise(file, "It was paid for height, and never walked.", [run], store=store)
+    versions.revise(file, "It was paid for height, and never walked.", [run], store=store)
     publish_and_train("quadruped-shaped")
     heading(f"Ask for the history: rewardkg query gamed-versions --store {store}")
-    history.query("gamed-versions", store=store)
+    versions.query("gamed-versions", store=store)
     typer.echo()
-    history.log("walk", store)
+    versions.log("walk", store)
     print_table(("terms of", "paid an episode", "walked", "95% interval", "verdict"), rows)
     typer.echo()
-    history.report(["walk"], folder / "report.html", store)
+    versions.report(["walk"], folder / "report.html", store)
 
 
 COMMANDS = (demo,)

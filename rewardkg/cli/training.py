@@ -15,8 +15,8 @@ from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.findings import Interrupted, InvalidReward, RewardKGError
 
 if TYPE_CHECKING:
+    from rewardkg.audit.records import Run
     from rewardkg.spec.models import RewardSpec
-    from rewardkg.store.records import Run
     from rewardkg.store.store import Store
     from rewardkg.workflows.training import Start
 

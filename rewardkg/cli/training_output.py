@@ -14,9 +14,10 @@ from rewardkg.cli.diagnostics import printable
 
 if TYPE_CHECKING:
     from rewardkg.audit.confidence import Confidence
+    from rewardkg.audit.evaluation import Evaluation
+    from rewardkg.audit.records import Run
     from rewardkg.returns.estimate import Estimate
     from rewardkg.spec.models import RewardSpec
-    from rewardkg.store.records import Evaluation, Run
     from rewardkg.store.store import Store
     from rewardkg.workflows.jobs import Job
 

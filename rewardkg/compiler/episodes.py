@@ -11,7 +11,7 @@ from rewardkg.compiler.array_code import Kernel
 from rewardkg.compiler.lowering import Program, Reads
 from rewardkg.compiler.numpy_backend import NumpyBackend
 from rewardkg.expr.nodes import Array, Node, ordered
-from rewardkg.spec.design import Design
+from rewardkg.spec.resolved import ResolvedReward
 
 
 @dataclass
@@ -29,9 +29,9 @@ def numpy_kernel(inputs: tuple[Node, ...], outputs: list[Node]) -> Kernel:
 
 
 class EpisodeRunner:
-    def __init__(self, design: Design, nodes: list[Node]) -> None:
-        self._spec = design.spec
-        self.reads = Reads(design, nodes)
+    def __init__(self, resolved: ResolvedReward, nodes: list[Node]) -> None:
+        self._spec = resolved.spec
+        self.reads = Reads(resolved, nodes)
         self.signals = {node.detail.name: node.shape for node in self.reads.current}
         self._kernel = numpy_kernel(self.reads.inputs, nodes)
         self._update = numpy_kernel(self.reads.inputs, self.reads.updates) if self.reads.memory else None

@@ -11,7 +11,7 @@ from rewardkg.compiler.history import History, at_lag
 from rewardkg.expr.functions import ZERO, sum_of
 from rewardkg.expr.indexing import select, stack
 from rewardkg.expr.nodes import Node, call, constant, ordered
-from rewardkg.spec.design import Design, Payment
+from rewardkg.spec.resolved import Payment, ResolvedReward
 from rewardkg.spec.resolver import AT_TIME_LIMIT, PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
 
 STEP_INPUTS = (SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED, AT_TIME_LIMIT, PROGRESS)
@@ -35,17 +35,17 @@ class Program:
 class Reads:
     """What some nodes need on each step: signals, the history behind `prev`, and memory."""
 
-    def __init__(self, design: Design, nodes: list[Node]) -> None:
-        leaves = design.inputs(nodes)
+    def __init__(self, resolved: ResolvedReward, nodes: list[Node]) -> None:
+        leaves = resolved.inputs(nodes)
         deepest: dict[str, Node] = {}
         for node in sorted((n for n in leaves if n.detail.kind == "signal"), key=lambda n: n.detail.lag):
             deepest[node.detail.name] = node
-        signals = [deepest[name] for name in design.spec.environment.signals if name in deepest]
+        signals = [deepest[name] for name in resolved.spec.environment.signals if name in deepest]
 
         self.current = [at_lag(node, 0) for node in signals]
         self.history = [at_lag(node, lag) for node in signals for lag in range(1, node.detail.lag + 1)]
-        self.memory = [node for node in design.memory.values() if node in leaves]
-        self.updates = [design.updates[node.detail.name] for node in self.memory]
+        self.memory = [node for node in resolved.memory.values() if node in leaves]
+        self.updates = [resolved.updates[node.detail.name] for node in self.memory]
         self.inputs = (*STEP_INPUTS, *self.current, *self.history, *self.memory)
 
 
@@ -55,9 +55,9 @@ class LoweredReward:
     The terms are rows of one block, so that one product weights them all.
     """
 
-    def __init__(self, design: Design, with_metrics: bool) -> None:
+    def __init__(self, resolved: ResolvedReward, with_metrics: bool) -> None:
         def group(role: str, clipped: bool) -> list[Payment]:
-            return [p for p in design.payments if p.role == role and p.is_clipped == clipped and not p.is_off]
+            return [p for p in resolved.payments if p.role == role and p.is_clipped == clipped and not p.is_off]
 
         groups = [group(role, clipped) for role in ("base", "shaping") for clipped in (True, False)]
         rows = [payment for one in groups for payment in one]
@@ -67,37 +67,38 @@ class LoweredReward:
             sums.append(call("sum", select(terms, (slice(start, start + len(one)),))) if one else ZERO)
             start += len(one)
         base, shaping, inside = sum_of(sums[:2]), sum_of(sums[2:]), sum_of(sums[::2])
-        unclipped, clipped = sum_of([base, shaping]), design.clipped(inside)
+        unclipped, clipped = sum_of([base, shaping]), resolved.clipped(inside)
         total = unclipped if clipped is inside else sum_of([clipped, *sums[1::2]])
 
-        self.terms = [payment.name for payment in design.payments]
+        self.terms = [payment.name for payment in resolved.payments]
         self.rows = [payment.name for payment in rows]  # a term that is switched off is not computed
-        self.constraints = list(design.violations)
-        self.metrics = list(design.metrics) if with_metrics else []
+        self.constraints = list(resolved.violations)
+        self.metrics = list(resolved.metrics) if with_metrics else []
         outputs = [
             terms,
             total,
             base,
             shaping,
             ZERO if clipped is inside else clipped - inside,
-            design.terminated,
-            design.truncated,
-            *design.violations.values(),
-            *(design.metrics[name] for name in self.metrics),
+            resolved.terminated,
+            resolved.truncated,
+            *resolved.violations.values(),
+            *(resolved.metrics[name] for name in self.metrics),
         ]
-        self.reads = reads = Reads(design, outputs)
+        self.reads = reads = Reads(resolved, outputs)
         history = History([*outputs, *reads.updates])
         # What is carried comes last among the inputs and the outputs alike: memory, then history.
         self.step = Program(
             (*STEP_INPUTS, *reads.current, *reads.memory, *history.slots), (*history.roots, *history.updates)
         )
         initial = [
-            constant(np.broadcast_to(design.spec.memory[node.detail.name].initial, node.shape)) for node in reads.memory
+            constant(np.broadcast_to(resolved.spec.memory[node.detail.name].initial, node.shape))
+            for node in reads.memory
         ]
         looked_back = tuple(at_lag(node, 0) for node in reads.history if node.detail.lag == 1)
         self.start = Program(looked_back, (*initial, *history.starts))
         declared = {
-            node.detail.name: (design.spec.environment.initial(node.detail.name), node.shape) for node in looked_back
+            node.detail.name: (resolved.spec.environment.initial(node.detail.name), node.shape) for node in looked_back
         }
         self.initial = {name: entry for name, entry in declared.items() if entry[0] is not None}
 

@@ -14,8 +14,8 @@ from rewardkg.compiler.batch import Batch, take
 from rewardkg.compiler.lowering import LoweredReward
 from rewardkg.findings import RewardError
 from rewardkg.graph.convert import from_graph
-from rewardkg.spec.design import resolve_whole
 from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.resolved import resolve_whole
 from rewardkg.spec.resolver import PROGRESS
 
 Signals = Mapping[str, Any]

@@ -7,7 +7,6 @@ from rdflib.term import Node as Term
 
 from rewardkg.expr.nodes import Node
 from rewardkg.findings import InvalidReward, KeyPath, Place, did_you_mean, invalid
-from rewardkg.graph.classes import derived_classes
 from rewardkg.graph.codecs import NAME, TYPE, Reader, Writer
 from rewardkg.graph.layout import REWARD
 from rewardkg.graph.vocabulary import (
@@ -19,10 +18,11 @@ from rewardkg.graph.vocabulary import (
     function_iri,
     version_iri,
 )
-from rewardkg.spec.design import Design, resolve
+from rewardkg.semantics.classes import derived_classes
+from rewardkg.semantics.ranges import Ranges
 from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec, sources_of
-from rewardkg.spec.ranges import Ranges
+from rewardkg.spec.resolved import ResolvedReward, resolve
 from rewardkg.spec.sources import Sources
 from rewardkg.spec.trees import expressions
 
@@ -33,19 +33,19 @@ def to_graph(spec: RewardSpec) -> Graph:
 
 
 def write_whole(spec: RewardSpec, root: URIRef | None = None) -> Writer:
-    design = resolve(spec)
-    unparsed = {path for path, _ in expressions(spec)} - design.trees.parsed.keys()
+    resolved = resolve(spec)
+    unparsed = {path for path, _ in expressions(spec)} - resolved.trees.parsed.keys()
     if unparsed:
-        raise InvalidReward(sources_of(spec).locate(f) for f in design.findings if f.place.path in unparsed)
-    out = write_declared(design, root)
-    _write_derived(design, out)
+        raise InvalidReward(sources_of(spec).locate(f) for f in resolved.findings if f.place.path in unparsed)
+    out = write_declared(resolved, root)
+    _write_derived(resolved, out)
     return out
 
 
-def write_declared(design: Design, root: URIRef | None = None) -> Writer:
+def write_declared(resolved: ResolvedReward, root: URIRef | None = None) -> Writer:
     """All that the shapes and `from_graph` read."""
-    spec, env = design.spec, design.spec.environment
-    out = Writer(design.trees, spec.name, root or version_iri(spec.name, spec.version))
+    spec, env = resolved.spec, resolved.spec.environment
+    out = Writer(resolved.trees, spec.name, root or version_iri(spec.name, spec.version))
     out.paths[out.root] = ()
     out.graph.bind("", f"{out.root}#")
     out.add(out.root, TYPE, RKG.RewardVersion)
@@ -65,18 +65,18 @@ def write_declared(design: Design, root: URIRef | None = None) -> Writer:
     return out
 
 
-def _write_derived(design: Design, out: Writer) -> None:
-    ranges = Ranges(design)
-    readers: dict[KeyPath, Node] = {("objective", "metrics", name): node for name, node in design.metrics.items()}
-    for payment in design.payments:
-        readers[payment.role, payment.name] = design.nodes[payment.path]
-        for name in derived_classes(design, ranges, payment):
+def _write_derived(resolved: ResolvedReward, out: Writer) -> None:
+    ranges = Ranges(resolved)
+    readers: dict[KeyPath, Node] = {("objective", "metrics", name): node for name, node in resolved.metrics.items()}
+    for payment in resolved.payments:
+        readers[payment.role, payment.name] = resolved.nodes[payment.path]
+        for name in derived_classes(resolved, ranges, payment):
             out.add(out.iri(payment.path[:2]), TYPE, RKG[name])
     for path, node in readers.items():
-        for leaf in design.inputs([node]):
+        for leaf in resolved.inputs([node]):
             if leaf.detail.kind == "signal":
                 out.add(out.iri(path), RKG.reads, out.iri(("environment", "signals", leaf.detail.name)))
-    if design.spec.shaping:
+    if resolved.spec.shaping:
         out.add(out.root, TYPE, RKG.ShapedReward)
     for subject, unit in list(out.graph.subject_objects(RKG.unit)):
         if qudt := QUDT_UNITS.get(str(unit).replace("**", "^")):

@@ -57,8 +57,8 @@ def _canonical(spec: api.Source, log: str | os.PathLike[str], columns: Mapping[s
 
     A and S' are drawn from the log independently. Declared potentials would cancel, and are left out.
     """
-    with opened(spec, log, columns) as (design, table, fixed):
-        env, scorer = design.spec.environment, Scorer(design, [design.incentive])
+    with opened(spec, log, columns) as (resolved, table, fixed):
+        env, scorer = resolved.spec.environment, Scorer(resolved, [resolved.incentive])
         reads = scorer.reads
         if reads.memory or len(reads.history) > len(scorer.looked_back):
             return None
@@ -75,7 +75,7 @@ def _canonical(spec: api.Source, log: str | os.PathLike[str], columns: Mapping[s
             parts.append([column[picked] for column in sampled])
     terminated, *sampled = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
     after, before = dict(zip(scorer.signals, sampled, strict=False)), sampled[len(scorer.signals) :]
-    count, kernel = len(terminated), numpy_kernel(reads.inputs, [design.incentive])
+    count, kernel = len(terminated), numpy_kernel(reads.inputs, [resolved.incentive])
 
     def reward(start: list[Array], actions: Array, states: Array) -> Array:
         outcome = (values[actions if env.is_action(name) else states] for name, values in after.items())
@@ -86,7 +86,7 @@ def _canonical(spec: api.Source, log: str | os.PathLike[str], columns: Mapping[s
     canonical, scale = paid.copy(), np.abs(paid).max()
     for pair in np.random.default_rng(1).integers(count, size=(_PARTNERS, 2)):
         partner = [np.full(count, index) for index in pair]
-        canonical += (design.spec.return_.discount * reward(reached, *partner) - reward(before, *partner)) / _PARTNERS
+        canonical += (resolved.spec.return_.discount * reward(reached, *partner) - reward(before, *partner)) / _PARTNERS
     if not np.isfinite(canonical).all() or canonical.std() <= 1e-12 * scale:
         return None
     return np.asarray((canonical - canonical.mean()) / canonical.std())

@@ -13,11 +13,11 @@ import numpy as np
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, Place, warning
-from rewardkg.graph.classes import derived_classes
 from rewardkg.replay.table import Table
-from rewardkg.spec.design import Design
+from rewardkg.semantics.classes import derived_classes
+from rewardkg.semantics.ranges import Ranges, outside
 from rewardkg.spec.fields import ends
-from rewardkg.spec.ranges import Ranges, outside
+from rewardkg.spec.resolved import ResolvedReward
 
 _MOSTLY, _DOMINANT = 0.5, 0.95
 _LAG_FITS = 0.1  # the misfits left by a shift, as a share of those without it
@@ -60,14 +60,14 @@ class Extent:
 
 
 class Evidence:
-    def __init__(self, design: Design, table: Table, tolerance: float) -> None:
-        self._design, self._table, self._tolerance = design, table, tolerance
-        ranges = Ranges(design)
-        self._terminal = [p.name for p in design.payments if "TerminalReward" in derived_classes(design, ranges, p)]
+    def __init__(self, resolved: ResolvedReward, table: Table, tolerance: float) -> None:
+        self._resolved, self._table, self._tolerance = resolved, table, tolerance
+        ranges = Ranges(resolved)
+        self._terminal = [p.name for p in resolved.payments if "TerminalReward" in derived_classes(resolved, ranges, p)]
         self.signals: dict[str, Extent] = {}
         self.terms: dict[str, Extent] = {}
         self._steps = 0
-        self._sizes = dict.fromkeys((payment.name for payment in design.payments), 0.0)
+        self._sizes = dict.fromkeys((payment.name for payment in resolved.payments), 0.0)
         self._counts = Counter[tuple[str, str]]()
         self._firsts: dict[tuple[str, str], tuple[int, list[float]]] = {}
 
@@ -82,7 +82,7 @@ class Evidence:
             self._firsts.setdefault(key, (int(scored.rows[at]), [float(values[at]) for values in shown]))
 
     def take_in(self, scored: Scored) -> None:
-        design, env = self._design, self._design.spec.environment
+        resolved, env = self._resolved, self._resolved.spec.environment
         self._steps += len(scored.rewards)
         for name, values in scored.signals.items():
             (extent := self.signals.setdefault(name, Extent())).take_in(values)
@@ -95,9 +95,11 @@ class Evidence:
             self._sizes[name] += float(np.abs(paid).sum())
         for name, broken in scored.violations.items():
             self._count(("violated", name), broken, scored)
-        if design.spec.clip:
-            inside = sum((scored.terms[p.name] for p in design.payments if p.is_clipped), np.zeros(len(scored.rewards)))
-            self._count(("clipped", ""), inside != np.clip(inside, *ends(design.spec.clip)), scored)
+        if resolved.spec.clip:
+            inside = sum(
+                (scored.terms[p.name] for p in resolved.payments if p.is_clipped), np.zeros(len(scored.rewards))
+            )
+            self._count(("clipped", ""), inside != np.clip(inside, *ends(resolved.spec.clip)), scored)
         if env.time_limit == "truncate":
             at_limit = scored.place + 1 == env.max_steps
             self._count(("timeout", ""), at_limit & scored.logged_terminated & ~scored.own_ending, scored)
@@ -119,7 +121,7 @@ class Evidence:
 
     def findings(self, file: str) -> list[Finding]:
         found = (*self._on_the_log(), *self._on_the_reward())
-        return [dataclasses.replace(f, file=file) for f in found if not self._design.spec.allow.get(f.rule)]
+        return [dataclasses.replace(f, file=file) for f in found if not self._resolved.spec.allow.get(f.rule)]
 
     def _at_first(self, key: tuple[str, str], finding: Finding) -> Finding:
         return dataclasses.replace(finding, line=self._table.row_number(self._firsts[key][0]))
@@ -128,7 +130,7 @@ class Evidence:
         return f"{self._counts[key]:,} of {self._steps:,} steps"
 
     def _on_the_log(self) -> Iterator[Finding]:
-        counts, env = self._counts, self._design.spec.environment
+        counts, env = self._counts, self._resolved.spec.environment
         fits = [way for way in ("late", "early") if counts["shifted", way] < _LAG_FITS * counts["unshifted", way]]
         if fits and counts["wrong", ""]:
             help = (
@@ -185,7 +187,7 @@ class Evidence:
                 "mostly-clipped", message, Place(("clip",)), "soften the penalties, or bring them in with a schedule"
             )
         whole = sum(self._sizes.values())
-        for payment in self._design.payments:
+        for payment in self._resolved.payments:
             size, place = self._sizes[payment.name], Place((payment.role, payment.name))
             if size == 0 and not payment.is_off:
                 yield warning(

@@ -25,10 +25,10 @@ from rewardkg.replay.transitions import TransitionReader, Transitions
 from rewardkg.replay.writing import refuse_overwriting, steps_written_to
 from rewardkg.returns import discounted_returns
 from rewardkg.returns.episodes import over_episodes
-from rewardkg.spec.design import Design, resolve_whole
 from rewardkg.spec.fields import shape_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.overrides import overridden, signal_values
+from rewardkg.spec.resolved import ResolvedReward, resolve_whole
 from rewardkg.spec.resolver import SIMULATOR_TERMINATED
 
 
@@ -59,17 +59,17 @@ def opened(
     log: str | os.PathLike[str],
     columns: Mapping[str, str] | None,
     overrides: Mapping[str, Any] | None = None,
-) -> Iterator[tuple[Design, Table, dict[str, Any]]]:
-    """The design with its settings applied, the log, and the signals that the settings fix."""
+) -> Iterator[tuple[ResolvedReward, Table, dict[str, Any]]]:
+    """The reward with its settings applied, the log, and the signals that the settings fix."""
     spec = api.as_spec(source)
     settings = [f"{name}={np.asarray(value).tolist()}" for name, value in (overrides or {}).items()]
     fixed, others = signal_values(spec, settings)
     for name, value in fixed.items():
         if shape_of(value) not in ((), shape := spec.environment.signals[name].shape):
             raise RewardKGError(f"--set {name}: the signal has shape {list(shape)}")
-    design = resolve_whole(api.checked_spec(overridden(spec, others)))
+    resolved = resolve_whole(api.checked_spec(overridden(spec, others)))
     with open_table(Path(log), functools.partial(Header, env=spec.environment, renamed=columns or {})) as table:
-        yield design, table, fixed
+        yield resolved, table, fixed
 
 
 def replay(
@@ -91,18 +91,18 @@ def replay(
         raise RewardKGError(f"`progress` is the share of training that is done, from 0 to 1, not {progress}")
     refuse_overwriting(output, log)
     with (
-        opened(spec, log, columns, overrides) as (design, table, fixed),
-        steps_written_to(Path(output), design.spec) if output else contextlib.nullcontext() as on_steps,
+        opened(spec, log, columns, overrides) as (resolved, table, fixed),
+        steps_written_to(Path(output), resolved.spec) if output else contextlib.nullcontext() as on_steps,
     ):
-        nodes, notes = _wanted(design, table.header, fixed)
-        scorer = Scorer(design, list(nodes.values()))
-        evidence, gathered, left_out = Evidence(design, table, tolerance), defaultdict(list), 0
-        for steps in TransitionReader(table, design.spec.environment, scorer.signals, scorer.looked_back, fixed):
+        nodes, notes = _wanted(resolved, table.header, fixed)
+        scorer = Scorer(resolved, list(nodes.values()))
+        evidence, gathered, left_out = Evidence(resolved, table, tolerance), defaultdict(list), 0
+        for steps in TransitionReader(table, resolved.spec.environment, scorer.signals, scorer.looked_back, fixed):
             values = dict(zip(nodes, scorer.score(steps, progress), strict=True))
-            scored = _until_ended(design, table, steps, values)
+            scored = _until_ended(resolved, table, steps, values)
             left_out += len(steps.row) - len(scored.rewards)
             evidence.take_in(scored)
-            for key, column in _summarised(design, scored):
+            for key, column in _summarised(resolved, scored):
                 gathered[key].append(column)
             if on_steps:
                 on_steps(scored)
@@ -113,7 +113,7 @@ def replay(
     episodes, terms, metrics, by_step = (_group(joined, group) for group in ("episode", "term", "metric", "step"))
     extents = evidence.signals, evidence.terms, evidence.clipped_share
     return Replay(
-        design.spec, episodes, terms, metrics, by_step["rewards"], by_step["returns"], *extents, findings, notes
+        resolved.spec, episodes, terms, metrics, by_step["rewards"], by_step["returns"], *extents, findings, notes
     )
 
 
@@ -121,20 +121,26 @@ def _group(values: Mapping[tuple[str, str], Array], group: str) -> dict[str, Arr
     return {name: column for (kind, name), column in values.items() if kind == group}
 
 
-def _wanted(design: Design, header: Header, fixed: Mapping[str, Any]) -> tuple[dict[tuple[str, str], Node], list[str]]:
+def _wanted(
+    resolved: ResolvedReward, header: Header, fixed: Mapping[str, Any]
+) -> tuple[dict[tuple[str, str], Node], list[str]]:
     """The reward needs its signals. A metric or a reported constraint is left out if the log lacks one of its own."""
-    own_ending = substitute(any_of([*design.endings.values(), *design.fatal_violations]), {SIMULATOR_TERMINATED: FALSE})
+    own_ending = substitute(
+        any_of([*resolved.endings.values(), *resolved.fatal_violations]), {SIMULATOR_TERMINATED: FALSE}
+    )
     steps = {
-        "total": design.total(design.payments),
-        "terminated": design.terminated,
-        "truncated": design.truncated,
+        "total": resolved.total(resolved.payments),
+        "terminated": resolved.terminated,
+        "truncated": resolved.truncated,
         "own_ending": own_ending,
     }
-    nodes = {("step", name): node for name, node in steps.items()} | {("term", p.name): p.paid for p in design.payments}
+    nodes = {("step", name): node for name, node in steps.items()} | {
+        ("term", p.name): p.paid for p in resolved.payments
+    }
     notes = []
-    for group, optional in (("constraint", design.violations), ("metric", design.metrics)):
+    for group, optional in (("constraint", resolved.violations), ("metric", resolved.metrics)):
         for name, node in optional.items():
-            read = (leaf.detail.name for leaf in design.inputs([node]) if leaf.detail.kind == "signal")
+            read = (leaf.detail.name for leaf in resolved.inputs([node]) if leaf.detail.kind == "signal")
             if lacking := [
                 one for one in read if one not in fixed and not (header.sources[one].plain or header.sources[one].next)
             ]:
@@ -144,7 +150,9 @@ def _wanted(design: Design, header: Header, fixed: Mapping[str, Any]) -> tuple[d
     return nodes, notes
 
 
-def _until_ended(design: Design, table: Table, steps: Transitions, values: dict[tuple[str, str], Array]) -> Scored:
+def _until_ended(
+    resolved: ResolvedReward, table: Table, steps: Transitions, values: dict[tuple[str, str], Array]
+) -> Scored:
     """The spec may end an episode sooner than the log does. What follows would never have happened."""
     over = values["step", "terminated"] | values["step", "truncated"]
     earlier: Array = np.cumsum(over) - over
@@ -170,8 +178,8 @@ def _until_ended(design: Design, table: Table, steps: Transitions, values: dict[
                 f"term `{name}` is {paid[finite.argmin()]} at row {table.row_number(int(rows[finite.argmin()]))}"
             )
     is_last = np.roll(place[kept] == 0, -1)
-    returns = discounted_returns(step["total"], design.spec.return_.discount, is_last)
-    if design.spec.return_.kind == "average":
+    returns = discounted_returns(step["total"], resolved.spec.return_.discount, is_last)
+    if resolved.spec.return_.kind == "average":
         returns /= discounted_returns(np.ones(len(rows)), 1.0, is_last)
     return Scored(
         names=steps.names,
@@ -191,8 +199,8 @@ def _until_ended(design: Design, table: Table, steps: Transitions, values: dict[
     )
 
 
-def _summarised(design: Design, scored: Scored) -> Iterator[tuple[tuple[str, str], Array]]:
-    spec, first = design.spec, scored.first
+def _summarised(resolved: ResolvedReward, scored: Scored) -> Iterator[tuple[tuple[str, str], Array]]:
+    spec, first = resolved.spec, scored.first
     lengths = np.diff(first, append=len(scored.rewards))
     last = first + lengths - 1
     weights = (

@@ -8,7 +8,7 @@ from rewardkg.compiler.episodes import numpy_kernel
 from rewardkg.compiler.lowering import Reads
 from rewardkg.expr.nodes import Array, Node
 from rewardkg.replay.transitions import Transitions
-from rewardkg.spec.design import Design
+from rewardkg.spec.resolved import ResolvedReward
 
 
 def steps_within(first: Array, count: int) -> Array:
@@ -17,9 +17,9 @@ def steps_within(first: Array, count: int) -> Array:
 
 
 class Scorer:
-    def __init__(self, design: Design, nodes: list[Node]) -> None:
-        self._spec = design.spec
-        self.reads = reads = Reads(design, nodes)
+    def __init__(self, resolved: ResolvedReward, nodes: list[Node]) -> None:
+        self._spec = resolved.spec
+        self.reads = reads = Reads(resolved, nodes)
         self.signals = [leaf.detail.name for leaf in reads.current]
         self.looked_back = {leaf.detail.name for leaf in reads.history}
         self._kernel, self._update = numpy_kernel(reads.inputs, nodes), numpy_kernel(reads.inputs, reads.updates)

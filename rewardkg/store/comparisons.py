@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rdflib import DCTERMS, PROV, URIRef
 
+from rewardkg.audit.records import Comparison
 from rewardkg.graph.vocabulary import RKG, part_iri
-from rewardkg.store.records import Comparison
 from rewardkg.store.run_graph import run_iri
 from rewardkg.store.store import Store
 from rewardkg.store.triples import RecordReader, RecordWriter
@@ -29,7 +29,7 @@ def add_comparison(store: Store, comparison: Comparison) -> str:
     ids = sorted(run.id for standing in comparison.standings for run in standing.runs)
     comparison_id = hashlib.sha256(" ".join(ids).encode()).hexdigest()[:12]
     root = _comparison_iri(comparison_id)
-    out, designs = RecordWriter(root), {label: URIRef(one.runs[0].design.iri) for label, one in standings.items()}
+    out, designs = RecordWriter(root), {label: URIRef(one.runs[0].version.iri) for label, one in standings.items()}
 
     def measured(label: str, metric: str) -> dict[URIRef, object]:
         return {RKG.name: metric, RKG.measures: part_iri(designs[label], "objective", "metrics", metric)}

@@ -8,8 +8,10 @@ from urllib.parse import unquote
 
 from rdflib import DCTERMS, PROV, URIRef
 
+from rewardkg.audit.evaluation import Evaluation
+from rewardkg.audit.records import Run, StoredVersion
+from rewardkg.audit.verdict import Verdict
 from rewardkg.graph.vocabulary import MLS, RKG, part_iri
-from rewardkg.store.records import Evaluation, KeptDesign, Run, Verdict
 from rewardkg.store.triples import RecordReader, RecordWriter
 
 _GROUPS = {
@@ -32,18 +34,18 @@ def run_iri(run_id: str) -> URIRef:
 
 
 def write_run(run: Run) -> bytes:
-    root, design, verdict = run_iri(run.id), URIRef(run.design.iri), run.verdict
+    root, version, verdict = run_iri(run.id), URIRef(run.version.iri), run.verdict
     out, policy = RecordWriter(root), part_iri(root, "policy")
     for kind, sha256 in run.hashes.items():
         file, classes = ATTACHMENTS[kind]
         facts = {PROV.wasGeneratedBy: root, RKG.file: file.format(run.id), RKG.sha256: sha256}
         out.describe(part_iri(root, kind), [*classes, PROV.Entity], facts)
-    estimates = _write_evaluation(out, policy, design, run.trained)
+    estimates = _write_evaluation(out, policy, version, run.trained)
     for node in estimates:
         out.describe(node, [MLS.ModelEvaluation], {RKG.ofRun: root})
     for name, evaluation in run.baselines.items():
         baseline = out.describe(part_iri(root, "baselines", name), [RKG.Baseline], {RKG.name: name})
-        _write_evaluation(out, baseline, design, evaluation)
+        _write_evaluation(out, baseline, version, evaluation)
         out.describe(root, [], {RKG.baseline: baseline})
     commit, is_dirty = run.git or (None, None)
     out.describe(
@@ -51,10 +53,10 @@ def write_run(run: Run) -> bytes:
         [RKG.Run, MLS.Run, PROV.Activity],
         {
             DCTERMS.identifier: run.id,
-            RKG.trainedOn: design,
-            PROV.used: design,
-            RKG.designFile: run.design.file,
-            RKG.underReturn: part_iri(design, "return"),
+            RKG.trainedOn: version,
+            PROV.used: version,
+            RKG.designFile: run.version.file,
+            RKG.underReturn: part_iri(version, "return"),
             RKG.seed: run.seed,
             RKG.steps: run.steps,
             RKG.resumedAt: list(run.resumed_at),
@@ -65,7 +67,7 @@ def write_run(run: Run) -> bytes:
             MLS.hasOutput: [policy, *estimates],
             RKG.verdict: verdict.word,
             RKG.verdictReason: verdict.reason,
-            RKG.exploited: verdict.exploited and part_iri(design, *verdict.exploited),
+            RKG.exploited: verdict.exploited and part_iri(version, *verdict.exploited),
             RKG.remark: list(verdict.remarks),
             RKG.claim: _write_claims(out, run),
             RKG.outOfRange: list(run.out_of_range),
@@ -85,8 +87,8 @@ def write_run(run: Run) -> bytes:
     return out.turtle()
 
 
-def _write_evaluation(out: RecordWriter, policy: URIRef, design: URIRef, found: Evaluation) -> list[URIRef]:
-    paid = out.estimate(part_iri(policy, "paid"), found.paid, {RKG.givenBy: design})
+def _write_evaluation(out: RecordWriter, policy: URIRef, version: URIRef, found: Evaluation) -> list[URIRef]:
+    paid = out.estimate(part_iri(policy, "paid"), found.paid, {RKG.givenBy: version})
     steps = out.estimate(part_iri(policy, "steps"), found.steps, {})
     out.describe(policy, [], {RKG.paid: paid, RKG.episodeSteps: steps})
     nodes = [paid, steps]
@@ -95,28 +97,28 @@ def _write_evaluation(out: RecordWriter, policy: URIRef, design: URIRef, found: 
             nodes.append(node := out.estimate(part_iri(policy, group, name), estimate, {RKG.name: name}))
             out.describe(policy, [], {predicate: node})
             if group == "returns":
-                definition = part_iri(design, "return")
+                definition = part_iri(version, "return")
                 facts: dict[URIRef, object] = {
-                    RKG.givenBy: design,
+                    RKG.givenBy: version,
                     RKG.underReturn: definition,
                     RKG.measures: definition,
                 }
                 out.describe(node, [RKG.ReturnValue], facts)
             elif group == "terms":
-                out.describe(node, [], {RKG.givenBy: design, RKG.share: found.shares.get(name)})
+                out.describe(node, [], {RKG.givenBy: version, RKG.share: found.shares.get(name)})
             elif group == "metrics":
                 facts = {
-                    RKG.measures: part_iri(design, "objective", "metrics", name),
+                    RKG.measures: part_iri(version, "objective", "metrics", name),
                     RKG.byEpisode: " ".join(map(repr, found.by_episode.get(name, ()))),
                 }
                 out.describe(node, [], facts)
             else:
-                out.describe(node, [], {RKG.measures: part_iri(design, "constraints", name)})
+                out.describe(node, [], {RKG.measures: part_iri(version, "constraints", name)})
     return nodes
 
 
 def _write_claims(out: RecordWriter, run: Run) -> list[URIRef]:
-    root, design, claims = run_iri(run.id), URIRef(run.design.iri), []
+    root, version, claims = run_iri(run.id), URIRef(run.version.iri), []
     policy = part_iri(root, "policy")
     for name, kind, holds, group in (
         ("met", RKG.ObjectiveMet, run.verdict.word == "met", "metrics"),
@@ -125,7 +127,7 @@ def _write_claims(out: RecordWriter, run: Run) -> list[URIRef]:
         if holds:
             figures = getattr(run.trained, group).items()
             support = [part_iri(policy, group, one) for one, estimate in figures if math.isfinite(estimate.low)]
-            facts = {RKG.objective: part_iri(design, "objective"), RKG.policy: policy, RKG.supportedBy: support}
+            facts = {RKG.objective: part_iri(version, "objective"), RKG.policy: policy, RKG.supportedBy: support}
             claims.append(out.describe(part_iri(root, "claims", name), [RKG.Claim, kind], facts))
     return claims
 
@@ -136,7 +138,7 @@ def read_run(run_id: str, turtle: bytes) -> Run:
     commit = source.one(root, RKG.gitCommit)
     return Run(
         id=run_id,
-        design=KeptDesign(source.one(root, RKG.trainedOn), source.one(root, RKG.designFile)),
+        version=StoredVersion(source.one(root, RKG.trainedOn), source.one(root, RKG.designFile)),
         seed=source.one(root, RKG.seed),
         steps=source.one(root, RKG.steps),
         started=datetime.fromisoformat(source.one(root, PROV.startedAtTime)),

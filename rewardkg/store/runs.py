@@ -8,8 +8,8 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
+from rewardkg.audit.records import Run
 from rewardkg.findings import SpecNotFound, StoreError
-from rewardkg.store.records import Run
 from rewardkg.store.run_graph import ATTACHMENTS, read_run, write_run
 from rewardkg.store.store import Store
 
@@ -54,7 +54,7 @@ def runs_of(store: Store, reward: str = "") -> list[Run]:
     bodies = {Path(file).stem: store.files.read(file) for file in store.files.names("runs")}
     # The first test only saves parsing the others.
     runs = (read_run(run_id, body) for run_id, body in bodies.items() if reward.encode() in body)
-    wanted = (run for run in runs if reward in ("", run.design.reward))
+    wanted = (run for run in runs if reward in ("", run.version.reward))
     return sorted(wanted, key=lambda run: (run.started, run.id))
 
 

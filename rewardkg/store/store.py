@@ -10,16 +10,16 @@ from pathlib import Path
 
 from rdflib import Graph, Literal, URIRef
 
+from rewardkg.audit.records import StoredVersion
 from rewardkg.findings import SpecNotFound
 from rewardkg.graph.codecs import TYPE, Writer
 from rewardkg.graph.convert import from_graph, write_whole
-from rewardkg.graph.difference import difference
-from rewardkg.graph.fingerprint import digest, meaning_of
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, part_iri, version_iri
+from rewardkg.semantics.difference import difference
+from rewardkg.semantics.fingerprint import digest, meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.files import Files, open_files
-from rewardkg.store.records import KeptDesign
 
 
 def open_store(store: Store | str | os.PathLike[str] | None) -> Store:
@@ -68,7 +68,7 @@ class Store:
 
     def find(self, name: str, version: str | None) -> RewardSpec | None:
         file = _version_file(name, str(version))
-        return self.design(file) if version and self.files.has(file) else None
+        return self.read_spec(file) if version and self.files.has(file) else None
 
     def version(self, name: str, version: str) -> RewardSpec:
         if found := self.find(name, version):
@@ -76,7 +76,7 @@ class Store:
         known = ", ".join(self.versions(name)[-10:])
         raise SpecNotFound(f"{name}@{version} is not in {self.files.root}" + (f", which has {known}" if known else ""))
 
-    def design(self, file: str) -> RewardSpec:
+    def read_spec(self, file: str) -> RewardSpec:
         return from_graph(Graph().parse(data=self.files.read(file), format="turtle"))
 
     def add_version(self, spec: RewardSpec) -> bool:
@@ -86,16 +86,16 @@ class Store:
             add_change(out, parent, spec)
         return self.files.add(_version_file(spec.name, spec.version), serialize(out.graph, "turtle").encode())
 
-    def keep_design(self, spec: RewardSpec) -> KeptDesign:
+    def keep_version(self, spec: RewardSpec) -> StoredVersion:
         """The published version with this meaning, or else a draft of this spec."""
         published = self.find(spec.name, spec.version)
         if published and meaning_of(published).fingerprint == meaning_of(spec).fingerprint:
-            return KeptDesign(str(version_iri(spec.name, spec.version)), _version_file(spec.name, spec.version))
+            return StoredVersion(str(version_iri(spec.name, spec.version)), _version_file(spec.name, spec.version))
         label = f"{spec.version}-{hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:16]}"
         root, file = version_iri(spec.name, label), f"drafts/{spec.name}/{label}.ttl"
         if not self.files.add(file, serialize(self._written(spec, root, RKG.Draft).graph, "turtle").encode()):
             self.files.read(file)  # a damaged draft is named now, not when its run is next needed
-        return KeptDesign(str(root), file)
+        return StoredVersion(str(root), file)
 
     @staticmethod
     def _written(spec: RewardSpec, root: URIRef, kind: URIRef) -> Writer:

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rewardkg.audit.evaluation import Evaluation
 from rewardkg.envs.making import make_batch
 from rewardkg.envs.poses import PoseRecorder
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper
 from rewardkg.expr.nodes import Array
 from rewardkg.returns.episodes import over_episodes
 from rewardkg.returns.estimate import Estimate
+from rewardkg.semantics.ranges import outside
 from rewardkg.spec.models import RewardSpec
-from rewardkg.spec.ranges import outside
-from rewardkg.store.records import Evaluation
 from rewardkg.training.ppo import TRAINING_SEEDS
 
 Act = Callable[[Any], Any]  # from a batch of observations to a batch of actions

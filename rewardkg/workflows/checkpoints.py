@@ -12,8 +12,8 @@ from pydantic import TypeAdapter
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError, SpecNotFound, StoreError
-from rewardkg.graph.fingerprint import meaning_of
 from rewardkg.replacing import replacing
+from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.runs import has_run
 from rewardkg.store.store import Store

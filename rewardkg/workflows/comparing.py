@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from rewardkg.audit.comparison import compare, shared_metrics
+from rewardkg.audit.records import Comparison, Run
 from rewardkg.findings import RewardError, RewardKGError
-from rewardkg.graph.fingerprint import meaning_of
+from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.comparisons import add_comparison
-from rewardkg.store.records import Comparison, Run
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
 from rewardkg.workflows.cluster import on_ray
@@ -53,7 +53,7 @@ def compare_and_record(
     labels, jobs, faults = {}, [], []
     for label, spec in specs.items():
         first, recorded, packages = plan(spec, store, steps, 0, episodes), runs_on(store, spec), package_versions()
-        labels[first.design] = label
+        labels[first.version] = label
         for job in (dataclasses.replace(first, seed=seed) for seed in range(seeds)):
             # A cluster's packages are its own, so only a local run can be held to this machine's.
             same = (run for run in recorded if _is_run_of(job, run) and (ray or run.packages == packages))
@@ -67,13 +67,13 @@ def compare_and_record(
         with contextlib.closing(on_ray(jobs, ray) if ray else in_processes(jobs, workers)) as finished:
             for job, outcome in finished:
                 if isinstance(outcome, RewardKGError):
-                    faults.append(f"{labels[job.design]}, seed {job.seed}: {outcome}")
+                    faults.append(f"{labels[job.version]}, seed {job.seed}: {outcome}")
                     continue
-                runs[labels[job.design]].append(run := add_run(store, *outcome))
+                runs[labels[job.version]].append(run := add_run(store, *outcome))
                 with tensorboard(store, job, run.id) as plot:
                     for figures in json.loads(outcome.attachments["curve"]):
                         plot(figures)
-                on_run(labels[job.design], run, False)
+                on_run(labels[job.version], run, False)
     if faults:
         raise RewardError(f"{len(faults)} of {len(jobs)} runs failed, and the others are recorded. {min(faults)}")
     comparison = compare(specs, runs)

@@ -15,13 +15,13 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import NamedTuple
 
+from rewardkg.audit.records import Run, StoredVersion
 from rewardkg.audit.verdict import judge
 from rewardkg.envs.making import make_batch
 from rewardkg.envs.poses import PoseRecorder
 from rewardkg.findings import RewardError
 from rewardkg.replay.writing import episodes_as_log
 from rewardkg.spec.models import RewardSpec
-from rewardkg.store.records import KeptDesign, Run
 from rewardkg.store.runs import new_run_id
 from rewardkg.store.store import Store
 from rewardkg.training.evaluation import HeldOut, measure, out_of_range
@@ -35,7 +35,7 @@ _CURVE_POINTS = 400
 @dataclass(frozen=True)
 class Job:
     spec: RewardSpec
-    design: KeptDesign
+    version: StoredVersion
     steps: int  # in whole rollouts
     seed: int
     episodes: int = 10
@@ -62,11 +62,11 @@ class Outcome(NamedTuple):
 
 
 def plan(spec: RewardSpec, store: Store, steps: int, seed: int, episodes: int, overrides: Sequence[str] = ()) -> Job:
-    """The design is kept first, so that a damaged store is found before the training, not after it."""
+    """The version is kept first, so that a damaged store is found before the training, not after it."""
     with contextlib.closing(make_batch(spec.environment, 1)) as env:  # a spec that cannot run leaves no draft behind
         Policy(env.single_observation_space, env.single_action_space)
-    design = store.keep_design(spec)
-    return Job(spec, design, Settings().whole_rollouts(steps), seed, episodes, tuple(overrides), _git_state())
+    version = store.keep_version(spec)
+    return Job(spec, version, Settings().whole_rollouts(steps), seed, episodes, tuple(overrides), _git_state())
 
 
 def carry_out(job: Job, threads: int = 0) -> Outcome:
@@ -98,7 +98,7 @@ def audited(job: Job, policy: Policy, progress: Progress, threads: int = 0) -> O
     trained = measure(job.spec, episodes)
     run = Run(
         id=progress.run,
-        design=job.design,
+        version=job.version,
         seed=job.seed,
         steps=job.steps,
         started=progress.started,

@@ -7,23 +7,23 @@ from dataclasses import dataclass, field
 
 from rewardkg import api
 from rewardkg.audit.confidence import Confidence, confidence
+from rewardkg.audit.records import Run
 from rewardkg.findings import SpecNotFound, did_you_mean
-from rewardkg.graph.fingerprint import meaning_of
+from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.queries import Database
-from rewardkg.store.records import Run
 from rewardkg.store.runs import runs_of
 from rewardkg.store.store import Store, version_key
 
-_DESIGNS = """SELECT ?design ?version ?fingerprint ?draft ?author ?revises ?change ?reason
+_VERSIONS = """SELECT ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason
     (GROUP_CONCAT(DISTINCT COALESCE(?kind, "")) AS ?kinds) (GROUP_CONCAT(DISTINCT COALESCE(?run, "")) AS ?evidence)
 WHERE {
-    ?design rkg:order [] ; rkg:version ?version ; rkg:fingerprint ?fingerprint ; dct:creator ?author .
-    BIND (EXISTS { ?design a rkg:Draft } AS ?draft)
-    OPTIONAL { ?design prov:wasRevisionOf [ rkg:version ?revises ] ; rkg:change ?change ; rkg:reason ?reason }
-    OPTIONAL { ?design rkg:changed ?kind }
-    OPTIONAL { ?design rkg:evidence/dct:identifier ?run }
-} GROUP BY ?design ?version ?fingerprint ?draft ?author ?revises ?change ?reason ORDER BY ?draft ?design"""
+    ?node rkg:order [] ; rkg:version ?version ; rkg:fingerprint ?fingerprint ; dct:creator ?author .
+    BIND (EXISTS { ?node a rkg:Draft } AS ?draft)
+    OPTIONAL { ?node prov:wasRevisionOf [ rkg:version ?revises ] ; rkg:change ?change ; rkg:reason ?reason }
+    OPTIONAL { ?node rkg:changed ?kind }
+    OPTIONAL { ?node rkg:evidence/dct:identifier ?run }
+} GROUP BY ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason ORDER BY ?draft ?node"""
 
 
 @dataclass(frozen=True)
@@ -57,16 +57,16 @@ def lineage(store: Store, name: str) -> list[Entry]:
         hint = did_you_mean(name, known) or f"it has {', '.join(known[:10]) or 'none'}"
         raise SpecNotFound(f"{store.files.root} has no reward `{name}`; {hint}")
     entries: dict[tuple[str, str], Entry] = {}
-    by_design = {}
-    for row in Database(store.files, store.files.names(f"versions/{name}", f"drafts/{name}")).ask(_DESIGNS).rows:
-        design = row.pop("design")
+    by_iri = {}
+    for row in Database(store.files, store.files.names(f"versions/{name}", f"drafts/{name}")).ask(_VERSIONS).rows:
+        iri = row.pop("node")
         row |= {key: sorted(row[key].split()) for key in ("kinds", "evidence")}
-        file = f"{'drafts' if row['draft'] else 'versions'}/{name}/{design.rpartition(':')[2]}.ttl"
-        by_design[design] = entries.setdefault((row["version"], row["fingerprint"]), Entry(file=file, **row))
+        file = f"{'drafts' if row['draft'] else 'versions'}/{name}/{iri.rpartition(':')[2]}.ttl"
+        by_iri[iri] = entries.setdefault((row["version"], row["fingerprint"]), Entry(file=file, **row))
     for run in runs_of(store, name):
-        if run.design.iri not in by_design:
-            store.files.read(run.design.file)  # names the file that is missing
-        by_design[run.design.iri].runs.append(run)
+        if run.version.iri not in by_iri:
+            store.files.read(run.version.file)  # names the file that is missing
+        by_iri[run.version.iri].runs.append(run)
     shown = (entry for entry in entries.values() if entry.runs or not entry.draft)
     return sorted(shown, key=lambda one: (version_key(one.version), [one.runs[0].started] if one.draft else []))
 
@@ -93,4 +93,4 @@ def lineage_with_confidence(store: Store, name: str) -> list[tuple[Entry, Confid
     """A version that was never trained gets None, which saves checking it."""
     entries = lineage(store, name)
     trained = [(entry, runs_meaning(entries, entry.fingerprint)) for entry in entries]
-    return [(entry, confidence_in(store.design(entry.file), runs) if runs else None) for entry, runs in trained]
+    return [(entry, confidence_in(store.read_spec(entry.file), runs) if runs else None) for entry, runs in trained]

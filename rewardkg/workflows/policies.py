@@ -28,7 +28,7 @@ def load_policy(run: str, store: api.StoreLike | None = None) -> TrainedPolicy:
     """The policy of a recorded run. Its file is held to the recorded hash, and nothing in it is unpickled."""
     store = open_store(store)
     record = load_run(store, run)
-    archive, spec = attachment(store, record, "policy"), store.design(record.design.file)
+    archive, spec = attachment(store, record, "policy"), store.read_spec(record.version.file)
     with contextlib.closing(make_batch(spec.environment, 1)) as env:
         policy = Policy(env.single_observation_space, env.single_action_space)
     restore(policy.arrays(), archive)

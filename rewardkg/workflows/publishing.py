@@ -6,7 +6,7 @@ import dataclasses
 
 from rewardkg import api
 from rewardkg.findings import InvalidReward, Report
-from rewardkg.graph.fingerprint import meaning_of
+from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.store.store import open_store
 
 

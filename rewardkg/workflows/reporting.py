@@ -9,14 +9,14 @@ from pathlib import Path
 from rewardkg import api
 from rewardkg.audit.comparison import compare
 from rewardkg.audit.confidence import confidence, longest
+from rewardkg.audit.records import Comparison, Run
 from rewardkg.audit.report.charts import charts
 from rewardkg.audit.report.page import Section, render
 from rewardkg.findings import RewardKGError, SpecNotFound
-from rewardkg.graph.difference import difference
 from rewardkg.library import bundled
 from rewardkg.replacing import replacing
+from rewardkg.semantics.difference import difference
 from rewardkg.store.comparisons import compared_runs
-from rewardkg.store.records import Comparison, Run
 from rewardkg.store.runs import attachment, has_run, load_run
 from rewardkg.store.store import Store, stored_name
 from rewardkg.workflows.lineage import Entry, lineage, reward_names, runs_meaning
@@ -46,13 +46,13 @@ def _reward_of(store: Store, subject: str, known: list[str]) -> str:
     if subject in known:
         return subject
     if has_run(store, subject):
-        return load_run(store, subject).design.reward
+        return load_run(store, subject).version.reward
     is_spec = stored_name(subject) or Path(subject).suffix or subject in bundled("reward")
     return api.load(subject, store).name if is_spec else subject
 
 
 def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequence[str]) -> Section:
-    spec = store.design(entry.file)
+    spec = store.read_spec(entry.file)
     parent = (store.find(spec.name, spec.version) if entry.draft else None) or store.find(
         spec.name, spec.provenance.revises
     )
@@ -90,5 +90,7 @@ def _comparisons(store: Store, shown: set[str]) -> list[Comparison]:
     for groups in compared_runs(store).values():
         if any(shown.intersection(ids) for ids in groups.values()):
             runs = {label: [load_run(store, run_id) for run_id in ids] for label, ids in groups.items()}
-            found.append(compare({label: store.design(group[0].design.file) for label, group in runs.items()}, runs))
+            found.append(
+                compare({label: store.read_spec(group[0].version.file) for label, group in runs.items()}, runs)
+            )
     return sorted(found, key=lambda one: max(run.started for standing in one.standings for run in standing.runs))

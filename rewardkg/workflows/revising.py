@@ -12,8 +12,8 @@ from typing import Any
 
 from rewardkg import api
 from rewardkg.findings import InvalidReward, KeyPath, RewardKGError, SpecNotFound
-from rewardkg.graph.difference import Bump, Difference, difference
 from rewardkg.replacing import replacing
+from rewardkg.semantics.difference import Bump, Difference, difference
 from rewardkg.spec.editing import with_values
 from rewardkg.spec.loader import read_reward
 from rewardkg.spec.models import RewardSpec, sources_of

@@ -9,9 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from rewardkg.audit.records import Run
 from rewardkg.findings import Interrupted, RewardError, import_extra
 from rewardkg.spec.models import RewardSpec
-from rewardkg.store.records import Run
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
 from rewardkg.training.policy import restore

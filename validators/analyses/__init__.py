@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rewardkg.findings import Finding
-from rewardkg.validators.world import World
+from rewardkg.semantics.prover import Prover
 
-Run = Callable[[World], Iterator[Finding]]
+Run = Callable[[Prover], Iterator[Finding]]
 
 
 class Analysis(NamedTuple):

@@ -6,38 +6,38 @@ import math
 from collections.abc import Iterator
 
 from rewardkg.findings import Finding, Place, error, warning
-from rewardkg.spec.design import Payment
+from rewardkg.semantics.prover import Prover
+from rewardkg.semantics.witness import figure
 from rewardkg.spec.fields import ends
+from rewardkg.spec.resolved import Payment
 from rewardkg.validators.analyses import analysis
-from rewardkg.validators.witness import figure
-from rewardkg.validators.world import World
 
 _SIGNS = {"bonus": (0.0, math.inf), "penalty": (-math.inf, 0.0)}
 _ROUNDING = 1e-12
 
 
 @analysis(finds_errors=True, needs_whole_reward=False)
-def false_claims(world: World) -> Iterator[Finding]:
-    for payment in world.design.payments:
+def false_claims(prover: Prover) -> Iterator[Finding]:
+    for payment in prover.resolved.payments:
         term = payment.term
         if term.sign and not payment.is_off:
-            yield from _judge(world, payment, "sign", f"a {term.sign}", _SIGNS[term.sign])
+            yield from _judge(prover, payment, "sign", f"a {term.sign}", _SIGNS[term.sign])
         if term.range and not payment.is_off:
             lo, hi = ends(term.range)
-            yield from _judge(world, payment, "range", f"within [{figure(lo)}, {figure(hi)}]", (lo, hi))
+            yield from _judge(prover, payment, "range", f"within [{figure(lo)}, {figure(hi)}]", (lo, hi))
 
 
-def _judge(world: World, payment: Payment, key: str, claim: str, limits: tuple[float, float]) -> Iterator[Finding]:
+def _judge(prover: Prover, payment: Payment, key: str, claim: str, limits: tuple[float, float]) -> Iterator[Finding]:
     place, paid = Place((payment.role, payment.name, key)), payment.paid
-    span = world.ranges.bounds.span(paid)
+    span = prover.ranges.bounds.span(paid)
     allowance = _ROUNDING * min(max((abs(end) for end in span if math.isfinite(end)), default=0), 1e3)
     doubt = None
     for side, node, limit in ((1, paid, limits[1]), (-1, -paid, -limits[0])):
         limit += allowance
-        if limit == math.inf or (bound := world.highest(node, enough=limit)) <= limit:
+        if limit == math.inf or (bound := prover.highest(node, enough=limit)) <= limit:
             continue
-        if witness := world.witness(node, above=limit):
-            when = witness.clause(world.design.spec.environment, world.design.inputs([paid]))
+        if witness := prover.witness(node, above=limit):
+            when = witness.clause(prover.resolved.spec.environment, prover.resolved.inputs([paid]))
             message = (
                 f"`{payment.name}` is declared {claim}, but pays {figure(side * witness.value, signed=True)}{when}"
             )
@@ -48,7 +48,7 @@ def _judge(world: World, payment: Payment, key: str, claim: str, limits: tuple[f
             yield error("wrong-sign" if key == "sign" else "out-of-range", message, place, help, witness.example)
             return
         doubt = side * bound
-    if doubt is not None and not world.design.unresolved:
+    if doubt is not None and not prover.resolved.unresolved:
         message = (
             f"`{payment.name}` is declared {claim}; no step was found that breaks this, "
             f"but the proof stops at {figure(doubt)}"

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rewardkg.findings import Finding, Place, warning
+from rewardkg.semantics.prover import Prover
 from rewardkg.validators.analyses import analysis
-from rewardkg.validators.world import World
 
 
 @analysis(needs_whole_reward=False)
-def dead_terms(world: World) -> Iterator[Finding]:
-    for payment in world.design.payments:
+def dead_terms(prover: Prover) -> Iterator[Finding]:
+    for payment in prover.resolved.payments:
         if payment.is_off:
             continue
-        paid, finite = payment.paid, world.finite
-        if world.ranges.bounds.span(paid) == (0, 0) or (
+        paid, finite = payment.paid, prover.finite
+        if prover.ranges.bounds.span(paid) == (0, 0) or (
             finite and finite.covers([paid]) and not finite.values(paid).any()
         ):
             help = "check its thresholds against the signals' ranges; to switch a term off, write `weight: 0`"
@@ -23,14 +23,14 @@ def dead_terms(world: World) -> Iterator[Finding]:
 
 
 @analysis(needs_whole_reward=False)
-def unused_definitions(world: World) -> Iterator[Finding]:
-    design = world.design
-    if design.unresolved:  # a misspelt name may be the reader
+def unused_definitions(prover: Prover) -> Iterator[Finding]:
+    resolved = prover.resolved
+    if resolved.unresolved:  # a misspelt name may be the reader
         return
-    trees = design.trees
+    trees = resolved.trees
     read = {name.name for path in trees.parsed for name, _ in trees.names(path) if path[:2] != ("memory", name.name)}
     for section, what in (("parameters", "parameter"), ("define", "define"), ("memory", "memory")):
-        for name in getattr(design.spec, section):
+        for name in getattr(resolved.spec, section):
             if name not in read:
                 place = Place((section, name), on_key=True)
                 yield warning("unused-definition", f"nothing reads the {what} `{name}`", place, "use it, or remove it")

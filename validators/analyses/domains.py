@@ -10,10 +10,10 @@ import numpy as np
 from rewardkg.expr.functions import TRUE
 from rewardkg.expr.nodes import Node, as_number, call, ordered
 from rewardkg.findings import Finding, KeyPath, Place, warning
-from rewardkg.spec.design import Design
-from rewardkg.spec.ranges import Ranges
+from rewardkg.semantics.prover import Prover
+from rewardkg.semantics.ranges import Ranges
+from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.validators.analyses import analysis
-from rewardkg.validators.world import World
 
 Guards = tuple[Node, ...]
 _ROUNDING = 1e-6  # how far a simulator's float32 may overstep a declared range
@@ -21,9 +21,9 @@ _MOST_VISITS, _MOST_GUARDS = 200_000, 8
 
 
 @analysis(needs_whole_reward=False)
-def undefined_math(world: World) -> Iterator[Finding]:
-    design = world.design
-    loosened = functools.cache(lambda: Ranges(design, _ROUNDING))
+def undefined_math(prover: Prover) -> Iterator[Finding]:
+    resolved = prover.resolved
+    loosened = functools.cache(lambda: Ranges(resolved, _ROUNDING))
 
     @functools.cache
     def failure(node: Node, guards: Guards) -> Node | None:
@@ -34,25 +34,25 @@ def undefined_math(world: World) -> Iterator[Finding]:
             safe = call("where", guard, safe, TRUE)
         unsafe = as_number(~call("all", safe))
         ranges = loosened() if node.op.name in ("asin", "acos") else None
-        return None if world.highest(unsafe, enough=0, ranges=ranges) <= 0 else unsafe
+        return None if prover.highest(unsafe, enough=0, ranges=ranges) <= 0 else unsafe
 
     doubtful: set[Node] = set()  # the nodes with an unproved operation somewhere under them
-    for node in ordered(_roots(design).values()):
+    for node in ordered(_roots(resolved).values()):
         if (node.op.domain and failure(node, ())) or any(arg in doubtful for arg in node.args):
             doubtful.add(node)
         elif _overflows(node):
             yield from (
                 warning("undefined-math", "this constant is too large for a float", at)
-                for at in design.sites.get(node, ())
+                for at in resolved.sites.get(node, ())
             )
 
     reported: set[Place] = set()
-    for path, node, guards in _guarded(world, doubtful):
-        place = _place(design, path, node)
+    for path, node, guards in _guarded(prover, doubtful):
+        place = _place(resolved, path, node)
         if node.op.domain and place not in reported and (unsafe := failure(node, guards)):
             reported.add(place)
-            witness = world.witness(unsafe, above=0)
-            when = witness.clause(design.spec.environment, design.inputs([unsafe])) if witness else ""
+            witness = prover.witness(unsafe, above=0)
+            when = witness.clause(resolved.spec.environment, resolved.inputs([unsafe])) if witness else ""
             help = (
                 "bound it with `clip` or `max`, guard it with `where`, "
                 "or give the signals a `range` that rules this out"
@@ -68,17 +68,19 @@ def _overflows(node: Node) -> bool:
     return bool(node.args) and node.value is not None and not finite(node) and all(map(finite, node.args))
 
 
-def _roots(design: Design) -> dict[KeyPath, Node]:
+def _roots(resolved: ResolvedReward) -> dict[KeyPath, Node]:
     """A define that is read is judged where it is read, since a guard may stand there."""
-    read = {design.trees.definition(name.name) for path in design.trees.parsed for name, _ in design.trees.names(path)}
-    roots = {path: node for path, node in design.nodes.items() if path[0] != "define" or path not in read}
-    return roots | {payment.path: payment.raw for payment in design.payments}
+    read = {
+        resolved.trees.definition(name.name) for path in resolved.trees.parsed for name, _ in resolved.trees.names(path)
+    }
+    roots = {path: node for path, node in resolved.nodes.items() if path[0] != "define" or path not in read}
+    return roots | {payment.path: payment.raw for payment in resolved.payments}
 
 
-def _guarded(world: World, doubtful: set[Node]) -> Iterator[tuple[KeyPath, Node, Guards]]:
+def _guarded(prover: Prover, doubtful: set[Node]) -> Iterator[tuple[KeyPath, Node, Guards]]:
     """Each doubtful node, once for each set of conditions under which its value is used."""
     pending: list[tuple[KeyPath, Node, Guards]] = [
-        (path, node, ()) for path, node in reversed(_roots(world.design).items())
+        (path, node, ()) for path, node in reversed(_roots(prover.resolved).items())
     ]
     seen = set()
     while pending:
@@ -87,7 +89,7 @@ def _guarded(world: World, doubtful: set[Node]) -> Iterator[tuple[KeyPath, Node,
             continue
         seen.add(visit)
         if len(seen) > _MOST_VISITS:
-            world.note("the budget for `undefined-math` ran out")
+            prover.note("the budget for `undefined-math` ran out")
             return
         yield visit
         if not node.op.elementwise:
@@ -99,6 +101,6 @@ def _guarded(world: World, doubtful: set[Node]) -> Iterator[tuple[KeyPath, Node,
             pending.append((path, arg, (guards + added)[-_MOST_GUARDS:]))
 
 
-def _place(design: Design, root: KeyPath, node: Node) -> Place:
-    places = design.sites.get(node) or {Place(root): None}
+def _place(resolved: ResolvedReward, root: KeyPath, node: Node) -> Place:
+    places = resolved.sites.get(node) or {Place(root): None}
     return min(places, key=lambda place: (place.path != root, place.path[0] != "define"))

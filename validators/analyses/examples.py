@@ -12,9 +12,9 @@ import numpy as np
 from rewardkg.compiler.episodes import EpisodeRunner, Episodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, error, warning
+from rewardkg.semantics.prover import Prover
 from rewardkg.spec.models import Example, Expectation, RewardSpec
 from rewardkg.validators.analyses import analysis
-from rewardkg.validators.world import World
 
 _MOST_HELD = 40_000_000  # elements in memory for one example
 _BUDGET = 4_000_000_000  # elements computed for all examples; a step of memory counts as a thousand an operation
@@ -29,13 +29,13 @@ class _Played:
 
 
 @analysis(finds_errors=True)
-def failed_examples(world: World) -> Iterator[Finding]:
-    design, spec = world.design, world.design.spec
+def failed_examples(prover: Prover) -> Iterator[Finding]:
+    resolved, spec = prover.resolved, prover.resolved.spec
     if not spec.examples:
         return
-    over = design.terminated | design.truncated
+    over = resolved.terminated | resolved.truncated
     runner = EpisodeRunner(
-        design, [design.total(design.payments), design.incentive, over, *(p.paid for p in design.payments)]
+        resolved, [resolved.total(resolved.payments), resolved.incentive, over, *(p.paid for p in resolved.payments)]
     )
     returns: dict[str, float] = {}
     budget = _BUDGET

@@ -14,32 +14,32 @@ from rewardkg.findings import Finding, Place, warning
 from rewardkg.returns import FiniteMDP, Solution, solve
 from rewardkg.returns.horizon import discounted_steps
 from rewardkg.returns.mdp import greedy
+from rewardkg.semantics.finite import MIDWAY, FiniteSteps, NotFinite
+from rewardkg.semantics.prover import Prover
 from rewardkg.validators.analyses import analysis
 from rewardkg.validators.analyses.incentives import midway
-from rewardkg.validators.finite import MIDWAY, FiniteSteps, NotFinite
-from rewardkg.validators.world import World
 
 _BUDGET = 50_000_000  # transitions times steps, under a finite horizon
 _HASTE = 0.99  # the discount under which the policy that "finishes" seeks success
 
 
 @analysis()
-def reward_loop(world: World) -> Iterator[Finding]:
-    design, steps = world.design, world.finite
-    if steps is None or design.ending("success") is FALSE:
+def reward_loop(prover: Prover) -> Iterator[Finding]:
+    resolved, steps = prover.resolved, prover.finite
+    if steps is None or resolved.ending("success") is FALSE:
         return
-    env, gamma = design.spec.environment, design.spec.return_.discount
+    env, gamma = resolved.spec.environment, resolved.spec.return_.discount
     try:
-        mdp = steps.mdp(design.incentive)
-        succeeds = steps.values(substitute(design.ending("success"), MIDWAY))
+        mdp = steps.mdp(resolved.incentive)
+        succeeds = steps.values(substitute(resolved.ending("success"), MIDWAY))
         if env.horizon is None:
             stages = [solve(mdp, gamma)]
         elif env.horizon * max(len(mdp.state), math.prod(mdp.shape), 2000) > _BUDGET:
             raise NotFinite("its budget ran out: the horizon is too long")
         else:
-            stages = _stages(mdp, steps.mdp(midway(design, design.incentive, at_limit=True)), gamma, env.horizon)
+            stages = _stages(mdp, steps.mdp(midway(resolved, resolved.incentive, at_limit=True)), gamma, env.horizon)
     except NotFinite as reason:
-        world.note(f"the MDP was not solved: {reason}")
+        prover.note(f"the MDP was not solved: {reason}")
         return
     if _reaches(mdp, stages, len(steps.starts), succeeds, endless=env.horizon is None):
         return
@@ -62,7 +62,7 @@ def reward_loop(world: World) -> Iterator[Finding]:
     )
     route += " -> ..." * (len(cycle or path) > 12)
     witness = steps.example(path) | {"optimal_return": best, "finishing_return": finishing}
-    ordinary = (payment for payment in design.payments if not payment.is_potential)
+    ordinary = (payment for payment in resolved.payments if not payment.is_potential)
     payer = max(ordinary, key=lambda payment: steps.values(substitute(payment.paid, MIDWAY))[cycle or path].sum())
     place = Place((payer.role, payer.name), on_key=True)
     if cycle:

@@ -8,20 +8,20 @@ from rewardkg.expr.nodes import CONSTANT, INPUT, Node, ordered
 from rewardkg.expr.syntax import ExpressionError
 from rewardkg.expr.units import Unit
 from rewardkg.findings import Finding, error
+from rewardkg.semantics.prover import Prover
 from rewardkg.validators.analyses import analysis
-from rewardkg.validators.world import World
 
 
 @analysis(finds_errors=True, needs_whole_reward=False)
-def unit_mismatches(world: World) -> Iterator[Finding]:
-    design = world.design
+def unit_mismatches(prover: Prover) -> Iterator[Finding]:
+    resolved = prover.resolved
     units: dict[Node, Unit | None] = {}
-    for node in ordered(design.nodes.values()):
+    for node in ordered(resolved.nodes.values()):
         try:
             units[node] = _unit(node, [units[arg] for arg in node.args])
         except ExpressionError as fault:
             units[node] = None
-            yield from (error(fault.rule, fault.message, place, fault.help) for place in design.sites.get(node, ()))
+            yield from (error(fault.rule, fault.message, place, fault.help) for place in resolved.sites.get(node, ()))
 
 
 def _unit(node: Node, operands: list[Unit | None]) -> Unit | None:

@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from rewardkg.audit.records import Run
 from rewardkg.spec.models import RewardSpec
-from rewardkg.store.records import Run
 
 Curve = Sequence[Mapping[str, float]]
 # Okabe and Ito's colours, which readers who are colour-blind can tell apart.

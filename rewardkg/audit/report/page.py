@@ -14,11 +14,11 @@ import jinja2
 
 from rewardkg.audit.comparison import CVAR_SHARE, outcome
 from rewardkg.audit.confidence import Confidence
+from rewardkg.audit.records import Comparison, Run
 from rewardkg.audit.report.charts import COLOURS, Chart
 from rewardkg.findings import Finding
-from rewardkg.graph.difference import Difference
+from rewardkg.semantics.difference import Difference
 from rewardkg.spec.models import RewardSpec
-from rewardkg.store.records import Comparison, Run
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from rewardkg.graph.fingerprint import Meaning, TermMeaning, meaning_of
+from rewardkg.semantics.fingerprint import Meaning, TermMeaning, meaning_of
 from rewardkg.spec.models import RewardSpec, Schedule
 
 ChangeClass = Literal["cosmetic", "policy-preserving", "shaping", "objective"]

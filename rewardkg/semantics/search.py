@@ -14,10 +14,10 @@ import numpy as np
 from rewardkg.compiler.episodes import EpisodeRunner, Episodes
 from rewardkg.expr.functions import any_of
 from rewardkg.expr.nodes import Array, Node, as_number, call, ordered
-from rewardkg.spec.design import Design
+from rewardkg.semantics.witness import Witness
 from rewardkg.spec.fields import ends
+from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.spec.resolver import PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
-from rewardkg.validators.witness import Witness
 
 _ROUNDS, _EPISODES = 16, 192
 _ELEMENTS_A_ROUND = 2_000_000
@@ -34,13 +34,13 @@ def landmarks(nodes: list[Node]) -> Array:
 class Search:
     """For the highest value of `node` on a step where `when` holds. `steady` holds every signal still."""
 
-    def __init__(self, design: Design, node: Node, when: Node, steady: bool) -> None:
-        self._design, self._steady = design, steady
+    def __init__(self, resolved: ResolvedReward, node: Node, when: Node, steady: bool) -> None:
+        self._resolved, self._steady = resolved, steady
         if steady:
-            memory = [leaf for leaf in design.inputs([node, when]) if leaf.detail.kind == "memory"]
-            when &= ~any_of(call("any", call("!=", leaf, design.updates[leaf.detail.name])) for leaf in memory)
+            memory = [leaf for leaf in resolved.inputs([node, when]) if leaf.detail.kind == "memory"]
+            when &= ~any_of(call("any", call("!=", leaf, resolved.updates[leaf.detail.name])) for leaf in memory)
         self._free = node.inputs | when.inputs
-        self._runner = EpisodeRunner(design, [as_number(node), when, design.terminated | design.truncated])
+        self._runner = EpisodeRunner(resolved, [as_number(node), when, resolved.terminated | resolved.truncated])
         reads = self._runner.reads
         self._steps = (
             1 + max((leaf.detail.lag for leaf in reads.history), default=0) + _STEPS_FOR_MEMORY * bool(reads.memory)
@@ -70,7 +70,7 @@ class Search:
         return self._plainest(best[1], max(above, best[0] - 1e-3 * abs(best[0]) - 1e-300)) if best[0] > above else None
 
     def _limits(self, name: str) -> tuple[float, float]:
-        signal = self._design.spec.environment.signals[name]
+        signal = self._resolved.spec.environment.signals[name]
         lo, hi = ends(signal.range)
         if self._steady and signal.rate_of:
             return max(lo, 0.0), min(hi, 0.0)
@@ -149,7 +149,7 @@ class Search:
         return Witness(float(scores[last]), self._as_example(episode, last + 1))
 
     def _as_example(self, episode: Episodes, steps: int) -> dict[str, Any]:
-        signals = self._design.spec.environment.signals
+        signals = self._resolved.spec.environment.signals
         # The signals that play no part are given too, so that the example can be run as it is.
         idle = {name: float(np.clip(0, *ends(signal.range))) for name, signal in signals.items()}
         start, *rows = (

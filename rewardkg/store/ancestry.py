@@ -5,13 +5,13 @@ from __future__ import annotations
 from rdflib import Literal
 
 from rewardkg.graph.codecs import TYPE, Writer
-from rewardkg.graph.fingerprint import meaning_of
 from rewardkg.graph.vocabulary import RKG, version_iri
+from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.store import Store, add_change, add_fingerprints
 
 
-def add_history(out: Writer, spec: RewardSpec, store: Store) -> list[str]:
+def add_ancestry(out: Writer, spec: RewardSpec, store: Store) -> list[str]:
     """Returns notes on what could not be compared."""
     out.add(out.root, TYPE, RKG.Candidate)
     revises = spec.provenance.revises

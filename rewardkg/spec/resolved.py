@@ -51,7 +51,7 @@ class Payment:
 
 
 @dataclass
-class Design:
+class ResolvedReward:
     """A resolved spec. One that has `findings` lacks whatever depends on them."""
 
     spec: RewardSpec
@@ -121,60 +121,60 @@ class Design:
         return list(found)
 
 
-def resolve(spec: RewardSpec) -> Design:
+def resolve(spec: RewardSpec) -> ResolvedReward:
     """Give a spec its meaning, as far as its faults allow. Raises only for a spec that is too large."""
     trees = parse_all(spec)
     resolver = Resolver(spec, trees)
-    design = Design(spec, trees, sites=resolver.sites, flags=resolver.flags, updates=resolver.updates)
-    design.memory = {name: resolver.memory(name) for name in spec.memory}
+    resolved = ResolvedReward(spec, trees, sites=resolver.sites, flags=resolver.flags, updates=resolver.updates)
+    resolved.memory = {name: resolver.memory(name) for name in spec.memory}
 
     paths = [path for path, _ in expressions(spec)]
     conditions = [path for path in paths if path[0] in ("environment", "constraints")]
     for path in conditions:
-        with _noting_faults(design, path):
-            holds = as_boolean(_single(design, resolver, path, Context(simulator_flags=True)))
+        with _noting_faults(resolved, path):
+            holds = as_boolean(_single(resolved, resolver, path, Context(simulator_flags=True)))
             if path[0] == "constraints":
-                design.violations[str(path[1])] = ~holds
+                resolved.violations[str(path[1])] = ~holds
             else:
-                design.endings[str(path[2])] = holds
+                resolved.endings[str(path[2])] = holds
     horizon = [AT_TIME_LIMIT] if spec.environment.horizon else []
-    terminated = any_of([SIMULATOR_TERMINATED, *design.endings.values(), *design.fatal_violations, *horizon])
-    design.flags.update(terminated=terminated, truncated=resolver.cut_short(terminated))
+    terminated = any_of([SIMULATOR_TERMINATED, *resolved.endings.values(), *resolved.fatal_violations, *horizon])
+    resolved.flags.update(terminated=terminated, truncated=resolver.cut_short(terminated))
 
     for path in paths:
-        with _noting_faults(design, path):
+        with _noting_faults(resolved, path):
             name = str(path[1])
             match path[0]:
                 case "memory":
-                    design.updates[name] = _update(design, resolver, path)
+                    resolved.updates[name] = _update(resolved, resolver, path)
                 case "define":
-                    design.nodes[path] = resolver.expression(path, Context())
+                    resolved.nodes[path] = resolver.expression(path, Context())
                 case "objective":
-                    design.metrics[str(path[2])] = as_number(_single(design, resolver, path, Context()))
+                    resolved.metrics[str(path[2])] = as_number(_single(resolved, resolver, path, Context()))
                 case "base" | "shaping" as role:
-                    design.payments.append(_payment(design, resolver, role, name))
-    design.findings = list(dict.fromkeys([*inconsistencies(spec), *trees.findings, *resolver.findings]))
-    return design
+                    resolved.payments.append(_payment(resolved, resolver, role, name))
+    resolved.findings = list(dict.fromkeys([*inconsistencies(spec), *trees.findings, *resolver.findings]))
+    return resolved
 
 
-def resolve_whole(spec: RewardSpec) -> Design:
-    design = resolve(spec)
-    if design.findings:
-        raise InvalidReward(map(sources_of(spec).locate, design.findings))
-    return design
+def resolve_whole(spec: RewardSpec) -> ResolvedReward:
+    resolved = resolve(spec)
+    if resolved.findings:
+        raise InvalidReward(map(sources_of(spec).locate, resolved.findings))
+    return resolved
 
 
 @contextlib.contextmanager
-def _noting_faults(design: Design, path: KeyPath) -> Iterator[None]:
+def _noting_faults(resolved: ResolvedReward, path: KeyPath) -> Iterator[None]:
     try:
         yield
     except Broken:
-        design.unresolved.append(path)
+        resolved.unresolved.append(path)
 
 
-def _single(design: Design, resolver: Resolver, path: KeyPath, context: Context) -> Node:
+def _single(resolved: ResolvedReward, resolver: Resolver, path: KeyPath, context: Context) -> Node:
     node = resolver.expression(path, context)
-    design.nodes.setdefault(path, node)
+    resolved.nodes.setdefault(path, node)
     if node.shape:
         reducers = (
             "`all(...)` or `any(...)`" if path[-1] in ("when", "require") else "`sum(...)`, `mean(...)` or `norm(...)`"
@@ -187,9 +187,9 @@ def _single(design: Design, resolver: Resolver, path: KeyPath, context: Context)
     return node
 
 
-def _update(design: Design, resolver: Resolver, path: KeyPath) -> Node:
-    node = design.nodes[path] = as_number(resolver.expression(path, Context()))
-    shape = design.memory[str(path[1])].shape
+def _update(resolved: ResolvedReward, resolver: Resolver, path: KeyPath) -> Node:
+    node = resolved.nodes[path] = as_number(resolver.expression(path, Context()))
+    shape = resolved.memory[str(path[1])].shape
     if node.shape not in ((), shape):
         message = f"the update has shape {list(node.shape)}, but the memory has shape {list(shape)}"
         resolver.findings.append(error("shape-mismatch", message, Place(path), f"declare `shape: {list(node.shape)}`"))
@@ -197,15 +197,15 @@ def _update(design: Design, resolver: Resolver, path: KeyPath) -> Node:
     return node if node.shape == shape else node + constant(np.zeros(shape))
 
 
-def _payment(design: Design, resolver: Resolver, role: Literal["base", "shaping"], name: str) -> Payment:
-    spec = design.spec
+def _payment(resolved: ResolvedReward, resolver: Resolver, role: Literal["base", "shaping"], name: str) -> Payment:
+    spec = resolved.spec
     term = getattr(spec, role)[name]
     if term.potential is None:
-        raw = as_number(_single(design, resolver, (role, name, "expr"), Context()))
+        raw = as_number(_single(resolved, resolver, (role, name, "expr"), Context()))
     else:
         path = role, name, "potential"
-        after = _single(design, resolver, path, Context(updated_memory=True))
-        before = _single(design, resolver, path, Context(lag=1))
-        raw = call("where", design.terminated, 0.0, after) * spec.return_.discount - before
+        after = _single(resolved, resolver, path, Context(updated_memory=True))
+        before = _single(resolved, resolver, path, Context(lag=1))
+        raw = call("where", resolved.terminated, 0.0, after) * spec.return_.discount - before
     scale = scheduled(term.weight)
     return Payment(role, name, term, raw, scale * (spec.environment.dt or 1.0) if term.per == "second" else scale)

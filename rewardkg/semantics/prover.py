@@ -11,12 +11,12 @@ from rewardkg.expr.bounds import Bounds
 from rewardkg.expr.functions import TRUE
 from rewardkg.expr.intervals import Interval
 from rewardkg.expr.nodes import Array, Node, call, ordered
-from rewardkg.spec.design import Design
-from rewardkg.spec.ranges import Ranges
-from rewardkg.validators.dynamics import table_of
-from rewardkg.validators.finite import FiniteSteps, NotFinite
-from rewardkg.validators.search import Search, landmarks
-from rewardkg.validators.witness import Witness
+from rewardkg.semantics.dynamics import table_of
+from rewardkg.semantics.finite import FiniteSteps, NotFinite
+from rewardkg.semantics.ranges import Ranges
+from rewardkg.semantics.search import Search, landmarks
+from rewardkg.semantics.witness import Witness
+from rewardkg.spec.resolved import ResolvedReward
 
 _BUDGET = 3_000_000_000  # elements computed, for all searches and subdivisions of one spec: a few seconds
 _A_CALL = 50_000  # what bounding one node costs, in elements
@@ -24,12 +24,12 @@ _RAN_OUT = "the budget for proofs and witnesses ran out, so some faults may have
 _BOXES, _MOST_SPLIT = 2048, 6
 
 
-class World:
+class Prover:
     """Answers from the transition table where there is one, and else from the declared ranges."""
 
-    def __init__(self, design: Design) -> None:
-        self.design = design
-        self.ranges = Ranges(design)
+    def __init__(self, resolved: ResolvedReward) -> None:
+        self.resolved = resolved
+        self.ranges = Ranges(resolved)
         self.notes: dict[str, None] = {}
         self._budget = _BUDGET
 
@@ -38,11 +38,11 @@ class World:
 
     @functools.cached_property
     def finite(self) -> FiniteSteps | None:
-        env = self.design.spec.environment
-        if env.dynamics is None or self.design.findings:
+        env = self.resolved.spec.environment
+        if env.dynamics is None or self.resolved.findings:
             return None
         try:
-            return FiniteSteps(self.design, table_of(env))
+            return FiniteSteps(self.resolved, table_of(env))
         except NotFinite as reason:
             self.note(f"the MDP was not solved: {reason}")
             return None
@@ -67,12 +67,12 @@ class World:
             step = int(scores.argmax())
             return self.finite.witness(step, float(scores[step])) if scores[step] > above else None
         # An ending or an update that could not be read might rule the episode out.
-        needed = self.design.inputs([node, when, self.design.terminated])
-        if any(path[0] in ("environment", "constraints") for path in self.design.unresolved) or any(
-            leaf.detail.kind == "memory" and leaf.detail.name not in self.design.updates for leaf in needed
+        needed = self.resolved.inputs([node, when, self.resolved.terminated])
+        if any(path[0] in ("environment", "constraints") for path in self.resolved.unresolved) or any(
+            leaf.detail.kind == "memory" and leaf.detail.name not in self.resolved.updates for leaf in needed
         ):
             return None
-        search = Search(self.design, node, when, steady) if self._spend(0) else None
+        search = Search(self.resolved, node, when, steady) if self._spend(0) else None
         if search is None or not self._spend(search.cost if search.is_feasible else math.inf):
             return None
         return search.run(above, optimise=best)

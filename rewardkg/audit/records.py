@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from rewardkg.audit.evaluation import Evaluation
+from rewardkg.audit.verdict import Verdict
 from rewardkg.returns.estimate import Estimate
 
-VerdictWord = Literal["unsafe", "met", "gamed", "missed", "inconclusive", "unmeasured"]
 
-
-class KeptDesign(NamedTuple):
+class StoredVersion(NamedTuple):
     """A published version or a draft, in a store."""
 
     iri: str
@@ -23,31 +23,9 @@ class KeptDesign(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """For one episode. `paid` and `terms` are plain sums; `returns` are under the spec's own definition."""
-
-    paid: Estimate
-    steps: Estimate
-    returns: dict[str, Estimate] = field(default_factory=dict)  # total, and base and shaping before any clip
-    terms: dict[str, Estimate] = field(default_factory=dict)
-    metrics: dict[str, Estimate] = field(default_factory=dict)
-    violations: dict[str, Estimate] = field(default_factory=dict)  # steps on which each constraint was broken
-    shares: dict[str, float] = field(default_factory=dict)  # each term's, of all that was paid or charged
-    by_episode: dict[str, list[float]] = field(default_factory=dict)  # each metric's values
-
-
-@dataclass(frozen=True)
-class Verdict:
-    word: VerdictWord
-    reason: str
-    exploited: tuple[str, str] | None = None  # the role and name of the term that gained most
-    remarks: tuple[str, ...] = ()  # what the baselines show of the reward itself
-
-
-@dataclass(frozen=True)
 class Run:
     id: str
-    design: KeptDesign
+    version: StoredVersion
     seed: int
     steps: int
     started: datetime

@@ -15,10 +15,10 @@ from rewardkg.compiler.lowering import Reads
 from rewardkg.expr.functions import FALSE, ONE
 from rewardkg.expr.nodes import Array, Node, substitute
 from rewardkg.returns import FiniteMDP
-from rewardkg.spec.design import Design
+from rewardkg.semantics.dynamics import Table
+from rewardkg.semantics.witness import Witness
+from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.spec.resolver import AT_TIME_LIMIT, PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
-from rewardkg.validators.dynamics import Table
-from rewardkg.validators.witness import Witness
 
 _MOST_TRANSITIONS, _MOST_ROUNDS, _WIDEST_STATE = 100_000, 5_000, 64
 MIDWAY = {SIMULATOR_TRUNCATED: FALSE, AT_TIME_LIMIT: FALSE, PROGRESS: ONE}
@@ -29,9 +29,9 @@ class NotFinite(Exception):
 
 
 class FiniteSteps:
-    def __init__(self, design: Design, table: Table) -> None:
-        self._design, self._table = design, table
-        env = design.spec.environment
+    def __init__(self, resolved: ResolvedReward, table: Table) -> None:
+        self._resolved, self._table = resolved, table
+        env = resolved.spec.environment
         columns = {"obs": 1, "action": 0} | ({"reward": 3} if table.has_rewards else {})
         origins = {
             name: "action" if env.is_action(name) else signal.from_
@@ -39,7 +39,7 @@ class FiniteSteps:
             if not signal.shape
         }
         self._columns = {name: columns[origin] for name, origin in origins.items() if origin in columns}
-        self._reads = reads = Reads(design, [design.incentive, design.terminated])
+        self._reads = reads = Reads(resolved, [resolved.incentive, resolved.terminated])
         if unknown := [leaf.detail.name for leaf in reads.current if leaf.detail.name not in self._columns]:
             raise NotFinite(f"the table does not give the signal `{unknown[0]}`")
         if sum(leaf.size for leaf in (*reads.history, *reads.memory)) > _WIDEST_STATE:
@@ -47,7 +47,7 @@ class FiniteSteps:
         self._explore()
 
     def _first_state(self, state: int) -> tuple[float, ...]:
-        env, memory = self._design.spec.environment, self._design.spec.memory
+        env, memory = self._resolved.spec.environment, self._resolved.spec.memory
         history = [env.initial(leaf.detail.name) for leaf in self._reads.history]
         carried = (np.broadcast_to(memory[leaf.detail.name].initial, leaf.shape).ravel() for leaf in self._reads.memory)
         return (
@@ -69,7 +69,7 @@ class FiniteSteps:
 
     def _explore(self) -> None:
         reads = self._reads
-        kernel = numpy_kernel(reads.inputs, [self._design.terminated, *reads.updates])
+        kernel = numpy_kernel(reads.inputs, [self._resolved.terminated, *reads.updates])
         known = {self._first_state(state): i for i, state in enumerate(self._table.starts)}
         self.starts = np.array(list(self._table.starts.values()))
         self._reached_by: list[int | None] = [None] * len(known)

@@ -1,4 +1,4 @@
-"""Bounds on a design's nodes, from the ranges that its signals declare."""
+"""Bounds on a reward's nodes, from the ranges that its signals declare."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import numpy as np
 from rewardkg.expr.bounds import Bounds
 from rewardkg.expr.intervals import Interval
 from rewardkg.expr.nodes import Array, Node
-from rewardkg.spec.design import Design
 from rewardkg.spec.fields import ends
 from rewardkg.spec.models import Signal
+from rewardkg.spec.resolved import ResolvedReward
 
 _JOINS, _WIDENINGS, _NARROWINGS = 3, 12, 3
 Ends = tuple[float, float]
@@ -28,8 +28,8 @@ def outside(signal: Signal, values: Array) -> Array:
 class Ranges:
     """`slack` widens each declared range by that share of its ends, as rounding in a simulator would."""
 
-    def __init__(self, design: Design, slack: float = 0.0) -> None:
-        self._design, self._slack = design, slack
+    def __init__(self, resolved: ResolvedReward, slack: float = 0.0) -> None:
+        self._resolved, self._slack = resolved, slack
         self._memory: dict[str, Ends] = {}
         self._memory = self._bound_memory()
 
@@ -46,7 +46,7 @@ class Ranges:
             return self._memory.get(name, _ANYTHING)
         if kind != "signal":
             return 0.0, 1.0
-        env = self._design.spec.environment
+        env = self._resolved.spec.environment
         lo, hi = ends(env.signals[name].range)
         if self._slack:
             lo, hi = lo - abs(lo) * self._slack, hi + abs(hi) * self._slack
@@ -56,11 +56,11 @@ class Ranges:
 
     def _bound_memory(self) -> dict[str, Ends]:
         """Ranges that hold each initial value and that no update can leave: join, widen, then narrow."""
-        declared = self._design.spec.memory
+        declared = self._resolved.spec.memory
         start = {name: (np.min(memory.initial), np.max(memory.initial)) for name, memory in declared.items()}
 
         def after_a_step(current: dict[str, Ends]) -> dict[str, Ends]:
-            self._memory, bounds, updates = current, Bounds(self.interval), self._design.updates
+            self._memory, bounds, updates = current, Bounds(self.interval), self._resolved.updates
             spans = {name: bounds.span(updates[name]) if name in updates else _ANYTHING for name in start}
             return {name: (min(lo, start[name][0]), max(hi, start[name][1])) for name, (lo, hi) in spans.items()}
 

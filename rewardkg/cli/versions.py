@@ -16,7 +16,7 @@ from rewardkg.cli.diagnostics import as_text, printable
 
 if TYPE_CHECKING:
     from rewardkg.audit.confidence import Confidence
-    from rewardkg.graph.difference import Difference
+    from rewardkg.semantics.difference import Difference
     from rewardkg.workflows.lineage import Entry
 
 

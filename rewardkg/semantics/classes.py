@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from rewardkg.expr.nodes import Node, call, ordered
-from rewardkg.spec.design import Design, Payment
-from rewardkg.spec.ranges import Ranges
+from rewardkg.semantics.ranges import Ranges
+from rewardkg.spec.resolved import Payment, ResolvedReward
 from rewardkg.spec.resolver import PROGRESS
 
 # The ontology's name for each class, and the word for it in `show`.
@@ -24,13 +24,13 @@ WORDS = {
 }
 
 
-def derived_classes(design: Design, ranges: Ranges, payment: Payment) -> list[str]:
+def derived_classes(resolved: ResolvedReward, ranges: Ranges, payment: Payment) -> list[str]:
     paid = payment.raw if payment.is_off else payment.paid
     lo, hi = ranges.bounds.span(payment.paid)
-    ongoing = ranges.bounds.span(call("where", design.terminated | design.truncated, 0.0, paid))
+    ongoing = ranges.bounds.span(call("where", resolved.terminated | resolved.truncated, 0.0, paid))
     terminal = ongoing == (0, 0) and ranges.bounds.span(paid) != (0, 0)
     classes = [
-        *_signature(design, paid),
+        *_signature(resolved, paid),
         "SparseReward" if terminal or _is_event(payment.raw) else "DenseReward",
         "TerminalReward" if terminal else "IntermediateReward",
     ]
@@ -41,8 +41,8 @@ def derived_classes(design: Design, ranges: Ranges, payment: Payment) -> list[st
     return classes
 
 
-def _signature(design: Design, paid: Node) -> list[str]:
-    env = design.spec.environment
+def _signature(resolved: ResolvedReward, paid: Node) -> list[str]:
+    env = resolved.spec.environment
     reads = [leaf.detail for leaf in paid.inputs if leaf is not PROGRESS]
     earlier = [r for r in reads if r.lag or r.kind == "memory" or (r.kind == "signal" and env.is_action(r.name))]
     signature = "NextStateReward" if not earlier else "StateActionReward" if earlier == reads else "TransitionReward"
