@@ -12,9 +12,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 from targets import figure, finish
 
 import rewardkg
+from rewardkg.audit.evaluation import measure
 from rewardkg.envs.quadruped import SUBSTEPS, load_model
+from rewardkg.envs.rollouts import HeldOut
 from rewardkg.registration import QUADRUPED
-from rewardkg.training.evaluation import HeldOut, measure
 from rewardkg.training.ppo import Settings, Trainer
 
 SPEC, SETTINGS, STEPS = rewardkg.load("quadruped-shaped"), Settings(), 400_000
@@ -122,9 +123,7 @@ def main():
     print(
         f"speed of training / Stable-Baselines3 with an adapter to the batch: {seconds['SB3 on the batch'] / ours:.2f}"
     )
-    figure(
-        "metres walked", measure(SPEC, HeldOut(SPEC, 10).play(trainer.policy.act)).metrics["distance"].mean, at_least=10
-    )
+    figure("metres walked", measure(HeldOut(SPEC, 10).play(trainer.policy.act)).metrics["distance"].mean, at_least=10)
     finish()
 
 

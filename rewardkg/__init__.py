@@ -7,7 +7,8 @@ from rewardkg.registration import register_environments
 
 if TYPE_CHECKING:
     from rewardkg.api import check, compile, diff, load
-    from rewardkg.compiler.reward import CompiledReward, RewardOutput
+    from rewardkg.compiler.results import RewardOutput, RewardState
+    from rewardkg.compiler.reward import CompiledReward
     from rewardkg.envs.wrappers import wrap
     from rewardkg.findings import (
         Finding,
@@ -69,6 +70,7 @@ __all__ = [
     "RewardKGError",
     "RewardOutput",
     "RewardSpec",
+    "RewardState",
     "Schedule",
     "Signal",
     "SpecNotFound",
@@ -87,19 +89,28 @@ __all__ = [
     "to_graph",
     "wrap",
 ]
-# Lightest first: a name is taken from the first of these that has it.
-_HOMES = (
-    "findings",
-    "spec.models",
-    "graph.convert",
-    "semantics.difference",
-    "compiler.reward",
-    "api",
-    "store.queries",
-    "workflows.publishing",
-    "envs.wrappers",
-    "workflows.policies",
-)
+# Where each name is imported from, on first use. The rest are the spec's models.
+_MODULES = {
+    "api": ("check", "compile", "diff", "load"),
+    "compiler.results": ("RewardOutput", "RewardState"),
+    "compiler.reward": ("CompiledReward",),
+    "envs.wrappers": ("wrap",),
+    "findings": (
+        "Finding",
+        "InvalidReward",
+        "MissingExtra",
+        "Report",
+        "RewardError",
+        "RewardKGError",
+        "SpecNotFound",
+        "StoreError",
+    ),
+    "graph.convert": ("from_graph", "to_graph"),
+    "semantics.difference": ("Change", "Difference"),
+    "store.queries": ("query",),
+    "workflows.policies": ("TrainedPolicy", "load_policy"),
+    "workflows.publishing": ("Publication", "publish"),
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -109,8 +120,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("importlib.metadata").version("rewardkg")
     if name not in __all__:
         raise AttributeError(f"module 'rewardkg' has no attribute {name!r}")
-    homes = (importlib.import_module(f"rewardkg.{home}") for home in _HOMES)
-    globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
+    home = next((module for module, names in _MODULES.items() if name in names), "spec.models")
+    globals()[name] = getattr(importlib.import_module(f"rewardkg.{home}"), name)
     return globals()[name]
 
 

@@ -3,24 +3,41 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rdflib import Graph
 
 from rewardkg.compiler.backend import BackendName
-from rewardkg.compiler.reward import CompiledReward, compile_graph
+from rewardkg.compiler.reward import CompiledReward, Guard
 from rewardkg.findings import InvalidReward, Report
-from rewardkg.graph.convert import from_graph, write_declared
+from rewardkg.graph.convert import from_graph
 from rewardkg.graph.formats import SUFFIXES, read_graph
 from rewardkg.semantics.difference import Difference, difference
 from rewardkg.spec.loader import find, read_environment, read_reward
 from rewardkg.spec.models import RewardSpec, sources_of, with_sources
-from rewardkg.spec.resolved import resolve, resolve_whole
+from rewardkg.spec.overrides import overridden
+from rewardkg.spec.resolved import ResolvedReward, resolve, resolve_whole
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.store.store import Store, open_store, stored_name
-from rewardkg.validators.checker import check_environment, check_graph, check_spec
+from rewardkg.validators.checker import check_environment, check_graph, check_spec, check_through_graph
 
-Source = RewardSpec | Graph | str | os.PathLike[str]
+
+@dataclass(frozen=True)
+class CheckedReward:
+    """A reward that has no errors, as read from the graph that was validated. Nothing checks it a second time."""
+
+    resolved: ResolvedReward
+    report: Report | None  # None if warnings were not looked for
+
+    @property
+    def spec(self) -> RewardSpec:
+        return self.resolved.spec
+
+
+Source = RewardSpec | Graph | str | os.PathLike[str] | CheckedReward
 StoreLike = Store | str | os.PathLike[str]
 
 
@@ -29,49 +46,78 @@ def load(source: str | os.PathLike[str], store: StoreLike | None = None) -> Rewa
 
     Raises InvalidReward if it cannot be read or names something undeclared. All other faults are for `check`.
     """
-    spec, document = _opened(source, store)
-    if isinstance(spec, Graph):
-        graph = spec
-        try:
-            spec = with_sources(from_graph(graph), Sources(document))
-        except InvalidReward:
-            raise InvalidReward(check_graph(graph, document, errors_only=True).errors) from None
+    spec = read(source, store)
     if unreadable := [f for f in resolve(spec).findings if f.rule in ("invalid-spec", "unknown-name")]:
         raise InvalidReward(map(sources_of(spec).locate, unreadable))
     return spec
 
 
+def read(source: Source, store: StoreLike | None = None) -> RewardSpec:
+    """The spec, with its expressions not yet looked at."""
+    reward, document = _opened(source, store)
+    if isinstance(reward, RewardSpec):
+        return reward
+    try:
+        return with_sources(from_graph(reward), Sources(document))
+    except InvalidReward:
+        raise InvalidReward(check_graph(reward, document, errors_only=True).report.errors) from None
+
+
 def check(spec: Source, store: StoreLike | None = None) -> Report:
     """Every finding on a reward. With a `store`, it is also held to the versions published there."""
+    if isinstance(spec, CheckedReward) and spec.report and store is None:
+        return spec.report
     try:
         if isinstance(spec, str | os.PathLike) and str(spec).lower().endswith((".env.yaml", ".env.yml")):
             return check_environment(read_environment(Path(spec)))
-        return _checked(*_opened(spec, store), errors_only=False, store=None if store is None else open_store(store))
+        reward, document = _opened(spec, store)
+        versions = None if store is None else open_store(store)
+        if isinstance(reward, Graph):
+            return check_graph(reward, document, store=versions).report
+        return check_spec(reward, store=versions).report
     except InvalidReward as fault:
         return Report(fault.findings)
 
 
-def checked_graph(source: Source, store: StoreLike | None = None) -> Graph:
-    """The graph of a reward that has no errors; otherwise raises InvalidReward. No rule of the store is run."""
+def checked(
+    source: Source,
+    store: StoreLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    with_warnings: bool = False,
+) -> CheckedReward:
+    """Raises InvalidReward if the reward has errors. No rule of the store is run."""
+    if overrides:
+        source = overridden(read(source, store), overrides)
+    elif isinstance(source, CheckedReward) and (source.report or not with_warnings):
+        return source
     reward, document = _opened(source, store)
-    if errors := _checked(reward, document, errors_only=True, store=None).errors:
-        raise InvalidReward(errors)
-    return reward if isinstance(reward, Graph) else write_declared(resolve(reward)).graph
-
-
-def checked_spec(source: Source, store: StoreLike | None = None) -> RewardSpec:
-    return from_graph(checked_graph(source, store))
+    if isinstance(reward, Graph):
+        report, resolved = check_graph(reward, document, errors_only=not with_warnings)
+    else:
+        report, resolved = check_through_graph(reward, errors_only=not with_warnings)
+    if resolved is None or not report.ok:
+        raise InvalidReward(report.findings if with_warnings else report.errors)
+    return CheckedReward(resolved, report if with_warnings else None)
 
 
 def compile(
-    spec: Source, backend: BackendName = "numpy", *, guard: bool = True, metrics: bool = False
+    spec: Source,
+    backend: BackendName = "numpy",
+    *,
+    guard: Guard = True,
+    metrics: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    live: Iterable[str] = (),
 ) -> CompiledReward:
     """Check a reward and compile its graph. Errors raise InvalidReward; warnings do not.
 
-    With `guard`, a term that is not finite raises RewardError. With `metrics`, each step also gives the
-    values of the objective's metrics.
+    With `guard`, a term that is not finite raises RewardError; with `guard="zero"` it pays 0. With `metrics`, each
+    step also gives the values of the objective's metrics. `overrides` replaces weights and parameters, by name,
+    before the check. Those named in `live` can be changed later, by `set` or `values=`. An unknown name in either
+    raises RewardKGError.
     """
-    return compile_graph(checked_graph(spec), backend, guard, metrics)
+    reward = checked(spec, overrides=overrides)
+    return CompiledReward(reward.spec, backend, guard, metrics, live)
 
 
 def diff(old: Source, new: Source, store: StoreLike | None = None) -> Difference:
@@ -81,23 +127,15 @@ def diff(old: Source, new: Source, store: StoreLike | None = None) -> Difference
 
 def as_spec(source: Source, store: StoreLike | None = None) -> RewardSpec:
     """A reward that has a meaning, though it need not pass `check`."""
-    if isinstance(source, Graph):
-        source = from_graph(source)
-    elif not isinstance(source, RewardSpec):
-        source = load(source, store)
-    return resolve_whole(source).spec
+    return resolve_whole(read(source, store)).spec
 
 
 def _opened(source: Source, store: StoreLike | None) -> tuple[RewardSpec | Graph, Document | None]:
+    if isinstance(source, CheckedReward):
+        return source.spec, None
     if isinstance(source, RewardSpec | Graph):
         return source, None
     if stored := stored_name(source):
         return open_store(store).version(*stored), None
     path = find(source, "reward")
     return read_graph(path) if path.suffix.lower() in SUFFIXES else (read_reward(path), None)
-
-
-def _checked(reward: RewardSpec | Graph, document: Document | None, errors_only: bool, store: Store | None) -> Report:
-    if isinstance(reward, Graph):
-        return check_graph(reward, document, errors_only, store)
-    return check_spec(reward, errors_only, store)

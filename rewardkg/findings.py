@@ -100,6 +100,10 @@ class InvalidReward(RewardKGError, ValueError):
         return "\n".join(map(str, self.findings))
 
 
+class TooLarge(InvalidReward):
+    """A spec passes a size limit, so nothing more should be run on it."""
+
+
 class RewardError(RewardKGError, ValueError):
     """A valid reward met data that it cannot score: a missing signal, a wrong shape, a NaN."""
 
@@ -135,7 +139,13 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from missing
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that this one may be a misspelling of."""
     by_lower = {candidate.lower(): candidate for candidate in known}
     close = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
-    return f"did you mean `{by_lower[close[0]]}`?" if close else None
+    return by_lower[close[0]] if close else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    meant = nearest(name, known)
+    return f"did you mean `{meant}`?" if meant else None

@@ -196,12 +196,12 @@ def test_torch_compile_takes_a_step_whole(name):
 def test_a_second_process_loads_the_numba_kernel_from_disk(tmp_path):
     program = (
         "import sys, rewardkg; r = rewardkg.compile('navigation', 'numba'); r.reset({'x': [0.]});"
-        "assert r.step({'x': [2.5], 'action': [2.5]}).total[0] == 1.25;"
+        "assert r.step({'x': [2.5], 'action': [2.5]}).total[0] == 1.25; r.reset({'x': [0.]}, [True]);"
         "ms = [m for n, m in sys.modules.items() if n.startswith('rewardkg_kernel')]; "
         "print([len(m.loop.stats.cache_hits) for m in ms])"
     )
     env = os.environ | {"REWARDKG_CACHE": str(tmp_path)}
     assert [subprocess.check_output([sys.executable, "-c", program], env=env, text=True) for _ in range(2)] == [
-        "[0, 0]\n",
-        "[1, 1]\n",
+        "[0, 0, 0]\n",
+        "[1, 1, 1]\n",
     ]

@@ -15,6 +15,7 @@ from support import ROOT, skip_unless
 from toys import Walker, carried_out, saved, two_loops, walker
 
 import rewardkg
+from rewardkg.api import checked
 from rewardkg.audit.records import StoredVersion
 from rewardkg.training.ppo import Settings
 from rewardkg.workflows.jobs import Job
@@ -113,7 +114,7 @@ def test_a_run_that_fails_is_named_and_costs_no_other(cli):
 
 
 def test_a_simulator_that_raises_is_a_failed_run():
-    job = Job(walker("v"), StoredVersion("", ""), STEPS, 0)
+    job = Job(checked(walker("v")), StoredVersion("", ""), STEPS, 0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Walker, "step", lambda *_: 1 / 0)
         assert str(attempt(job, 1)) == "ZeroDivisionError: division by zero"

@@ -5,6 +5,7 @@ import pytest
 from support import play, spec, totals
 
 import rewardkg
+from rewardkg.compiler.live import LiveValues
 from rewardkg.compiler.lowering import LoweredReward
 from rewardkg.graph.vocabulary import RKG, double
 from rewardkg.spec.resolved import resolve
@@ -159,8 +160,8 @@ def test_bad_calls_are_named():
         reward.reset(signals, mask=[0, 1])
     with pytest.raises(rewardkg.RewardError, match="`terminated` has shape"):
         reward.step(signals, terminated=np.zeros((2, 1), bool))
-    with pytest.raises(rewardkg.RewardKGError, match="no back end 'jax'"):
-        rewardkg.compile(spec(), "jax")
+    with pytest.raises(rewardkg.RewardKGError, match="no back end 'cupy'"):
+        rewardkg.compile(spec(), "cupy")
 
 
 @pytest.mark.parametrize("backend", ["numpy", "torch", "numba"])
@@ -208,7 +209,8 @@ def test_an_invalid_graph_does_not_compile():
 
 def test_shared_parts_are_computed_once_and_constants_are_folded():
     twice = spec("exp(x) * (2 * pi + sqrt(k))", parameters={"k": 4}, shaping={"again": {"expr": "exp(x) + 1"}})
-    computed = [node.op.name for node in LoweredReward(resolve(twice), False).step.nodes if node.value is None]
+    step = LoweredReward(resolve(twice), LiveValues(resolve(twice))).step
+    computed = [node.op.name for node in step.nodes if node.value is None]
     assert (computed.count("exp"), computed.count("sqrt")) == (1, 0)
 
 

@@ -12,6 +12,7 @@ from support import spec
 from test_backends import random_specs
 
 import rewardkg
+from rewardkg.compiler.episodes import Episodes
 from rewardkg.replay import agreement, replay, transitions
 from rewardkg.replay.writing import episodes_as_log
 
@@ -159,6 +160,15 @@ def test_a_lag_is_named(log, shift, way):
     assert finding.message.endswith(f"one step {way}")
 
 
+def end_to_end(episodes):
+    """Each is its signals at reset, and its signals by step."""
+    start = {name: np.array([first[name] for first, _ in episodes]) for name in SHAPES}
+    signals = {name: np.concatenate([steps[name] for _, steps in episodes]) for name in SHAPES}
+    lengths = np.array([len(steps["x"]) for _, steps in episodes])
+    never = np.zeros(lengths.sum(), bool)
+    return Episodes(np.cumsum(lengths) - lengths, start, signals, never, never)
+
+
 @settings(max_examples=15)
 @given(random_specs(), st.integers(0, 1000))
 def test_random_rewards_replay_as_the_reference_scores_them(tmp_path_factory, reward, seed):
@@ -172,7 +182,7 @@ def test_random_rewards_replay_as_the_reference_scores_them(tmp_path_factory, re
         expected += [
             reference.step({name: values[t] for name, values in rows.items()}, False) for t in range(1, length + 1)
         ]
-    (path := tmp_path_factory.getbasetemp() / "random.csv").write_text(episodes_as_log(episodes))
+    (path := tmp_path_factory.getbasetemp() / "random.csv").write_text(episodes_as_log(end_to_end(episodes)))
     if np.isfinite([list(terms.values()) for _, terms, _ in expected]).all():
         assert replay(reward, path).rewards == pytest.approx([total for total, _, _ in expected], abs=1e-7)
     else:

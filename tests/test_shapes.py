@@ -85,6 +85,8 @@ BREAKAGES = [
     ("PotentialIsShaping", drop("v:2.0.0", "rkg:shapingTerm") + ";" + add("v:2.0.0 rkg:baseTerm :shaping.p")),
     ("PotentialReadsState", put(":shaping.p.potential.0", "rkg:refersTo", ":environment.signals.action")),
     ("PotentialReadsState", put(":shaping.p.potential.0", "rkg:refersTo", "rkg:truncated")),
+    ("PotentialReadsNoSchedule", add(":environment.signals.critic rkg:update [ rkg:refersTo [ rkg:schedule [] ] ]")),
+    ("TermHasOneGroup", add(":base.r rkg:group 3")),
     ("PotentialHasFixedWeight", add(":shaping.p rkg:schedule []")),
     ("ClaimNamesObjective", drop(":met", "rkg:objective")),
     ("ClaimRestsOnBehaviour", put(":far", "rkg:measures", ":return")),

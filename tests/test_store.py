@@ -224,7 +224,8 @@ def test_branches_merge_unless_one_version_has_two_meanings(tmp_path, rival):
 
 
 def test_train_records_the_design_the_setup_and_a_policy_that_loads(cli):
-    from rewardkg.training.evaluation import HeldOut, measure
+    from rewardkg.audit.evaluation import measure
+    from rewardkg.envs.rollouts import HeldOut
 
     cli("publish", "pendulum-v1")
     plain, edited = (
@@ -247,8 +248,8 @@ def test_train_records_the_design_the_setup_and_a_policy_that_loads(cli):
         np.__version__,
     )
     assert rewardkg.query("base-and-shaping")[0]["base"] == pytest.approx(plain["returns"]["total"]["mean"])
-    episodes = HeldOut(reward := rewardkg.load("pendulum-v1"), 10).play(rewardkg.load_policy(plain["run"]).act)
-    assert measure(reward, episodes).paid.mean == plain["paid"]["mean"]
+    episodes = HeldOut("pendulum-v1", 10).play(rewardkg.load_policy(plain["run"]).act)
+    assert measure(episodes).paid.mean == plain["paid"]["mean"]
     Path(f"reward-store/policies/{plain['run']}.npz").write_bytes(b"other")
     with pytest.raises(rewardkg.StoreError, match="npz is damaged"):
         rewardkg.load_policy(plain["run"])

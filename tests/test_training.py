@@ -16,11 +16,12 @@ from tensorboard.util.tensor_util import make_ndarray
 from toys import saved, trained, two_loops, walker
 
 import rewardkg
+from rewardkg.audit.evaluation import measure, out_of_range
 from rewardkg.envs.making import make_batch
+from rewardkg.envs.rollouts import HeldOut
 from rewardkg.findings import Interrupted
 from rewardkg.returns.estimate import Estimate
 from rewardkg.store.store import open_store
-from rewardkg.training.evaluation import HeldOut, measure, out_of_range
 from rewardkg.training.ppo import Settings, Trainer
 from rewardkg.workflows.jobs import plan
 from rewardkg.workflows.training import Start, resumption, train_and_record
@@ -58,7 +59,7 @@ def test_metrics_are_measured_over_each_episode_apart_from_the_reward():
         constraints={"low": {"require": "s < 2"}},
         shaping={"swing": {"expr": "3 * (s == 2) - 3 * (s == 3)"}},
     )
-    found = measure(reward, HeldOut(reward, 3).play(lambda observations: np.ones(len(observations), int)))
+    found = measure(HeldOut(reward, 3).play(lambda observations: np.ones(len(observations), int)))
     assert {name: estimate.mean for name, estimate in found.metrics.items()} == pytest.approx(
         {"sum": 7, "mean": 1.4, "min": 0, "max": 3, "last": 1}
     )
@@ -69,7 +70,7 @@ def test_metrics_are_measured_over_each_episode_apart_from_the_reward():
 def test_a_signal_that_leaves_its_range_is_noticed():
     reward = rewardkg.load("pendulum-v1")
     episodes = HeldOut(reward, 2).play(lambda observations: np.full((2, 1), 3.0))
-    assert out_of_range(reward, episodes) == ("action",)
+    assert out_of_range(episodes) == ("action",)
 
 
 def test_the_interval_is_students():

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from support import spec
 
+from rewardkg.api import checked
 from rewardkg.audit.records import StoredVersion
 from rewardkg.training.ppo import Settings, Trainer
 from rewardkg.workflows.jobs import Job, carry_out
@@ -85,7 +86,7 @@ def trained(reward, steps, seed=0, **settings):
 
 
 def carried_out(reward, steps, seed=0):
-    return carry_out(Job(reward, StoredVersion("", ""), Settings().whole_rollouts(steps), seed))
+    return carry_out(Job(checked(reward), StoredVersion("", ""), Settings().whole_rollouts(steps), seed))
 
 
 def audited(reward, steps, seed=0):

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rdflib import Graph
-from rdflib.term import Node as Term
 
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, Report, did_you_mean, invalid
-from rewardkg.graph.convert import read_version, write_declared
+from rewardkg.findings import Finding, InvalidReward, Place, Report, TooLarge, did_you_mean, invalid
+from rewardkg.graph.convert import from_graph, read_version, write_declared
 from rewardkg.graph.formats import mark_subjects
 from rewardkg.semantics.prover import Prover
-from rewardkg.spec.models import RewardSpec, sources_of
+from rewardkg.spec.consistency import inconsistencies
+from rewardkg.spec.models import RewardSpec, sources_of, with_sources
 from rewardkg.spec.resolved import ResolvedReward, resolve
 from rewardkg.spec.sources import Document, Sources
-from rewardkg.spec.trees import Trees
+from rewardkg.spec.trees import Trees, parse_all
 from rewardkg.store.ancestry import add_ancestry
 from rewardkg.store.store import Store
 from rewardkg.validators import shacl
@@ -25,15 +26,31 @@ from rewardkg.validators.rules import all_rules
 _UNSETTLING = ("invalid-spec", "invalid-discount", "no-base-reward", "base-shaping-overlap")
 
 
-def check_spec(spec: RewardSpec, errors_only: bool = False, store: Store | None = None) -> Report:
+class Checked(NamedTuple):
+    report: Report
+    resolved: ResolvedReward | None  # None for a graph that holds no reward
+
+
+def check_spec(spec: RewardSpec, errors_only: bool = False, store: Store | None = None) -> Checked:
     resolved = resolve(spec)
     findings, notes = _by_shapes(resolved, store)
     report = _analysed(resolved, findings, errors_only, sources_of(spec))
-    return Report(report.findings, report.notes + notes)
+    return Checked(Report(report.findings, report.notes + notes), resolved)
+
+
+def check_through_graph(spec: RewardSpec, errors_only: bool) -> Checked:
+    """As `check_spec`, but what is analysed, and then compiled, is read back from the validated graph."""
+    trees = parse_all(spec)
+    if trees.findings or any(inconsistencies(spec)):  # the graph would not hold all of it
+        return check_spec(spec, errors_only)
+    written = write_declared(spec, trees)
+    findings = shacl.violations(written.graph, written.paths, trees)
+    resolved = resolve(with_sources(from_graph(written.graph), sources_of(spec)))
+    return Checked(_analysed(resolved, findings, errors_only, sources_of(spec)), resolved)
 
 
 def _by_shapes(resolved: ResolvedReward, store: Store | None) -> tuple[list[Finding], list[str]]:
-    written = write_declared(resolved)
+    written = write_declared(resolved.spec, resolved.trees)
     notes = add_ancestry(written, resolved.spec, store) if store and not resolved.findings else []
     return shacl.violations(written.graph, written.paths, resolved.trees), notes
 
@@ -45,39 +62,31 @@ def check_environment(holder: RewardSpec) -> Report:
 
 def check_graph(
     graph: Graph, document: Document | None = None, errors_only: bool = False, store: Store | None = None
-) -> Report:
-    paths: dict[Term, KeyPath] = {}
-    resolved = None
+) -> Checked:
+    sources = Sources(document)
     try:
         spec, paths = read_version(graph)
         resolved = resolve(spec)
-        findings = shacl.violations(graph, paths, resolved.trees)
-        # The shapes rely on a few classes that another tool may have left out, so they also see our own writing.
-        broken = {finding.rule for finding in findings}
-        findings += [finding for finding in _by_shapes(resolved, store)[0] if finding.rule not in broken]
     except InvalidReward as fault:
-        too_large = any("limit" in finding.message for finding in fault.findings)
-        findings = [_named(finding) for finding in fault.findings] + (
-            [] if too_large else shacl.violations(graph, paths, Trees())
-        )
+        findings = list(map(_with_its_place, fault.findings))
+        if not isinstance(fault, TooLarge):
+            findings += shacl.violations(graph, {}, Trees())
+        return Checked(Report(list(map(sources.locate, findings))), None)
+
+    findings = shacl.violations(graph, paths, resolved.trees)
+    # The shapes rely on a few classes that another tool may have left out, so they also see our own writing.
+    broken = {finding.rule for finding in findings}
+    findings += [finding for finding in _by_shapes(resolved, store)[0] if finding.rule not in broken]
     if document:
         mark_subjects(document, paths)
-    sources = Sources(document)
-    return (
-        _analysed(resolved, findings, errors_only, sources)
-        if resolved
-        else Report([sources.locate(f) for f in findings])
-    )
+    return Checked(_analysed(resolved, findings, errors_only, sources), resolved)
 
 
-def _named(finding: Finding) -> Finding:
+def _with_its_place(finding: Finding) -> Finding:
     """A graph that cannot be read has no lines to point at, so the message says where."""
-    where = str(finding.place)
-    return (
-        finding
-        if finding.message.startswith(where)
-        else invalid(f"{where}: {finding.message}", finding.place, finding.help)
-    )
+    if not finding.place.path:
+        return finding
+    return invalid(f"{finding.place}: {finding.message}", finding.place, finding.help)
 
 
 def _analysed(

@@ -69,7 +69,7 @@ def show(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> 
     from rewardkg import api
     from rewardkg.workflows.describing import describe
 
-    summary = describe(api.checked_spec(spec, store))
+    summary = describe(api.checked(spec, store).resolved)
     if format == "json":
         print_json(dataclasses.asdict(summary))
         return

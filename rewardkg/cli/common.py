@@ -26,7 +26,7 @@ TextOrJson = Annotated[Literal["text", "json"], typer.Option("--format", help="H
 def pairs(option: str, settings: list[str] | None) -> dict[str, str]:
     if bad := [setting for setting in settings or () if "=" not in setting]:
         raise RewardKGError(f"{option} {bad[0]}: write NAME=VALUE")
-    return {name: value for name, _, value in (setting.partition("=") for setting in settings or ())}
+    return {name.strip(): value.strip() for name, _, value in (setting.partition("=") for setting in settings or ())}
 
 
 def print_json(value: Any) -> None:

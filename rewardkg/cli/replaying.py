@@ -44,7 +44,7 @@ def replay(
     from rewardkg.replay.writing import refuse_overwriting
 
     refuse_overwriting(output, against)
-    reward = api.load(spec, store)
+    reward = api.read(spec, store)
     options: dict[str, Any] = {
         "columns": pairs("--column", column),
         "overrides": pairs("--set", overrides),

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rewardkg.cli import comparison_output, training_output
-from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json
+from rewardkg.cli.common import Spec, StoreOption, TextOrJson, pairs, print_json
 from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.findings import Interrupted, InvalidReward, RewardKGError
+from rewardkg.findings import Interrupted, RewardKGError
 
 if TYPE_CHECKING:
+    from rewardkg.api import CheckedReward
     from rewardkg.audit.records import Run
-    from rewardkg.spec.models import RewardSpec
     from rewardkg.store.store import Store
     from rewardkg.workflows.training import Start
 
@@ -41,7 +39,7 @@ def train(
         typer.Option("--set", metavar="NAME=VALUE", help="A parameter or a term's weight, for this run."),
     ] = None,
     episodes: Annotated[int | None, _EPISODES_OPTION] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with this design's unfinished run.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with this reward's unfinished run.")] = False,
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
@@ -61,11 +59,11 @@ def train(
     else:
         start = Start(plan(reward, kept, steps or STEPS, seed or 0, episodes or _EPISODES, overrides))
     run = train_with_progress(start, kept)
-    trust = confidence_in(reward, runs_on(kept, reward))
+    trust = confidence_in(reward, runs_on(kept, reward.spec))
     if format == "json":
-        print_json(training_output.as_json(reward, run, trust, kept))
+        print_json(training_output.as_json(reward.spec, run, trust, kept))
     else:
-        training_output.print_run(reward, run, trust, kept)
+        training_output.print_run(reward.spec, run, trust, kept)
 
 
 def compare(
@@ -104,25 +102,21 @@ def compare(
         raise Interrupted(
             "stopped; the finished runs are recorded, and the same command goes on", signal.SIGINT
         ) from None
-    trust = {label: confidence_in(spec, runs_on(kept, spec)) for label, spec in designs.items()}
+    trust = {label: confidence_in(reward, runs_on(kept, reward.spec)) for label, reward in designs.items()}
     if format == "json":
         print_json(comparison_output.as_json(comparison_id, comparison, trust))
     else:
         comparison_output.print_comparison(comparison, trust)
 
 
-def _checked(source: str, store: Store, overrides: Sequence[str] = ()) -> RewardSpec:
-    """Warnings are shown, and do not stop the run. No rule of the store is run: an edited design is a draft."""
+def _checked(source: str, store: Store, overrides: list[str] | None = None) -> CheckedReward:
+    """Warnings are shown, and do not stop the run. No rule of the store is run: an edited version is a draft."""
     from rewardkg import api
-    from rewardkg.spec.overrides import overridden
 
-    spec = overridden(api.load(source, store), overrides)
-    report = api.check(spec if overrides or not Path(source).is_file() else source)
-    if not report.ok:
-        raise InvalidReward(report.findings)
-    for finding in report.findings:
+    reward = api.checked(source, store, overrides=pairs("--set", overrides), with_warnings=True)
+    for finding in api.check(reward).findings:
         typer.echo(as_text(finding), err=True)
-    return spec
+    return reward
 
 
 def train_with_progress(start: Start, store: Store) -> Run:

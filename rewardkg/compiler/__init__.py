@@ -1,1 +1,1 @@
-"""Graph to callable: one lowered program, and a small module for each back end."""
+"""A resolved reward as callables: the pure step, a module for each back end, and the scorer of whole episodes."""

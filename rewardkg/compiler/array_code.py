@@ -1,4 +1,4 @@
-"""A program as straight-line Python over whole arrays, for NumPy and torch.
+"""A program as straight-line Python over whole arrays, for NumPy, torch and JAX.
 
 The source is made of the operator table's templates and of numbered variables. Nothing that a spec's author
 wrote appears in it: constants and indices are passed in as values.
@@ -10,11 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from rewardkg.compiler.fusion import fused
-from rewardkg.compiler.lowering import Program
+from rewardkg.compiler.program import Kernel, Program, is_current_signal
 from rewardkg.expr.nodes import INPUT, Node
 
-Kernel = Callable[..., tuple[Any, ...]]
+_VIEWS = ("input", "select", "radians")  # these give no new array
 
 
 @dataclass(frozen=True)
@@ -24,63 +26,107 @@ class ArrayCode:
     bind: Callable[..., Kernel]
     constants: list[Any]  # NumPy arrays, and the keys of selections
 
+    @np.errstate(over="ignore")
+    def constants_as(self, dtype: Any) -> list[Any]:
+        def is_float(constant: Any) -> bool:
+            return isinstance(constant, np.ndarray) and constant.dtype.kind == "f"
 
-def _plain_key(key: tuple[Any, ...]) -> Any:
-    return key[0] if len(key) == 1 else key  # quicker than a tuple of one
+        return [constant.astype(dtype) if is_float(constant) else constant for constant in self.constants]
 
 
-def generate(program: Program, library: Callable[[str], Any]) -> ArrayCode:
-    """`library` gives the function for each name in the code. Beside the operators' own and those
-    of `fusion`, it must know `transposed(x)`, `permuted(x, order)`, `copy(x)` and `spread(x, shape)`."""
-    program = fused(program)
-    constants: list[Any] = []
-    names = {node: f"x{i}" for i, node in enumerate(program.inputs)}
-    last_use = {arg: node for node in program.nodes if node.value is None for arg in node.args}
-    outputs = set(program.outputs)
-    lines: list[str] = []
-    spare: list[str] = []
+def generate(program: Program, library: Callable[[str], Any], batched: bool = True) -> ArrayCode:
+    """`library` gives the function for each name in the code: the operators' own, and those of `fusion`.
 
-    def hold(value: Any) -> str:
-        constants.append(value)
-        return f"c{len(constants) - 1}"
-
-    def filled(node: Node) -> str:
-        return names[node] if node.inputs else f"spread({names[node]}, ({''.join(f'{s}, ' for s in node.shape)}n,))"
-
-    for node in program.nodes:
-        if node.value is not None:
-            names[node] = hold(node.value if node.shape else node.value.reshape(()))
-        elif node.op is INPUT:
-            if node.shape and node.detail.kind == "signal":
-                order = (*range(1, len(node.shape) + 1), 0)
-                code = f"transposed({names[node]})" if len(order) == 2 else f"permuted({names[node]}, {order})"
-                lines.append(f"{names[node]} = {code}")
-        else:
-            operands = [filled(arg) if node.op.name == "stack" and node.inputs else names[arg] for arg in node.args]
-            detail = hold(_plain_key(node.detail.key)) if node.op.name == "select" else node.detail
-            code = node.op.code.format(*operands, all=", ".join(operands), detail=detail)
-            # Reusing a variable frees its array, whose memory is then reused while it is still in cache.
-            done = (arg for arg in dict.fromkeys(node.args) if last_use[arg] is node and arg not in outputs)
-            spare.extend(names[arg] for arg in done if names[arg][0] == "v")
-            names[node] = spare.pop() if spare else f"v{len(lines)}"
-            lines.append(f"{names[node]} = {code}")
-
-    results = []
-    for i, node in enumerate(program.outputs):
-        shared = node.op is INPUT or node.op.name in ("select", "radians") or node in program.outputs[:i]
-        results.append(f"copy({names[node]})" if shared and node.inputs else filled(node))
-    source = "\n".join(
-        [
-            f"def bind(dtype, number, {', '.join(f'c{i}' for i in range(len(constants)))}):",
-            f"    def kernel(n, {', '.join(f'x{i}' for i in range(len(program.inputs)))}):",
-            *(f"        {line}" for line in lines),
-            f"        return ({''.join(f'{result}, ' for result in results)})",
-            "    return kernel",
-        ]
-    )
+    Batched code also calls `transposed(x)`, `permuted(x, order)`, `permuted_copy(x, order)`, `copy(x)`,
+    `spread(x, shape)` and `rows(x)`. Without `batched`, the code is for one environment, and no array has a batch axis.
+    """
+    writer = _Writer(fused(program), batched)
     namespace: dict[str, Any] = {}
-    exec(compile(source, "<reward>", "exec"), namespace)
+    exec(compile(writer.source(), "<reward>", "exec"), namespace)
     bind = namespace["bind"]
     (kernel_code,) = (item for item in bind.__code__.co_consts if hasattr(item, "co_names"))
     namespace.update({name: library(name) for name in kernel_code.co_names})
-    return ArrayCode(bind, constants)
+    return ArrayCode(bind, writer.constants)
+
+
+class _Writer:
+    def __init__(self, program: Program, batched: bool) -> None:
+        self._program = program
+        self._batched = batched
+        self._names = {node: f"x{i}" for i, node in enumerate(program.inputs)}
+        self._last_reader = {arg: node for node in program.nodes if node.value is None for arg in node.args}
+        self._outputs = set(program.outputs)
+        self._copied: set[Node] = set()
+        self._lines: list[str] = []
+        self._spare: list[str] = []
+        self.constants: list[Any] = []
+
+    def source(self) -> str:
+        program = self._program
+        for node in program.nodes:
+            if node.value is not None:
+                has_batch_axis = self._batched and node.shape
+                self._names[node] = self._hold(node.value if has_batch_axis else node.value.reshape(node.shape))
+            elif node.op is not INPUT:
+                self._compute(node)
+            elif self._batched and node.shape and is_current_signal(node):
+                self._move_batch_axis_last(node)
+        results = "".join(f"{self._result(place)}, " for place in range(len(program.outputs)))
+        return "\n".join(
+            [
+                f"def bind(dtype, number, {', '.join(f'c{i}' for i in range(len(self.constants)))}):",
+                f"    def kernel(n, {', '.join(f'x{i}' for i in range(len(program.inputs)))}):",
+                *(f"        {line}" for line in self._lines),
+                f"        return ({results})",
+                "    return kernel",
+            ]
+        )
+
+    def _hold(self, value: Any) -> str:
+        self.constants.append(value)
+        return f"c{len(self.constants) - 1}"
+
+    def _move_batch_axis_last(self, signal: Node) -> None:
+        name = self._names[signal]
+        order = (*range(1, len(signal.shape) + 1), 0)
+        if signal in self._outputs:  # it must be copied anyway
+            self._lines.append(f"{name} = permuted_copy({name}, {order})")
+            self._copied.add(signal)
+        elif len(order) == 2:
+            self._lines.append(f"{name} = transposed({name})")
+        else:
+            self._lines.append(f"{name} = permuted({name}, {order})")
+
+    def _compute(self, node: Node) -> None:
+        if node.op.name == "stack" and node.inputs:
+            operands = [self._spread(arg, "n" if node.is_batched else "1") for arg in node.args]
+        else:
+            operands = [self._names[arg] for arg in node.args]
+        detail = node.detail
+        if node.op.name == "select":
+            key = node.detail.key
+            detail = self._hold(key[0] if len(key) == 1 else key)  # quicker than a tuple of one
+        code = node.op.code.format(*operands, all=", ".join(operands), detail=detail)
+
+        # Reusing a variable frees its array, whose memory is then reused while it is still in cache.
+        for arg in dict.fromkeys(node.args):
+            is_temporary = arg.args and arg.value is None and arg not in self._outputs
+            if is_temporary and self._last_reader[arg] is node:
+                self._spare.append(self._names[arg])
+        self._names[node] = self._spare.pop() if self._spare else f"v{len(self._lines)}"
+        self._lines.append(f"{self._names[node]} = {code}")
+
+    def _spread(self, node: Node, count: str) -> str:
+        """The node's array, with a whole batch axis."""
+        if node.is_batched or not self._batched:
+            return self._names[node]
+        return f"spread({self._names[node]}, ({''.join(f'{size}, ' for size in node.shape)}{count},))"
+
+    def _result(self, place: int) -> str:
+        outputs = self._program.outputs
+        node = outputs[place]
+        code = self._spread(node, "n")
+        is_view = node.op.name in _VIEWS and node not in self._copied
+        if self._batched and node.is_batched and (is_view or node in outputs[:place]):
+            code = f"copy({code})"
+        return f"*rows({code})" if place in self._program.unstacked else code

@@ -1,44 +1,59 @@
-"""Checking and converting what a caller passes: signals, flags and progress, for a batch of environments."""
+"""One size and kind of batch: its kernels, its constant arrays, and the checks on what a caller passes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from rewardkg.compiler.backend import Backend
+import numpy as np
+
+from rewardkg.compiler.backend import Backend, Kind
+from rewardkg.compiler.live import LiveValues
 from rewardkg.compiler.lowering import LoweredReward
+from rewardkg.compiler.results import RewardState
 from rewardkg.expr.nodes import Shape
-from rewardkg.findings import RewardError, did_you_mean
-
-
-def take(backend: Backend, signals: Mapping[str, Any], names: Sequence[str], needed_for: str) -> dict[str, Any]:
-    arrays = {}
-    for name in names:
-        if name not in signals:
-            hint = did_you_mean(name, (str(key) for key in signals if key not in names))
-            near = f" (there is a `{hint.split('`')[1]}`)" if hint else ""
-            raise RewardError(f"signal `{name}` is missing{near}; {needed_for}")
-        try:
-            arrays[name] = backend.asarray(signals[name])
-        except (TypeError, ValueError, RuntimeError) as fault:
-            raise RewardError(f"signal `{name}` is not an array of numbers: {fault}") from None
-    return arrays
+from rewardkg.findings import RewardError
 
 
 class Batch:
-    """A number of environments, a float type and a device, with the kernels and the blanks that go with them."""
+    def __init__(self, backend: Backend, lowered: LoweredReward, live: LiveValues, size: int, kind: Kind) -> None:
+        self._backend = backend
+        self._lowered = lowered
+        self.size = size
+        self.kind = kind
+        self._start = backend.kernel(lowered.start, size, kind)
+        self._restart = backend.kernel(lowered.restart, size, kind)
+        self.step = backend.kernel(lowered.step, size, kind)
 
-    def __init__(self, backend: Backend, lowered: LoweredReward, size: int, kind: tuple[Any, Any]) -> None:
-        self._backend, self.size, self.kind = backend, size, kind
-        self.dtype, self.device = kind
-        self.start, self.step = (backend.kernel(program, size, *kind) for program in (lowered.start, lowered.step))
-        self.never = backend.xp.zeros(size, dtype=backend.xp.bool, device=self.device)
-        self.no_steps = backend.xp.zeros(size, dtype=backend.xp.int64, device=self.device)
         # Made once, since on a GPU each would be a copy from the host.
-        self.initial = {name: self._filled(value, shape) for name, (value, shape) in lowered.initial.items()}
-        zero = backend.xp.zeros((), dtype=self.dtype, device=self.device)
-        self.unpaid = dict.fromkeys(lowered.terms, backend.xp.broadcast_to(zero, (size,)))
-        self.fully_trained = backend.xp.ones(size, dtype=self.dtype, device=self.device)
+        xp = backend.xp
+        with backend.outside_any_trace():
+            self.never = xp.zeros(size, dtype=bool, device=kind.device)
+            self.fully_trained = backend.from_host(np.ones(size), kind)
+            zero = xp.broadcast_to(backend.from_host(np.zeros(()), kind), (size,))
+            self.unpaid = dict.fromkeys(lowered.terms, zero)
+            self.all_finite = dict.fromkeys(lowered.terms, xp.broadcast_to(self.never, (size,)))
+            self._initial = {}
+            for name, value in lowered.layout.initial.items():
+                shape = size, *lowered.layout.signals[name].shape
+                self._initial[name] = backend.from_host(np.full(shape, value), kind)
+            self.live = live.arrays(backend, kind)
+        self._flag_layout = backend.layout([self.never])
+
+    def start(self, signals: Mapping[str, Any]) -> RewardState:
+        carried = self._start(self.size, *self._at_reset(signals))
+        return RewardState(carried, self._backend.xp.zeros(self.size, dtype=int, device=self.kind.device))
+
+    def restart(self, state: RewardState, signals: Mapping[str, Any], mask: Any) -> RewardState:
+        mask = self.flag("mask", mask)
+        carried = self._restart(self.size, mask, *self._at_reset(signals), *state.carried)
+        return RewardState(carried, state.steps * ~mask)
+
+    def _at_reset(self, signals: Mapping[str, Any]) -> list[Any]:
+        arrays = []
+        for name, node in self._lowered.layout.reset_signals.items():
+            arrays.append(self.signal(name, signals[name], node.shape) if name in signals else self._initial[name])
+        return arrays
 
     def signal(self, name: str, array: Any, shape: Shape) -> Any:
         if tuple(array.shape) != (self.size, *shape):
@@ -47,18 +62,28 @@ class Batch:
                 f"the number of environments, then its declared shape {list(shape)}"
             )
         try:
-            return self._backend.convert(array, *self.kind)
+            return self._backend.convert(array, self.kind)
         except TypeError as fault:
             raise RewardError(f"signal `{name}` is not an array of numbers: {fault}") from None
 
-    def _filled(self, value: Any, shape: Shape) -> Any:
-        """One environment's value, for every environment."""
-        xp, kind = self._backend.xp, {"dtype": self.dtype, "device": self.device}
-        return xp.zeros((self.size, *shape), **kind) + xp.asarray(value, **kind)
+    def state(self, state: RewardState) -> RewardState:
+        """The same state, as this kind. A compiled loop would read past the end of one with the wrong shapes."""
+        backend = self._backend
+        nodes = [one.node for one in self._lowered.carried]
+        wanted = [(self.size,), *(backend.carried_shape(node.shape, self.size) for node in nodes)]
+        steps, *carried = map(backend.asarray, (state.steps, *state.carried))
+        if [tuple(array.shape) for array in (steps, *carried)] != wanted:
+            raise RewardError("this state belongs to another reward or back end; make one with `initial_state`")
+        boolean = Kind(self.never.dtype, self.kind.device)
+        converted = (
+            backend.convert(array, boolean if node.boolean else self.kind)
+            for array, node in zip(carried, nodes, strict=True)
+        )
+        return RewardState(tuple(converted), backend.convert(steps, Kind(steps.dtype, self.kind.device)))
 
     def flag(self, name: str, value: Any) -> Any:
         array = self._backend.asarray(value)
-        if array.dtype == self.never.dtype and array.shape == self.never.shape and array.device == self.device:
+        if self._backend.layout([array]) == self._flag_layout:
             return array
         return self._per_environment(name, array) != 0
 
@@ -72,4 +97,4 @@ class Batch:
     def _per_environment(self, name: str, array: Any) -> Any:
         if tuple(array.shape) not in ((), (self.size,)):
             raise RewardError(f"`{name}` has shape {tuple(array.shape)}, but must have {(self.size,)}")
-        return self._backend.convert(array, *self.kind) * self.fully_trained
+        return self._backend.convert(array, self.kind) * self.fully_trained

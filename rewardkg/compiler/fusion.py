@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import dataclasses
 
-from rewardkg.compiler.lowering import Program
+from rewardkg.compiler.program import Program
 from rewardkg.expr.nodes import OPERATORS, Node, Operator, constant, make
 
 _SUM_OF_SQUARES = Operator("sum_of_squares", "sum_of_squares({0}, {detail})")
@@ -15,17 +15,17 @@ _MASKED = Operator("masked", "{0} * {1}")  # the libraries convert the boolean t
 
 
 def fused(program: Program) -> Program:
-    uses = Counter([*(arg for node in program.nodes if node.value is None for arg in node.args), *program.outputs])
     new: dict[Node, Node] = {}
     for node in program.nodes:
-        if node.value is None and node.args:
-            args = [new.get(arg, arg) for arg in node.args]
-            private = [
-                arg.op.name if uses[old] == 1 and arg.value is None else ""
-                for arg, old in zip(args, node.args, strict=True)
-            ]
-            new[node] = _fuse(node, args, private) or make(node.op, args, node.shape, node.detail, node.boolean)
-    return Program(program.inputs, tuple(new.get(node, node) for node in program.outputs))
+        if node.value is not None or not node.args:
+            continue
+        args = [new.get(arg, arg) for arg in node.args]
+        private = []
+        for arg, old in zip(args, node.args, strict=True):
+            is_private = program.uses[old] == 1 and arg.value is None
+            private.append(arg.op.name if is_private else "")
+        new[node] = _fuse(node, args, private) or make(node.op, args, node.shape, node.detail, node.boolean)
+    return dataclasses.replace(program, outputs=tuple(new.get(node, node) for node in program.outputs))
 
 
 def _fuse(node: Node, args: list[Node], private: list[str]) -> Node | None:

@@ -1,110 +1,147 @@
-"""The lowered form that every back end compiles: inputs and outputs, as shared, folded nodes."""
+"""A whole reward as three programs: `start`, `step` and `restart`."""
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from typing import Literal
 
-import numpy as np
-
-from rewardkg.compiler.history import History, at_lag
+from rewardkg.compiler.live import LiveValues
+from rewardkg.compiler.program import Program
+from rewardkg.compiler.state import STEP_INPUTS, Carried, StateLayout, carrying_results
 from rewardkg.expr.functions import ZERO, sum_of
 from rewardkg.expr.indexing import select, stack
-from rewardkg.expr.nodes import Node, call, constant, ordered
+from rewardkg.expr.nodes import Input, Node, call, constant, leaf
 from rewardkg.spec.resolved import Payment, ResolvedReward
-from rewardkg.spec.resolver import AT_TIME_LIMIT, PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
 
-STEP_INPUTS = (SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED, AT_TIME_LIMIT, PROGRESS)
-
-
-@dataclass(frozen=True)
-class Program:
-    """Compiles to `kernel(environments, *inputs)`, which returns a fresh array for each output.
-
-    Signals come in as callers hold them, batch axis first. All else has it last.
-    """
-
-    inputs: tuple[Node, ...]
-    outputs: tuple[Node, ...]
-
-    @functools.cached_property
-    def nodes(self) -> list[Node]:
-        return ordered(self.outputs, folded=True)
-
-
-class Reads:
-    """What some nodes need on each step: signals, the history behind `prev`, and memory."""
-
-    def __init__(self, resolved: ResolvedReward, nodes: list[Node]) -> None:
-        leaves = resolved.inputs(nodes)
-        deepest: dict[str, Node] = {}
-        for node in sorted((n for n in leaves if n.detail.kind == "signal"), key=lambda n: n.detail.lag):
-            deepest[node.detail.name] = node
-        signals = [deepest[name] for name in resolved.spec.environment.signals if name in deepest]
-
-        self.current = [at_lag(node, 0) for node in signals]
-        self.history = [at_lag(node, lag) for node in signals for lag in range(1, node.detail.lag + 1)]
-        self.memory = [node for node in resolved.memory.values() if node in leaves]
-        self.updates = [resolved.updates[node.detail.name] for node in self.memory]
-        self.inputs = (*STEP_INPUTS, *self.current, *self.history, *self.memory)
+# What becomes of a term that is not finite: nothing; it pays zero; or it makes the total NaN, even under a clip.
+NonFinite = Literal["keep", "zero", "spoil"]
+_RESTARTING = leaf(Input("flag", "restarting"))
 
 
 class LoweredReward:
-    """A whole reward as two programs: `start` gives what is carried into an episode, and `step` does the rest.
+    """`step` gives six totals and flags, then the arrays of each of `sections`, then what is carried.
 
-    The terms are rows of one block, so that one product weights them all.
+    With `stacked`, the terms are rows of one block, so that one call weights them all.
     """
 
-    def __init__(self, resolved: ResolvedReward, with_metrics: bool) -> None:
-        def group(role: str, clipped: bool) -> list[Payment]:
-            return [p for p in resolved.payments if p.role == role and p.is_clipped == clipped and not p.is_off]
-
-        groups = [group(role, clipped) for role in ("base", "shaping") for clipped in (True, False)]
-        rows = [payment for one in groups for payment in one]
-        terms = _weighted(rows)
-        sums, start = [], 0
-        for one in groups:
-            sums.append(call("sum", select(terms, (slice(start, start + len(one)),))) if one else ZERO)
-            start += len(one)
-        base, shaping, inside = sum_of(sums[:2]), sum_of(sums[2:]), sum_of(sums[::2])
-        unclipped, clipped = sum_of([base, shaping]), resolved.clipped(inside)
-        total = unclipped if clipped is inside else sum_of([clipped, *sums[1::2]])
+    def __init__(
+        self,
+        resolved: ResolvedReward,
+        live: LiveValues,
+        with_metrics: bool = False,
+        non_finite: NonFinite = "keep",
+        stacked: bool = True,
+    ) -> None:
+        payments = live.payments
+        terms = _Terms(payments, live.weights, stacked, zero_non_finite=non_finite == "zero")
+        outputs = [*_totals(resolved, terms, non_finite), resolved.terminated, resolved.truncated]
 
         self.terms = [payment.name for payment in resolved.payments]
-        self.rows = [payment.name for payment in rows]  # a term that is switched off is not computed
-        self.constraints = list(resolved.violations)
-        self.metrics = list(resolved.metrics) if with_metrics else []
-        outputs = [
-            terms,
-            total,
-            base,
-            shaping,
-            ZERO if clipped is inside else clipped - inside,
-            resolved.terminated,
-            resolved.truncated,
-            *resolved.violations.values(),
-            *(resolved.metrics[name] for name in self.metrics),
-        ]
-        self.reads = reads = Reads(resolved, outputs)
-        history = History([*outputs, *reads.updates])
-        # What is carried comes last among the inputs and the outputs alike: memory, then history.
-        self.step = Program(
-            (*STEP_INPUTS, *reads.current, *reads.memory, *history.slots), (*history.roots, *history.updates)
+        self.sections: list[tuple[str, list[str], slice]] = []
+        """Each mapping in a step's output that has entries, with their names and places among the kernel's results."""
+        unstacked = []
+        results = len(outputs)
+        names = [payment.name for payment in payments]
+        groups = _groups(resolved, terms)
+        metrics = resolved.metrics if with_metrics else {}
+        for section, labels, nodes in (
+            ("terms", names, terms.paid),
+            ("non_finite", names if terms.non_finite else [], terms.non_finite),
+            ("groups", list(groups), list(groups.values())),
+            ("violations", list(resolved.violations), list(resolved.violations.values())),
+            ("metrics", list(metrics), list(metrics.values())),
+        ):
+            if labels:
+                self.sections.append((section, labels, slice(results, results + len(labels))))
+            results += len(labels)
+            for node in nodes:
+                if node.shape:
+                    unstacked.append(len(outputs))
+                outputs.append(node)
+        self.carried_results = slice(results, None)
+
+        self.layout = StateLayout(resolved, outputs)
+        outputs, self.carried = carrying_results(self.layout, outputs)
+        state = tuple(one.node for one in self.carried)
+        at_reset = tuple(self.layout.reset_signals.values())
+        self.start = Program(at_reset, tuple(one.start for one in self.carried), carried=len(state))
+        self.restart = Program(
+            (_RESTARTING, *at_reset, *state), tuple(map(_restarted, self.carried)), carried=len(state)
         )
-        initial = [
-            constant(np.broadcast_to(resolved.spec.memory[node.detail.name].initial, node.shape))
-            for node in reads.memory
-        ]
-        looked_back = tuple(at_lag(node, 0) for node in reads.history if node.detail.lag == 1)
-        self.start = Program(looked_back, (*initial, *history.starts))
-        declared = {
-            node.detail.name: (resolved.spec.environment.initial(node.detail.name), node.shape) for node in looked_back
-        }
-        self.initial = {name: entry for name, entry in declared.items() if entry[0] is not None}
+        self.step = Program(
+            (*STEP_INPUTS, *self.layout.signals.values(), *state, *live.inputs),
+            (*outputs, *(one.update for one in self.carried)),
+            tuple(unstacked),
+            carried=len(state),
+        )
 
 
-def _weighted(rows: list[Payment]) -> Node:
-    raws = [payment.raw if payment.scale.scalar is not None else payment.paid for payment in rows]
-    weights = [1.0 if payment.scale.scalar is None else payment.scale.scalar for payment in rows]
-    block = stack(raws or [ZERO])
-    return block * constant(weights) if any(weight != 1 for weight in weights) else block
+class _Terms:
+    """The weighted terms: in `paid` and `non_finite`, one node for each, or one block for all."""
+
+    def __init__(self, payments: Sequence[Payment], live_weights: Node | None, stacked: bool, zero_non_finite: bool):
+        self.payments = payments
+        self._stacked = stacked and bool(payments)
+        # A scheduled weight is applied to its own term, and leaves a factor of 1 here.
+        values = [payment.paid if payment.is_scheduled else payment.raw for payment in payments]
+        factors = [payment.fixed_scale for payment in payments]
+        if self._stacked:
+            self.paid = [_weighted(stack(values), live_weights or constant(factors))]
+        elif live_weights:
+            self.paid = [value * select(live_weights, (row,)) for row, value in enumerate(values)]
+        else:
+            self.paid = list(map(_weighted, values, map(constant, factors)))
+
+        self.non_finite: list[Node] = []
+        if zero_non_finite:
+            self.non_finite = [~call("isfinite", node) for node in self.paid]
+            self.paid = [call("where", call("isfinite", node), node, ZERO) for node in self.paid]
+
+    def sum(self, rows: Sequence[int]) -> Node:
+        if not self._stacked:
+            return sum_of(self.paid[row] for row in rows)
+        if not rows:
+            return ZERO
+        (block,) = self.paid
+        if rows[-1] - rows[0] + 1 == len(rows):
+            return call("sum", select(block, (slice(rows[0], rows[-1] + 1),)))
+        return sum_of(select(block, (row,)) for row in rows)
+
+
+def _weighted(value: Node, weight: Node) -> Node:
+    is_one = weight.value is not None and (weight.value == 1).all()
+    return value if is_one else value * weight
+
+
+def _totals(resolved: ResolvedReward, terms: _Terms, non_finite: NonFinite) -> list[Node]:
+    """The total, base, shaping and the clip's adjustment."""
+
+    def part(role: str, clipped: bool) -> Node:
+        rows = [row for row, one in enumerate(terms.payments) if one.role == role and one.is_clipped == clipped]
+        return terms.sum(rows)
+
+    base = sum_of([part("base", True), part("base", False)])
+    shaping = sum_of([part("shaping", True), part("shaping", False)])
+    inside = sum_of([part("base", True), part("shaping", True)])
+    clipped = resolved.clipped(inside)
+    if clipped is inside:
+        return [sum_of([base, shaping]), base, shaping, ZERO]
+    total = sum_of([clipped, part("base", False), part("shaping", False)])
+    if non_finite == "spoil":
+        total = call("where", call("isfinite", inside), total, math.nan)
+    return [total, base, shaping, clipped - inside]
+
+
+def _groups(resolved: ResolvedReward, terms: _Terms) -> dict[str, Node]:
+    rows: dict[str, list[int]] = {payment.term.group: [] for payment in resolved.payments if payment.term.group}
+    for row, payment in enumerate(terms.payments):
+        if payment.term.group:
+            rows[payment.term.group].append(row)
+    return {group: terms.sum(members) for group, members in rows.items()}
+
+
+def _restarted(carried: Carried) -> Node:
+    if carried.node.boolean:
+        return (_RESTARTING & carried.start) | (~_RESTARTING & carried.node)
+    return call("where", _RESTARTING, carried.start, carried.node)

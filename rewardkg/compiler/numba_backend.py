@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib.util
+import math
 import os
 import sys
 import tempfile
@@ -15,19 +16,36 @@ import numpy as np
 import platformdirs
 
 from rewardkg.compiler import loop_code
-from rewardkg.compiler.array_code import Kernel
-from rewardkg.compiler.lowering import Program
+from rewardkg.compiler.backend import Kind
 from rewardkg.compiler.numpy_backend import NumpyBackend
+from rewardkg.compiler.program import Kernel, Program
+from rewardkg.expr.nodes import Shape
 from rewardkg.findings import RewardKGError
+
+_WIDTH = 8  # environments in a block
+# Numba would not notice that the code which a cached kernel was built from has changed.
+_LIBRARY_HASH = hashlib.sha256(
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("lanes.py", "lane_math.py"))
+).hexdigest()
+
+
+def _width(size: int) -> int:
+    return _WIDTH if size >= _WIDTH else 1
 
 
 class NumbaBackend(NumpyBackend):
-    def kind_of(self, arrays: Sequence[Any]) -> tuple[Any, Any]:
-        dtype, device = super().kind_of(arrays)
-        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64), device  # Numba has no others
+    stacks_terms = False
 
-    def kernel(self, program: Program, size: int, dtype: Any, device: Any) -> Kernel:
-        source = loop_code.generate(program, dtype.name)
+    def kind_of(self, arrays: Sequence[Any], precise: bool = False) -> Kind:
+        dtype, device = super().kind_of(arrays)
+        return Kind(np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64), device)  # Numba has no others
+
+    def carried_shape(self, shape: Shape, size: int) -> Shape:
+        width = _width(size)
+        return math.ceil(size / width), *shape, width
+
+    def kernel(self, program: Program, size: int, kind: Kind) -> Kernel:
+        source = f"# {_LIBRARY_HASH}\n{loop_code.generate(program, kind.dtype.name, _width(size))}"
         name = f"rewardkg_kernel_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
         if name not in sys.modules:
             spec = importlib.util.spec_from_file_location(name, _cached(name, source))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -9,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from rewardkg.compiler.array_code import Kernel, generate
-from rewardkg.compiler.lowering import Program
+from rewardkg.compiler.array_code import generate
+from rewardkg.compiler.backend import Backend, Kind
+from rewardkg.compiler.program import Kernel, Program
 from rewardkg.expr.nodes import Array
 
 _LARGEST_COPIED = 32  # elements for each environment
+_LAYOUT = operator.attrgetter("__class__", "dtype", "shape")
 
 
 def _permuted(x: Array, order: tuple[int, ...] = (1, 0)) -> Array:
@@ -48,34 +51,39 @@ _FASTER = {
     "transposed": _permuted,
     "permuted": _permuted,
     "spread": _spread,
+    "permuted_copy": lambda x, order: x.transpose(order).copy(),
+    "rows": lambda block: itertools.islice(block, len(block)),  # an array's own iterator ends by a costly exception
 }
 
 
-class NumpyBackend:
+class NumpyBackend(Backend):
     xp: Any = np
     asarray: Any = staticmethod(np.asarray)
 
-    def kind_of(self, arrays: Sequence[Any]) -> tuple[Any, Any]:
-        floats = {array.dtype for array in arrays if array.dtype.kind == "f"}
-        return np.result_type(*floats or [float]), "cpu"
+    def layout(self, arrays: Sequence[Any]) -> list[Any]:
+        return list(map(_LAYOUT, arrays))
 
-    def convert(self, array: Any, dtype: Any, device: Any) -> Any:
+    def kind_of(self, arrays: Sequence[Any], precise: bool = False) -> Kind:
+        floats = {array.dtype for array in arrays if array.dtype.kind == "f"}
+        return Kind(np.result_type(*floats or [float]), "cpu")
+
+    def convert(self, array: Any, kind: Kind) -> Any:
         if array.dtype.kind not in "biuf":
             raise TypeError(f"it holds {array.dtype}, not real numbers")
-        return array.astype(dtype, copy=False)
+        return array.astype(kind.dtype, copy=False)
 
-    def rows(self, block: Any) -> Any:
-        return block
+    def from_host(self, array: Array, kind: Kind) -> Any:
+        return array.astype(kind.dtype)
 
     def all_finite(self, first: Any, second: Any) -> bool:
         return math.isfinite(np.vdot(first, second))
 
-    def kernel(self, program: Program, size: int, dtype: Any, device: Any) -> Kernel:
-        code = generate(program, lambda name: _FASTER.get(name) or getattr(np, name))
-        with np.errstate(over="ignore"):
-            constants = [
-                c.astype(dtype) if isinstance(c, np.ndarray) and c.dtype.kind == "f" else c for c in code.constants
-            ]
-        kernel = code.bind(dtype, operator.methodcaller("astype", dtype), *constants)
-        # A NaN in the branch that `where` drops is no fault, and any other is the guard's to report.
-        return np.errstate(all="ignore")(kernel)
+    def kernel(self, program: Program, size: int, kind: Kind) -> Kernel:
+        return numpy_kernel(program, kind.dtype)
+
+
+def numpy_kernel(program: Program, dtype: Any = float) -> Kernel:
+    code = generate(program, lambda name: _FASTER.get(name) or getattr(np, name))
+    kernel = code.bind(dtype, operator.methodcaller("astype", dtype), *code.constants_as(dtype))
+    # A NaN in the branch that `where` drops is no fault, and any other is the guard's to report.
+    return np.errstate(all="ignore")(kernel)

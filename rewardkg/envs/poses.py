@@ -44,7 +44,8 @@ class PoseRecorder:
         local = np.concatenate([ends.reshape(-1, 3), corners.reshape(-1, 3)])
         owner = np.concatenate([rods.repeat(2), boxes.repeat(8)])
         data, frames = mujoco.MjData(model), []
-        for data.qpos[:] in self._positions[:: self._stride]:
+        for positions in self._positions[:: self._stride]:
+            data.qpos[:] = positions
             mujoco.mj_kinematics(model, data)
             turned = np.einsum("pij,pj->pi", data.geom_xmat[owner].reshape(-1, 3, 3), local)
             frames.append(_millimetres(data.geom_xpos[owner] + turned))

@@ -18,7 +18,8 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from rewardkg import api
 from rewardkg.compiler.backend import BackendName
-from rewardkg.compiler.reward import RewardOutput, refuse_non_finite
+from rewardkg.compiler.results import RewardOutput
+from rewardkg.compiler.reward import refuse_non_finite
 from rewardkg.envs.infos import Info, merged, with_masks
 from rewardkg.envs.signals import SignalReader
 from rewardkg.expr.nodes import Array
@@ -28,8 +29,13 @@ _any = np.count_nonzero  # a third of the cost of `.any()`, on a path that every
 
 
 def reported(out: RewardOutput) -> dict[str, dict[str, Any]]:
-    groups = {"reward_terms": out.terms, "reward_violations": out.violations, "reward_metrics": out.metrics}
-    return {key: group for key, group in groups.items() if group}
+    sections = {
+        "reward_terms": out.terms,
+        "reward_groups": out.groups,
+        "reward_violations": out.violations,
+        "reward_metrics": out.metrics,
+    }
+    return {key: section for key, section in sections.items() if section}
 
 
 def _blanked(values: Any, mask: Array) -> Any:
@@ -84,7 +90,7 @@ class VectorRewardWrapper(VectorWrapper):
         stopped = np.logical_or(terminated, truncated) & ~idle
         same_step = self._mode is AutoresetMode.SAME_STEP
         signals = self._final_signals(roots, stopped) if same_step and stopped.any() else self._signals(roots, ~idle)
-        self.step_values = {**signals, "terminated": terminated, "truncated": truncated}
+        self.step_values = {**signals, "terminated": np.array(terminated), "truncated": np.array(truncated)}
         out = self.compiled.step(signals, terminated, truncated, self.progress)
         if _any(idle):
             out = RewardOutput(*(_blanked(getattr(out, part.name), idle) for part in dataclasses.fields(out)))

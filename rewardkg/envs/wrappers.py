@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
 from typing import Any, overload
 
 import gymnasium
@@ -50,22 +51,39 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
 @overload
 def wrap(
-    env: VectorEnv[Any, Any, Any], spec: api.Source, backend: BackendName = ..., *, metrics: bool = ...
+    env: VectorEnv[Any, Any, Any],
+    spec: api.Source,
+    backend: BackendName = ...,
+    *,
+    metrics: bool = ...,
+    overrides: Mapping[str, Any] | None = ...,
 ) -> VectorRewardWrapper: ...
 @overload
 def wrap(
-    env: gymnasium.Env[Any, Any], spec: api.Source, backend: BackendName = ..., *, metrics: bool = ...
+    env: gymnasium.Env[Any, Any],
+    spec: api.Source,
+    backend: BackendName = ...,
+    *,
+    metrics: bool = ...,
+    overrides: Mapping[str, Any] | None = ...,
 ) -> RewardWrapper: ...
-def wrap(env: Any, spec: api.Source, backend: BackendName = "numpy", *, metrics: bool = False) -> Any:
+def wrap(
+    env: Any,
+    spec: api.Source,
+    backend: BackendName = "numpy",
+    *,
+    metrics: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+) -> Any:
     """The environment with the spec's reward, endings and time limit.
 
-    Each step's `info` gains `reward_terms`, `reward_violations` if there are constraints, and with `metrics`
-    also `reward_metrics`.
+    Each step's `info` gains `reward_terms`, `reward_groups` if there are groups, `reward_violations` if there are
+    constraints, and with `metrics` also `reward_metrics`. `overrides` replaces weights and parameters, by name.
     """
-    if backend == "torch":
+    if backend in ("torch", "jax"):
         raise RewardKGError("Gymnasium speaks NumPy: wrap with `numpy` or `numba`, or call `compile` yourself")
     if isinstance(env, VectorEnv):
-        return VectorRewardWrapper(env, spec, backend, metrics)
+        return VectorRewardWrapper(env, api.checked(spec, overrides=overrides), backend, metrics)
     if isinstance(env, gymnasium.Env):
-        return RewardWrapper(env, spec, backend, metrics)
+        return RewardWrapper(env, api.checked(spec, overrides=overrides), backend, metrics)
     raise RewardKGError(f"`wrap` takes a Gymnasium Env or VectorEnv, not {type(env).__name__}")

@@ -16,6 +16,9 @@ _DEEPEST_ASSUMPTION = 12
 # Evaluations under assumptions, for one question and for all, after which conditions are no longer used.
 _FOR_ONE, _FOR_ALL = 3_000, 60_000
 _YES, _NO = Interval(np.ones(1), np.ones(1)), Interval(np.zeros(1), np.zeros(1))
+_TINY = math.ulp(0)
+# These give -0 only from an operand that is -0.
+_KEEP_ZEROS = ("sum", "sqrt", "tanh", "select", "stack", "where", "min", "max", "minimum", "maximum")
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
@@ -94,6 +97,10 @@ class Bounds:
             operands[1:] = [self._given(args[0], True, args[1]), self._given(args[0], False, args[2])]
         elif name in ("and", "or"):
             operands[1] = self._given(args[0], name == "and", args[1])
+        elif name == "/":
+            operands[1] = self._across_zero(args[1], operands[1])
+        elif name == "**" and (operands[1].lo < 0).any():
+            operands[0] = self._across_zero(args[0], operands[0])
         elif name == "*":
             for mask, other in (args, args[::-1]):
                 if mask.op.name == "number":
@@ -103,6 +110,42 @@ class Bounds:
         if name in _NEGATED and self._may_be_nan(args):  # NaN makes `!=` true and the others false
             return iv.hull(bounds, _YES if name == "!=" else _NO)
         return bounds
+
+    def _across_zero(self, divisor: Node, bounds: Interval) -> Interval:
+        """Widen a divisor that ends at zero, where that zero's sign may be the opposite of the other values'.
+
+        For x up to 1, 1 / (x - 1) falls towards -inf, and yet is +inf at 1.
+        """
+        ends_at_zero = (bounds.lo == 0) | (bounds.hi == 0)
+        if not ends_at_zero.any() or self.of(call("!=", divisor, 0.0)).lo.all():
+            return bounds
+        lo, hi = bounds
+        if self._may_be_negative_zero(divisor):
+            lo = np.where(lo == 0, -_TINY, lo)
+        return Interval(lo, np.where((hi == 0) & (lo < 0), _TINY, hi))
+
+    def _may_be_negative_zero(self, root: Node) -> bool:
+        """A signal whose range starts at 0 is taken never to be -0."""
+        may: dict[Node, bool] = {}
+        for node in ordered([root], folded=True):
+            name = node.op.name
+            if node.value is not None:
+                may[node] = bool(np.any(np.signbit(node.value) & (node.value == 0)))
+            elif node.boolean or name in ("number", "abs", "square", "exp"):
+                may[node] = False
+            elif node.op is INPUT:
+                may[node] = node.detail.kind == "memory" or bool((self._root.of(node).lo < 0).any())
+            elif name == "-":
+                may[node] = may[node.args[0]]
+            elif name == "+":
+                may[node] = all(may[arg] for arg in node.args)
+            elif name in _KEEP_ZEROS:
+                may[node] = any(may[arg] for arg in node.args)
+            elif name in ("*", "/", "**"):
+                may[node] = any(may[arg] or bool((self._root.of(arg).lo < 0).any()) for arg in node.args)
+            else:
+                may[node] = True
+        return may[root]
 
     def _may_be_nan(self, nodes: tuple[Node, ...]) -> bool:
         known = self._root._undefined

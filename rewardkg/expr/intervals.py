@@ -67,7 +67,7 @@ def multiply(a: Interval, b: Interval) -> Interval:
 
 
 def divide(a: Interval, b: Interval) -> Interval:
-    # Where the divisor only touches zero, the sign of that zero says from which side.
+    # A divisor that only touches zero comes from one side. The caller widens it if its zero may have either sign.
     sided = Interval(np.where(b.lo == 0, 0.0, b.lo), np.where(b.hi == 0, -0.0, b.hi))
     bounds = _corners(np.divide, a, sided, undefined=0.0)
     straddles = (b.lo < 0) & (b.hi > 0) & ((a.lo != 0) | (a.hi != 0))
@@ -162,3 +162,14 @@ def product(x: Interval, axis: int) -> Interval:
         paired = multiply(Interval(lo[:half], hi[:half]), Interval(lo[half : 2 * half], hi[half : 2 * half]))
         lo, hi = np.concatenate([paired.lo, lo[2 * half :]]), np.concatenate([paired.hi, hi[2 * half :]])
     return Interval(lo[0], hi[0])
+
+
+def candidate(entry: Interval, hit: Interval, _: Interval) -> Interval:
+    """An entry that cannot be the one looked up has an empty interval."""
+    return Interval(np.where(hit.hi == 0, np.inf, entry.lo), np.where(hit.hi == 0, -np.inf, entry.hi))
+
+
+def any_candidate(entries: Interval, axis: int) -> Interval:
+    lo, hi = entries.lo.min(axis), entries.hi.max(axis)
+    none_left = lo > hi  # the look-up is then NaN, and any point will do
+    return Interval(np.where(none_left, 0.0, lo), np.where(none_left, 0.0, hi))

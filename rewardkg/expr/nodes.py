@@ -32,7 +32,7 @@ class Operator:
     """A primitive: all that the checker and the back ends know about it.
 
     `code` is a Python expression over its operands `{0}`, `{1}`, ... and `{detail}`. Bare function names in
-    it are looked up in NumPy or torch, by the back end. `scalar_code` replaces it inside Numba's loop.
+    it are looked up by the back end, in its own array library.
     `takes` has a letter for each operand: `n` a number, `b` a boolean; operands are converted to match.
     """
 
@@ -43,7 +43,6 @@ class Operator:
     interval: Callable[..., Interval] | None = None
     boolean: bool = False
     elementwise: bool = True
-    scalar_code: str | None = None
     domain: Callable[..., Node] | None = None  # a condition on the operands under which it is defined
     undefined: str = ""  # what goes wrong outside the domain
     fold: str | None = None  # for a reduction, the operator that joins two elements
@@ -57,9 +56,9 @@ INPUT, CONSTANT = Operator("input"), Operator("constant")
 
 
 class Input(NamedTuple):
-    """A leaf. `lag` counts the steps back for a signal."""
+    """A leaf. `lag` counts the steps back for a signal. A live value is one for the whole batch."""
 
-    kind: Literal["signal", "memory", "flag", "progress"]
+    kind: Literal["signal", "memory", "flag", "progress", "live"]
     name: str
     lag: int = 0
     unit: Unit | None = None
@@ -78,6 +77,11 @@ class Node:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether it can differ between environments."""
+        return any(leaf.detail.kind != "live" for leaf in self.inputs)
 
     @property
     def scalar(self) -> float | None:

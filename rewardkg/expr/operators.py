@@ -114,8 +114,7 @@ _elementwise("cos", "cos({0})", "n", _from_radians, iv.wave(np.cos, peak=0))
 _elementwise("asin", "arcsin({0})", "n", _radians, iv.rising(np.arcsin, -1, 1), **_INVERSE_TRIG)
 _elementwise("acos", "arccos({0})", "n", _radians, iv.arccos, **_INVERSE_TRIG)
 _elementwise("atan2", "arctan2({0}, {1})", "nn", _radians, iv.arctan2)
-_elementwise("where", "where({0}, {1}, {2})", "bnn", units.chosen, iv.choose,
-             scalar_code="{1} if {0} else {2}")
+_elementwise("where", "where({0}, {1}, {2})", "bnn", units.chosen, iv.choose)
 
 _internal("number", "number({0})", "b", units.unlabelled, iv.same)
 _internal("square", "{0} * {0}", "n", lambda unit: units.raised(unit, 2), iv.square)
@@ -123,7 +122,10 @@ _internal("minimum", "minimum({0}, {1})", "nn", units.matching, iv.rising(np.min
 _internal("maximum", "maximum({0}, {1})", "nn", units.matching, iv.rising(np.maximum))
 _internal("radians", "{0}", "n", units.angle, iv.same)
 # The first operand where the second holds, else the third, which is NaN and so needs no bounds.
-_internal("provided", "where({1}, {0}, {2})", "nbn", units.first, iv.same, scalar_code="{0} if {1} else {2}")
+_internal("provided", "where({1}, {0}, {2})", "nbn", units.first, iv.same)
+# A look-up at a position that varies: every entry but one is masked, and the largest is then that one.
+_internal("candidate", "where({1}, {0}, {2})", "nbn", units.first, iv.candidate)
+_reduction("chosen", "amax({0}, {detail})", "n", "maximum", units.first, iv.any_candidate)
 
 _reduction("sum", "sum({0}, {detail})", "n", "+", units.first)
 _reduction("prod", "prod({0}, {detail})", "n", "*", units.unlabelled, iv.product)

@@ -27,7 +27,7 @@ class ExpressionError(Exception):
 
 @dataclass(frozen=True)
 class Number:
-    value: float
+    value: float  # or a bool: a list of those is a mask, where a list of numbers is positions
     span: Span = field(default=(0, 0), compare=False)
 
 
@@ -175,6 +175,8 @@ class _Reader:
             return Call(NONE if value is None else ELLIPSIS, span=span)
         if isinstance(value, str) and value.isprintable():
             return Text(value, span)
+        if isinstance(value, bool):
+            return Number(value, span)
         if isinstance(value, int | float) and abs(value) < 1.797e308:
             return Number(float(value), span)
         raise ExpressionError("a constant must be a finite real number", span)
@@ -186,6 +188,8 @@ def unparse(tree: Tree) -> str:
 
 def _to_python(tree: Tree) -> ast.expr:
     match tree:
+        case Number(bool() as truth):
+            return ast.Constant(truth)
         case Number(value) if math.copysign(1, value) < 0:
             return ast.UnaryOp(ast.USub(), _to_python(Number(-value)))
         case Number(value):

@@ -13,7 +13,7 @@ from rdflib import RDF, XSD, Graph, Literal, URIRef
 from rdflib.term import Node as Term
 
 from rewardkg.expr import limits
-from rewardkg.findings import InvalidReward, KeyPath, Place, invalid
+from rewardkg.findings import InvalidReward, KeyPath, Place, TooLarge, invalid
 from rewardkg.graph.vocabulary import RKG, double, json_literal, new_graph, part_iri
 from rewardkg.spec.trees import Trees
 
@@ -49,14 +49,14 @@ class Reader:
     paths: dict[Term, KeyPath] = field(default_factory=dict)
     _size: int = 0
 
-    def refusal(self, message: str, path: KeyPath) -> InvalidReward:
-        return InvalidReward([invalid(f"{Place(path)}: {message}" if path else message, Place(path))])
+    def refusal(self, message: str, path: KeyPath, kind: type[InvalidReward] = InvalidReward) -> InvalidReward:
+        return kind([invalid(message, Place(path))])
 
     def grow(self, characters: int, path: KeyPath) -> None:
         """Count the spec that the graph holds. A node that is shared counts each time, as a YAML alias does."""
         self._size += characters
         if self._size > limits.SPEC_BYTES:
-            raise self.refusal("the spec in this graph passes the limit of 1 MB", path)
+            raise self.refusal("the spec in this graph passes the limit of 1 MB", path, TooLarge)
 
     def one(self, subject: Term, predicate: URIRef, path: KeyPath) -> Term | None:
         found = list(self.graph.objects(subject, predicate))

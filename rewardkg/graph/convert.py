@@ -24,7 +24,7 @@ from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec, sources_of
 from rewardkg.spec.resolved import ResolvedReward, resolve
 from rewardkg.spec.sources import Sources
-from rewardkg.spec.trees import expressions
+from rewardkg.spec.trees import Trees, expressions
 
 
 def to_graph(spec: RewardSpec) -> Graph:
@@ -37,15 +37,15 @@ def write_whole(spec: RewardSpec, root: URIRef | None = None) -> Writer:
     unparsed = {path for path, _ in expressions(spec)} - resolved.trees.parsed.keys()
     if unparsed:
         raise InvalidReward(sources_of(spec).locate(f) for f in resolved.findings if f.place.path in unparsed)
-    out = write_declared(resolved, root)
+    out = write_declared(spec, resolved.trees, root)
     _write_derived(resolved, out)
     return out
 
 
-def write_declared(resolved: ResolvedReward, root: URIRef | None = None) -> Writer:
+def write_declared(spec: RewardSpec, trees: Trees, root: URIRef | None = None) -> Writer:
     """All that the shapes and `from_graph` read."""
-    spec, env = resolved.spec, resolved.spec.environment
-    out = Writer(resolved.trees, spec.name, root or version_iri(spec.name, spec.version))
+    env = spec.environment
+    out = Writer(trees, spec.name, root or version_iri(spec.name, spec.version))
     out.paths[out.root] = ()
     out.graph.bind("", f"{out.root}#")
     out.add(out.root, TYPE, RKG.RewardVersion)

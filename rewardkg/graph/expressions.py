@@ -14,7 +14,7 @@ from rdflib.term import Node as Term
 
 from rewardkg.expr import limits, syntax
 from rewardkg.expr.syntax import Call, ExpressionError, Name, Number, Text, Tree
-from rewardkg.findings import KeyPath
+from rewardkg.findings import KeyPath, TooLarge
 from rewardkg.graph.codecs import NAME, POSITION, TYPE, Reader, Writer
 from rewardkg.graph.vocabulary import RKG, double
 from rewardkg.spec.trees import BUILT_IN
@@ -43,6 +43,8 @@ class Expression:
             out.add(parent, predicate, node)
             out.add(node, TYPE, _CLASSES[type(tree)])
             match tree:
+                case Number(bool() as truth):
+                    out.add(node, _VALUE, Literal(truth))
                 case Number(number):
                     out.add(node, _VALUE, double(number))
                 case Text(text):
@@ -72,12 +74,24 @@ class Expression:
         tree = _TreeReader(source, path).read(root, 1)
         text = source.value(root, RKG.text, path)
         with contextlib.suppress(ExpressionError):
-            if isinstance(text, str) and syntax.parse(text) == tree:
+            if isinstance(text, str) and _says_the_same(syntax.parse(text), tree):
                 return text
         try:
             return syntax.unparse(tree)
         except ExpressionError as fault:
             raise source.refusal(fault.message, path) from None
+
+
+def _says_the_same(written: Tree, tree: Tree) -> bool:
+    """Release 0.1 kept True and False as 1 and 0, so a number in the tree may be a boolean in the text."""
+    if written != tree:
+        return False
+    pairs = zip(syntax.walk(written), syntax.walk(tree), strict=True)
+    return all(_is_boolean(in_text) for (in_text, _), (in_tree, _) in pairs if _is_boolean(in_tree))
+
+
+def _is_boolean(tree: Tree) -> bool:
+    return isinstance(tree, Number) and isinstance(tree.value, bool)
 
 
 @dataclass
@@ -91,17 +105,19 @@ class _TreeReader:
         self.nodes += 1
         source.grow(2, path)
         if depth > limits.EXPRESSION_DEPTH:
-            raise source.refusal(f"the tree is cyclic, or passes the limit of depth {limits.EXPRESSION_DEPTH}", path)
+            message = f"the tree is cyclic, or passes the limit of depth {limits.EXPRESSION_DEPTH}"
+            raise source.refusal(message, path, TooLarge)
         if self.nodes > limits.EXPRESSION_CHARACTERS:
-            raise source.refusal(
-                f"written out, the tree passes the limit of {limits.EXPRESSION_CHARACTERS:,} characters", path
-            )
+            message = f"written out, the tree passes the limit of {limits.EXPRESSION_CHARACTERS:,} characters"
+            raise source.refusal(message, path, TooLarge)
         operator, value = source.value(node, _OPERATOR, path), source.value(node, _VALUE, path)
         target = source.one(node, _REFERS_TO, path)
         name = _BUILT_IN[target] if target in _BUILT_IN else source.value(target or node, NAME, path)
         match operator, value, name:
             case str(), None, None:
                 return self._call(node, operator, depth)
+            case None, bool(), None:
+                return Number(value)
             case None, int() | float(), None if abs(value) <= sys.float_info.max:
                 return Number(float(value))
             case None, str(), None:

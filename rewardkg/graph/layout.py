@@ -169,6 +169,7 @@ _TERM = Fields(
         "weight": _FixedOrScheduled(Value(RKG.weight)),
         "per": Value(RKG.per),
         "after_clip": Value(RKG.afterClip),
+        "group": Value(RKG.group),
         "sign": Value(RKG.claimedSign),
         "range": _RANGE,
         "origin": Choice({"extrinsic": RKG.ExtrinsicTerm, "intrinsic": RKG.IntrinsicTerm}),

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rewardkg import api
-from rewardkg.compiler.episodes import numpy_kernel
-from rewardkg.expr.nodes import Array
+from rewardkg.compiler.program import is_current_signal
+from rewardkg.compiler.scorer import Scorer
+from rewardkg.expr.nodes import Array, Node
 from rewardkg.replay.replaying import opened, replay
-from rewardkg.replay.scoring import Scorer
 from rewardkg.replay.transitions import TransitionReader
+from rewardkg.spec.resolver import AT_TIME_LIMIT, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
 
 _TRANSITIONS, _PARTNERS = 2048, 128
 
@@ -34,6 +35,7 @@ def agreement(
     """How differently two rewards judge the episodes of one log."""
     from scipy.stats import kendalltau
 
+    old, new = api.checked(old), api.checked(new)
     # Rounded, so that the last bit of a sum does not break a tie.
     returns = [
         np.array([float(f"{value:.12g}") for value in replay(spec, log, columns=columns).episodes["return"]])
@@ -58,35 +60,42 @@ def _canonical(spec: api.Source, log: str | os.PathLike[str], columns: Mapping[s
     A and S' are drawn from the log independently. Declared potentials would cancel, and are left out.
     """
     with opened(spec, log, columns) as (resolved, table, fixed):
-        env, scorer = resolved.spec.environment, Scorer(resolved, [resolved.incentive])
-        reads = scorer.reads
-        if reads.memory or len(reads.history) > len(scorer.looked_back):
+        env = resolved.spec.environment
+        scorer = Scorer(resolved, [resolved.incentive])
+        layout = scorer.layout
+        if not layout.fits_one_transition:
             return None
-        earlier = [leaf.detail.name for leaf in reads.history]
-        reader = TransitionReader(table, env, scorer.signals, scorer.looked_back, fixed)
-        random, parts = np.random.default_rng(0), []
-        for steps in reader:
-            picked = random.random(len(steps.row)) < _TRANSITIONS / reader.count
-            sampled = [
-                steps.terminated,
-                *(steps.after[name] for name in scorer.signals),
-                *(steps.before[name] for name in earlier),
-            ]
-            parts.append([column[picked] for column in sampled])
-    terminated, *sampled = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
-    after, before = dict(zip(scorer.signals, sampled, strict=False)), sampled[len(scorer.signals) :]
-    count, kernel = len(terminated), numpy_kernel(reads.inputs, [resolved.incentive])
+        sample = _sampled(scorer, TransitionReader(table, env, layout, fixed))
+    count = len(sample[SIMULATOR_TERMINATED])
+    sample[SIMULATOR_TRUNCATED] = sample[AT_TIME_LIMIT] = np.zeros(count, bool)
 
-    def reward(start: list[Array], actions: Array, states: Array) -> Array:
-        outcome = (values[actions if env.is_action(name) else states] for name, values in after.items())
-        never = np.zeros(count, bool)
-        return np.asarray(kernel(count, terminated[states], never, never, np.ones(count), *outcome, *start)[0])
+    def reward(start: Mapping[Node, Array], actions: Array, states: Array) -> Array:
+        """From these starts, with the actions of some of the sampled steps and the next states of others."""
+        outcome = {SIMULATOR_TERMINATED: sample[SIMULATOR_TERMINATED][states]}
+        for name, node in layout.signals.items():
+            outcome[node] = sample[node][actions if env.is_action(name) else states]
+        return scorer.on_inputs({**sample, **outcome, **start})[0]
 
-    paid, reached = reward(before, np.arange(count), np.arange(count)), [after[name] for name in earlier]
-    canonical, scale = paid.copy(), np.abs(paid).max()
-    for pair in np.random.default_rng(1).integers(count, size=(_PARTNERS, 2)):
-        partner = [np.full(count, index) for index in pair]
-        canonical += (resolved.spec.return_.discount * reward(reached, *partner) - reward(before, *partner)) / _PARTNERS
+    from_reached = {one.node: np.moveaxis(sample[one.update], 0, -1) for one in layout.past}
+    paid = reward({}, np.arange(count), np.arange(count))
+    canonical = paid.copy()
+    scale = np.abs(paid).max()
+    for action, state in np.random.default_rng(1).integers(count, size=(_PARTNERS, 2)):
+        partner = np.full(count, action), np.full(count, state)
+        shift = resolved.spec.return_.discount * reward(from_reached, *partner) - reward({}, *partner)
+        canonical += shift / _PARTNERS
     if not np.isfinite(canonical).all() or canonical.std() <= 1e-12 * scale:
         return None
     return np.asarray((canonical - canonical.mean()) / canonical.std())
+
+
+def _sampled(scorer: Scorer, reader: TransitionReader) -> dict[Node, Array]:
+    """The scorer's inputs on some of the log's steps."""
+    random = np.random.default_rng(0)
+    step_axes = {node: 0 if is_current_signal(node) else -1 for node in scorer.layout.inputs}
+    parts: dict[Node, list[Array]] = {node: [] for node in step_axes}
+    for logged in reader:
+        picked = random.random(logged.episodes.steps) < _TRANSITIONS / reader.count
+        for node, values in scorer.inputs(logged.episodes).items():
+            parts[node].append(values.compress(picked, step_axes[node]))
+    return {node: np.concatenate(pieces, step_axes[node]) for node, pieces in parts.items()}

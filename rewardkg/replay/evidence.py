@@ -11,36 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, Place, warning
 from rewardkg.replay.table import Table
-from rewardkg.semantics.classes import derived_classes
+from rewardkg.replay.transitions import LoggedEpisodes
+from rewardkg.semantics.classes import is_terminal
 from rewardkg.semantics.ranges import Ranges, outside
 from rewardkg.spec.fields import ends
 from rewardkg.spec.resolved import ResolvedReward
 
 _MOSTLY, _DOMINANT = 0.5, 0.95
 _LAG_FITS = 0.1  # the misfits left by a shift, as a share of those without it
-
-
-@dataclass
-class Scored:
-    """Some whole episodes. `names` and `first` have an entry for each episode, and all else one for each step."""
-
-    names: list[str]
-    first: Array
-    place: Array
-    rows: Array
-    rewards: Array
-    returns: Array
-    terminated: Array
-    own_ending: Array  # one of the spec's endings holds, whatever the log's flag says
-    logged_terminated: Array
-    logged_reward: Array | None
-    signals: dict[str, Array]
-    terms: dict[str, Array]
-    violations: dict[str, Array]
-    metrics: dict[str, Array]
 
 
 @dataclass
@@ -63,7 +45,7 @@ class Evidence:
     def __init__(self, resolved: ResolvedReward, table: Table, tolerance: float) -> None:
         self._resolved, self._table, self._tolerance = resolved, table, tolerance
         ranges = Ranges(resolved)
-        self._terminal = [p.name for p in resolved.payments if "TerminalReward" in derived_classes(resolved, ranges, p)]
+        self._terminal = [p.name for p in resolved.payments if is_terminal(resolved, ranges, p.paid)]
         self.signals: dict[str, Extent] = {}
         self.terms: dict[str, Extent] = {}
         self._steps = 0
@@ -75,49 +57,49 @@ class Evidence:
     def clipped_share(self) -> float:
         return self._counts["clipped", ""] / self._steps
 
-    def _count(self, key: tuple[str, str], where: Any, scored: Scored, *shown: Array) -> None:
+    def _count(self, key: tuple[str, str], where: Any, logged: LoggedEpisodes, *shown: Array) -> None:
         if found := int(np.count_nonzero(where)):
             self._counts[key] += found
             at = where.argmax()
-            self._firsts.setdefault(key, (int(scored.rows[at]), [float(values[at]) for values in shown]))
+            self._firsts.setdefault(key, (int(logged.rows[at]), [float(values[at]) for values in shown]))
 
-    def take_in(self, scored: Scored) -> None:
+    def take_in(self, logged: LoggedEpisodes, scored: ScoredEpisodes) -> None:
         resolved, env = self._resolved, self._resolved.spec.environment
         self._steps += len(scored.rewards)
-        for name, values in scored.signals.items():
+        for name, values in scored.episodes.signals.items():
             (extent := self.signals.setdefault(name, Extent())).take_in(values)
             if outside(env.signals[name], np.array([extent.low, extent.high])).any():
                 self._count(
-                    ("outside", name), outside(env.signals[name], values).reshape(len(values), -1).any(1), scored
+                    ("outside", name), outside(env.signals[name], values).reshape(len(values), -1).any(1), logged
                 )
         for name, paid in scored.terms.items():
             self.terms.setdefault(name, Extent()).take_in(paid)
             self._sizes[name] += float(np.abs(paid).sum())
         for name, broken in scored.violations.items():
-            self._count(("violated", name), broken, scored)
+            self._count(("violated", name), broken, logged)
         if resolved.spec.clip:
             inside = sum(
                 (scored.terms[p.name] for p in resolved.payments if p.is_clipped), np.zeros(len(scored.rewards))
             )
-            self._count(("clipped", ""), inside != np.clip(inside, *ends(resolved.spec.clip)), scored)
+            self._count(("clipped", ""), inside != np.clip(inside, *ends(resolved.spec.clip)), logged)
         if env.time_limit == "truncate":
-            at_limit = scored.place + 1 == env.max_steps
-            self._count(("timeout", ""), at_limit & scored.logged_terminated & ~scored.own_ending, scored)
-        if scored.logged_reward is not None:
-            self._compare(scored, scored.logged_reward)
+            at_limit = scored.episodes.step_numbers + 1 == env.max_steps
+            self._count(("timeout", ""), at_limit & scored.episodes.terminated & ~scored.extras["own_ending"], logged)
+        if logged.rewards is not None:
+            self._compare(logged, logged.rewards, scored)
 
-    def _compare(self, scored: Scored, logged: Array) -> None:
+    def _compare(self, logged: LoggedEpisodes, logged_rewards: Array, scored: ScoredEpisodes) -> None:
         def differs(expected: Array | float) -> Array:
-            return np.asarray(np.abs(logged - expected) > self._tolerance * np.maximum(1, np.abs(expected)))
+            return np.asarray(np.abs(logged_rewards - expected) > self._tolerance * np.maximum(1, np.abs(expected)))
 
-        rewards, wrong, has_earlier = scored.rewards, differs(scored.rewards), scored.place > 0
+        rewards, wrong, has_earlier = scored.rewards, differs(scored.rewards), scored.episodes.step_numbers > 0
         without_terminal = rewards - sum(scored.terms[name] for name in self._terminal)
         dropped = wrong & scored.terminated & ~(differs(0.0) & differs(without_terminal))
-        self._count(("dropped", ""), dropped, scored, logged, rewards)
-        self._count(("wrong", ""), wrong & ~dropped, scored, logged, rewards)
+        self._count(("dropped", ""), dropped, logged, logged_rewards, rewards)
+        self._count(("wrong", ""), wrong & ~dropped, logged, logged_rewards, rewards)
         for way, shift, comparable in (("late", 1, has_earlier), ("early", -1, np.roll(has_earlier, -1))):
-            self._count(("unshifted", way), wrong & comparable, scored)
-            self._count(("shifted", way), differs(np.roll(rewards, shift)) & comparable, scored)
+            self._count(("unshifted", way), wrong & comparable, logged)
+            self._count(("shifted", way), differs(np.roll(rewards, shift)) & comparable, logged)
 
     def findings(self, file: str) -> list[Finding]:
         found = (*self._on_the_log(), *self._on_the_reward())

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError
 from rewardkg.replay.columns import Columns
@@ -18,30 +20,25 @@ _CELLS_A_CHUNK = 2_000_000
 
 
 @dataclass
-class Transitions:
-    """Each array has an entry for each transition, but `first` and `names`, which have one for each episode."""
+class LoggedEpisodes:
+    episodes: Episodes
+    names: list[str]  # of each episode
+    rows: Array  # each step's place in the file
+    rewards: Array | None  # as they were logged
 
-    after: dict[str, Array]
-    before: dict[str, Array]  # for the signals that are looked back on
-    terminated: Array
-    truncated: Array
-    logged_reward: Array | None
-    row: Array
-    first: Array
-    names: list[str]
-
-    @property
-    def lengths(self) -> Array:
-        return np.diff(self.first, append=len(self.row))
+    def only(self, kept: Array) -> LoggedEpisodes:
+        rewards = None if self.rewards is None else self.rewards[kept]
+        return LoggedEpisodes(self.episodes.only(kept), self.names, self.rows[kept], rewards)
 
 
 class TransitionReader:
-    def __init__(
-        self, table: Table, env: Environment, signals: list[str], looked_back: set[str], fixed: Mapping[str, Any]
-    ) -> None:
-        self._table, self._env, self._fixed, self._looked_back = table, env, fixed, looked_back
+    def __init__(self, table: Table, env: Environment, layout: StateLayout, fixed: Mapping[str, Any]) -> None:
+        self._table = table
+        self._env = env
+        self._fixed = fixed
+        self._looked_back = layout.reset_signals
         header = table.header
-        self._sources = {name: header.sources[name] for name in signals if name not in fixed}
+        self._sources = {name: header.sources[name] for name in layout.signals if name not in fixed}
         self._has_next = any(source.next for source in header.sources.values())
         self._has_reset_rows = not self._has_next and not any(source.prev for source in header.sources.values())
         for name, source in self._sources.items():
@@ -55,7 +52,7 @@ class TransitionReader:
         self._chunk = max(1000, _CELLS_A_CHUNK // (len(columns) + 8))
         self._episodes = 0
 
-    def __iter__(self) -> Iterator[Transitions]:
+    def __iter__(self) -> Iterator[LoggedEpisodes]:
         start, size = 0, self._chunk
         while start < self.count:
             self._cells, episode, self._written = self._table.rows(start, start + size)
@@ -87,52 +84,47 @@ class TransitionReader:
             raise self._table.bad_cell(int(self._written[rows[row]]), columns[column])
         return values.T.reshape(len(rows), *shape)
 
-    def _transitions(self, start: int, rows: Array, first: Array, flags: dict[str, Array]) -> Transitions:
+    def _transitions(self, start: int, rows: Array, first: Array, flags: dict[str, Array]) -> LoggedEpisodes:
         special = self._table.header.special
         for name in flags.keys() & special.keys():
             if len(bad := np.flatnonzero(self._cells[special[name]][rows] != flags[name][rows])):
                 raise self._table.bad_cell(int(self._written[rows[bad[0]]]), special[name], "true, false, 1 or 0")
-        after, before = {}, {}
+        at_reset, after, before = {}, {}, {}
         for name, value in self._fixed.items():
             after[name] = before[name] = np.broadcast_to(value, (len(rows), *self._env.signals[name].shape))
         for name, source in self._sources.items():
             after[name] = self._values(source.next or source.plain or [], rows, self._env.signals[name].shape)
             if self._has_next and not source.next and not source.prev:
                 self._refuse_if_ambiguous(name, after[name], first)
-            if name in self._looked_back:
-                before[name] = self._before(name, after[name], rows, first)
+            if name not in self._looked_back:
+                continue
+            if columns := source.plain if source.next else source.prev:
+                before[name] = self._before(name, columns, rows, first)
+            elif self._env.initial(name) is None:
+                at_reset[name] = self._at_reset(name, rows[first] - 1)
         numbers = range(self._episodes, self._episodes + len(first))
         self._episodes += len(first)
         names = self._table.episode_names(start + rows[first]) if "episode" in special else list(map(str, numbers))
         reward = self._values([special["reward"]], rows) if "reward" in special else None
-        return Transitions(
-            after,
-            before,
-            flags["terminated"][rows],
-            flags["truncated"][rows],
-            reward,
-            self._written[rows],
-            first,
-            names,
-        )
+        episodes = Episodes(first, at_reset, after, flags["terminated"][rows], flags["truncated"][rows], before=before)
+        return LoggedEpisodes(episodes, names, self._written[rows], reward)
 
-    def _before(self, name: str, after: Array, rows: Array, first: Array) -> Array:
-        source, shape, initial = self._sources[name], after.shape[1:], self._env.initial(name)
-        columns = source.plain if source.next else source.prev
-        before = np.roll(after, 1, axis=0)
-        if columns:
-            given = np.ones(len(rows), bool)
-            given[first] = initial is None
-            before[given] = self._values(columns, rows[given], shape)
-        elif initial is None and self._has_reset_rows:
-            before[first] = self._values(source.plain or [], rows[first] - 1, shape)
-        elif initial is None:
+    def _before(self, name: str, columns: Columns, rows: Array, first: Array) -> Array:
+        shape = self._env.signals[name].shape
+        before = np.empty((len(rows), *shape))
+        is_logged = np.ones(len(rows), bool)
+        if (initial := self._env.initial(name)) is not None:
+            before[first] = initial
+            is_logged[first] = False
+        before[is_logged] = self._values(columns, rows[is_logged], shape)
+        return before
+
+    def _at_reset(self, name: str, reset_rows: Array) -> Array:
+        if not self._has_reset_rows:
             raise RewardError(
                 f"the reward reads `{name}` before the step too; add `prev_{name}`, or `{name}` and `next_{name}`"
             )
-        if initial is not None:
-            before[first] = initial
-        return before
+        return self._values(self._sources[name].plain or [], reset_rows, self._env.signals[name].shape)
 
     def _refuse_if_ambiguous(self, name: str, values: Array, first: Array) -> None:
         """Beside `next_` columns, a plain one is the state before the step, and the state after is unknown."""

@@ -6,17 +6,18 @@ import contextlib
 import csv
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError
 from rewardkg.replacing import replacing
 from rewardkg.replay.columns import element_names
-from rewardkg.replay.evidence import Scored
 from rewardkg.spec.models import RewardSpec
 
 
@@ -31,50 +32,53 @@ def refuse_overwriting(output: str | os.PathLike[str] | None, source: str | os.P
 
 
 @contextlib.contextmanager
-def steps_written_to(path: Path, spec: RewardSpec) -> Iterator[Callable[[Scored], None]]:
+def steps_written_to(path: Path, spec: RewardSpec) -> Iterator[_StepWriter]:
     """The file appears only once it is whole."""
     if path.suffix.lower() != ".csv":
         raise RewardKGError(f"{path}: the steps are written as CSV, so name the file *.csv")
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        yield _StepWriter(file, {"base": list(spec.base), "shaping": list(spec.shaping)})
+        yield _StepWriter(file, spec)
 
 
 class _StepWriter:
-    def __init__(self, file: IO[str], roles: Mapping[str, Sequence[str]]) -> None:
-        self._rows, self._roles = csv.writer(file, lineterminator="\n"), roles
-        terms = (f"term_{name}" for names in roles.values() for name in names)
-        self._rows.writerow(["episode", "step", "reward", "return", "return_truncated", *roles, *terms])
+    def __init__(self, file: IO[str], spec: RewardSpec) -> None:
+        self._rows = csv.writer(file, lineterminator="\n")
+        terms = (f"term_{name}" for _, name, _ in spec.terms())
+        self._rows.writerow(["episode", "step", "reward", "return", "return_truncated", "base", "shaping", *terms])
 
-    def __call__(self, scored: Scored) -> None:
-        lengths = np.diff(scored.first, append=len(scored.rewards))
-        names, truncated = (
-            np.array(list(map(inert, scored.names)), object),
-            ~scored.terminated[scored.first + lengths - 1],
-        )
-        sums = (
-            sum((scored.terms[name] for name in terms), np.zeros(len(scored.rewards))) for terms in self._roles.values()
-        )
+    def __call__(self, names: Sequence[str], scored: ScoredEpisodes) -> None:
+        episodes = scored.episodes
+        is_cut_short = ~scored.terminated[episodes.last]
         columns = [
-            names.repeat(lengths),
-            scored.place + 1,
+            np.array(list(map(inert, names)), object).repeat(episodes.lengths),
+            episodes.step_numbers + 1,
             scored.rewards,
             scored.returns,
-            truncated.repeat(lengths),
-            *sums,
+            is_cut_short.repeat(episodes.lengths),
+            scored.paid_by(scored.spec.base),
+            scored.paid_by(scored.spec.shaping),
+            *scored.terms.values(),
         ]
-        self._rows.writerows(zip(*(column.tolist() for column in (*columns, *scored.terms.values())), strict=True))
+        self._rows.writerows(zip(*(column.tolist() for column in columns), strict=True))
 
 
-def episodes_as_log(episodes: Iterable[tuple[Mapping[str, Array], Mapping[str, Array]]]) -> str:
-    """Each episode is its values at reset, and its values by step: the signals, the flags and `reward`."""
-    rows = csv.writer(text := io.StringIO(), lineterminator="\n")
-    for number, (start, steps) in enumerate(episodes):
-        if number == 0:
-            rows.writerow(
-                ["episode", *(one for name, values in steps.items() for one in element_names(name, values.shape[1:]))]
+def episodes_as_log(episodes: Episodes, rewards: Array | None = None) -> str:
+    """Each episode is a row of its values at reset, then a row for each step."""
+    columns = {} if rewards is None else {"reward": rewards}
+    columns |= {**episodes.signals, "terminated": episodes.terminated, "truncated": episodes.truncated}
+    table = np.hstack([values.reshape(episodes.steps, -1) for values in columns.values()], dtype=float)
+    text = io.StringIO()
+    rows = csv.writer(text, lineterminator="\n")
+    header = ["episode"]
+    for name, values in columns.items():
+        header += element_names(name, values.shape[1:])
+    rows.writerow(header)
+    for number, steps in enumerate(np.split(table, episodes.first[1:])):
+        at_reset: list[Any] = [number]
+        for name, values in columns.items():
+            at_reset += (
+                np.ravel(episodes.start[name][number]).tolist() if name in episodes.start else [""] * values[0].size
             )
-        blanks = {name: np.full(values.shape[1:], "") for name, values in steps.items()}
-        rows.writerow([number, *(cell for name in steps for cell in np.ravel(start.get(name, blanks[name])).tolist())])
-        table = np.hstack([values.reshape(len(values), -1) for values in steps.values()])
-        rows.writerows([number, *row] for row in table.tolist())
+        rows.writerow(at_reset)
+        rows.writerows([number, *row] for row in steps.tolist())
     return text.getvalue()

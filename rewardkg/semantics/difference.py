@@ -25,7 +25,7 @@ _KINDS = ("reward", "shaping", "discount", "objective", "constraint", "state", "
 
 @dataclass(frozen=True)
 class Change:
-    """`kind` is None for a term's new name, and for a parameter, define or memory, whose readers are listed too."""
+    """`kind` is None for a term's name or group, and for a parameter, define or memory, whose readers are listed."""
 
     kind: str | None
     what: str
@@ -109,13 +109,9 @@ def _written(value: Any) -> str | None:
         return "{" + ", ".join(f"{_written(key)}: {_written(item)}" for key, item in value.items()) + "}"
     if isinstance(value, tuple | list):
         return "[" + ", ".join(_written(item) or "null" for item in value[:12]) + ", ..." * (len(value) > 12) + "]"
-    return (
-        None
-        if value is None
-        else repr(value).removesuffix(".0")
-        if isinstance(value, float)
-        else " ".join(str(value).split())
-    )
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return None if value is None else " ".join(str(value).split())
 
 
 def _terms(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) -> Iterator[Change]:
@@ -155,6 +151,8 @@ def _others(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) -
         yield Change("reward", "clip", "", _written(old.clip), _written(new.clip))
     if before.return_ != after.return_:
         yield Change("discount", "return", "", _written(old.return_), _written(new.return_))
+    groups = before.groups, after.groups
+    yield from _entries(None, "group of", groups, groups)
     signals = old.environment.signals, new.environment.signals
     yield from _entries(
         "objective", "metric", (before.metrics, after.metrics), (old.objective.metrics, new.objective.metrics)

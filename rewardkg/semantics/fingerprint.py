@@ -6,6 +6,7 @@ used, since a faster lowering must not change a fingerprint.
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from typing import Any, NamedTuple
 
 from rewardkg.expr import syntax
 from rewardkg.expr.syntax import Call, Name, Number, Text, Tree
-from rewardkg.findings import KeyPath
+from rewardkg.findings import KeyPath, Place
 from rewardkg.spec.models import RewardSpec, Schedule
+from rewardkg.spec.resolved import resolve
 from rewardkg.spec.trees import parse_all
 
 FINGERPRINT_VERSION = 1
@@ -45,10 +47,14 @@ class Meaning:
     signals: dict[str, Any]
     actions: dict[str, Any]
     world: dict[str, Any]
+    groups: dict[str, str]  # by term
 
     @property
     def fingerprint(self) -> str:
-        return digest(vars(self))
+        parts = dict(vars(self))
+        if not self.groups:  # so that a spec from before there were groups keeps its fingerprint
+            del parts["groups"]
+        return digest(parts)
 
 
 def meaning_of(spec: RewardSpec) -> Meaning:
@@ -88,6 +94,7 @@ def meaning_of(spec: RewardSpec) -> Meaning:
                 (formula(("environment", "endings", name, "when")), e.outcome or "") for name, e in env.endings.items()
             ),
         },
+        groups={name: term.group for _, name, term in spec.terms() if term.group},
     )
 
 
@@ -98,10 +105,18 @@ def _over_time(value: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     return (value.interpolate, *points), values
 
 
+def _as_numbers(value: Any) -> Any:
+    return tuple(map(_as_numbers, value)) if isinstance(value, tuple) else float(value)
+
+
 class _Formulas:
     def __init__(self, spec: RewardSpec) -> None:
         self._spec, self._trees = spec, parse_all(spec)
         self._known: dict[KeyPath, tuple[Any, frozenset[str]]] = {}
+
+    @functools.cached_property
+    def _masks(self) -> set[Place]:
+        return resolve(self._spec).masks
 
     def of(self, path: KeyPath) -> str:
         """The hash of an expression, and of all the memory that it depends on."""
@@ -120,20 +135,25 @@ class _Formulas:
     def _expression(self, path: KeyPath) -> tuple[Any, frozenset[str]]:
         if path not in self._known:
             memory: set[str] = set()
-            self._known[path] = self._form(self._trees.parsed[path], memory), frozenset(memory)
+            self._known[path] = self._form(self._trees.parsed[path], path, memory), frozenset(memory)
         return self._known[path]
 
-    def _form(self, tree: Tree, memory: set[str]) -> Any:
+    def _form(self, tree: Tree, path: KeyPath, memory: set[str]) -> Any:
         """A constant as its value, so that moving it into a parameter changes nothing; all else as text."""
         match tree:
             case Number(value):
-                return value
+                return float(value)
             case Text(text):
                 return f"'{text}'"
             case Name(name):
                 return self._named(name, memory)
         assert isinstance(tree, Call)
-        args = [self._form(arg, memory) for arg in tree.args]
+        args = [self._form(arg, path, memory) for arg in tree.args]
+        if tree.operator == syntax.INDEX:
+            # Only here do true and false mean something other than 1 and 0.
+            for position, key in enumerate(tree.args):
+                if position and not isinstance(key, Number) and Place(path, key.span) in self._masks:
+                    args[position] = digest(["mask", args[position]])
         if tree.operator == "-x" and isinstance(args[0], float):
             return 0.0 - args[0]
         if tree.operator == syntax.LIST and not any(isinstance(arg, str) for arg in args):
@@ -147,7 +167,9 @@ class _Formulas:
             memory |= read
             return form if path[0] == "define" else digest(["ending", form])
         if parameter := self._spec.parameters.get(name) or self._spec.environment.parameters.get(name):
-            return digest(_over_time(parameter.value)) if isinstance(parameter.value, Schedule) else parameter.value
+            if isinstance(parameter.value, Schedule):
+                return digest(_over_time(parameter.value))
+            return _as_numbers(parameter.value)
         if name in self._spec.memory:
             memory.add(name)
         return name

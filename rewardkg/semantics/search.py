@@ -6,12 +6,13 @@ the same spec always gets the same answer.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rewardkg.compiler.episodes import EpisodeRunner, Episodes
+from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.scorer import Scorer
 from rewardkg.expr.functions import any_of
 from rewardkg.expr.nodes import Array, Node, as_number, call, ordered
 from rewardkg.semantics.witness import Witness
@@ -31,6 +32,23 @@ def landmarks(nodes: list[Node]) -> Array:
     return found[np.abs(found) < 1e12]
 
 
+@dataclass
+class _Draws:
+    """Episodes of one length, side by side. Row 0 of a signal is its value at reset."""
+
+    signals: dict[str, Array]  # [steps + 1, episodes, *shape]
+    terminated: Array  # [steps, episodes]
+    truncated: Array  # [steps, episodes]
+    progress: Array  # [episodes]
+
+    def as_episodes(self) -> Episodes:
+        steps, count = self.terminated.shape
+        start = {name: values[0] for name, values in self.signals.items()}
+        after = {name: values[1:] for name, values in self.signals.items()}
+        episodes = Episodes.from_lengths(np.full(count, steps), start, after, self.terminated, self.truncated)
+        return replace(episodes, progress=self.progress.repeat(steps))
+
+
 class Search:
     """For the highest value of `node` on a step where `when` holds. `steady` holds every signal still."""
 
@@ -40,23 +58,24 @@ class Search:
             memory = [leaf for leaf in resolved.inputs([node, when]) if leaf.detail.kind == "memory"]
             when &= ~any_of(call("any", call("!=", leaf, resolved.updates[leaf.detail.name])) for leaf in memory)
         self._free = node.inputs | when.inputs
-        self._runner = EpisodeRunner(resolved, [as_number(node), when, resolved.terminated | resolved.truncated])
-        reads = self._runner.reads
-        self._steps = (
-            1 + max((leaf.detail.lag for leaf in reads.history), default=0) + _STEPS_FOR_MEMORY * bool(reads.memory)
-        )
-        each = (self._steps + 1) * (self._runner.work + self._runner.footprint)
+        self._scorer = Scorer(resolved, [as_number(node), when, resolved.terminated | resolved.truncated])
+        layout = self._scorer.layout
+        self._shapes = {name: signal.shape for name, signal in layout.signals.items()}
+        self._steps = 1 + max((one.node.detail.lag for one in layout.past), default=0)
+        if layout.memory:
+            self._steps += _STEPS_FOR_MEMORY
+        each = (self._steps + 1) * (self._scorer.work + self._scorer.footprint)
         self._count = min(_EPISODES, _ELEMENTS_A_ROUND // each)
         self.cost = _ROUNDS * (each * max(self._count, 1) + 1000 * len(ordered([node, when])) * self._steps)
         self.is_feasible = self._count >= 2
-        marks = landmarks([node, when, *reads.updates])
+        marks = landmarks([node, when, *(one.update for one in layout.memory)])
         self._marks = np.concatenate([marks, -marks, *(marks + step for step in (-1, -0.01, 0.01, 1))])
         self._reach = 10 * max(1.0, np.abs(marks).max())
         self._random = np.random.default_rng(0)
 
     @np.errstate(all="ignore")
     def run(self, above: float, optimise: bool) -> Witness | None:
-        if not all(lo <= hi for lo, hi in map(self._limits, self._runner.signals)):
+        if not all(lo <= hi for lo, hi in map(self._limits, self._shapes)):
             return None
         best, episodes = None, self._drawn()
         for _ in range(_ROUNDS):
@@ -74,19 +93,23 @@ class Search:
         lo, hi = ends(signal.range)
         if self._steady and signal.rate_of:
             return max(lo, 0.0), min(hi, 0.0)
-        return min(hi, 0) - self._reach if lo == -np.inf else lo, max(lo, 0) + self._reach if hi == np.inf else hi
+        lowest = min(hi, 0) - self._reach if lo == -np.inf else lo
+        highest = max(lo, 0) + self._reach if hi == np.inf else hi
+        return lowest, highest
 
-    def _scores(self, episodes: Episodes) -> Array:
-        values, allowed, over = self._runner.run(episodes, count_steps=not self._steady)
-        allowed = allowed & np.isfinite(values) & (np.cumsum(over, axis=0) - over == 0)
-        return np.where(allowed, values, -np.inf)
+    def _scores(self, draws: _Draws) -> Array:
+        """[steps, episodes], with -inf on a step that does not count."""
+        episodes = draws.as_episodes()
+        values, allowed, ended = self._scorer.values(episodes, count_steps=not self._steady)
+        allowed = allowed & np.isfinite(values) & episodes.up_to(ended)
+        return np.where(allowed, values, -np.inf).reshape(-1, self._steps).T
 
-    def _drawn(self, near: Episodes | None = None) -> Episodes:
+    def _drawn(self, near: _Draws | None = None) -> _Draws:
         """A batch of episodes. With `near`, the first is that one and most of the others are close to it."""
         random, steps, count = self._random, self._steps, self._count
         rows = 1 if self._steady else steps + 1
         signals = {}
-        for name, shape in self._runner.signals.items():
+        for name, shape in self._shapes.items():
             lo, hi = self._limits(name)
             full, whole = (rows, count, *shape), (rows, count, *[1] * len(shape))
             pool = np.concatenate([[lo, hi, 0.0] * (len(self._marks) // 4), self._marks])
@@ -114,7 +137,7 @@ class Search:
             return (random.random((steps, count)) < 0.5 / steps) & (leaf in self._free and not self._steady)
 
         progress = np.clip(random.choice(np.concatenate([self._marks, random.random(8)]), count), 0, 1)
-        drawn = Episodes(
+        drawn = _Draws(
             signals,
             flag(SIMULATOR_TERMINATED),
             flag(SIMULATOR_TRUNCATED),
@@ -122,20 +145,18 @@ class Search:
         )
         if near is not None:
             kept = max(1, count * 3 // 4)
-            drawn.terminated[:, :kept], drawn.truncated[:, :kept], drawn.progress[:kept] = (
-                near.terminated,
-                near.truncated,
-                near.progress,
-            )
+            drawn.terminated[:, :kept] = near.terminated
+            drawn.truncated[:, :kept] = near.truncated
+            drawn.progress[:kept] = near.progress
         return drawn
 
     @staticmethod
-    def _only(episodes: Episodes, which: int) -> Episodes:
+    def _only(episodes: _Draws, which: int) -> _Draws:
         one = slice(which, which + 1)
         signals = {name: values[:, one] for name, values in episodes.signals.items()}
-        return Episodes(signals, episodes.terminated[:, one], episodes.truncated[:, one], episodes.progress[one])
+        return _Draws(signals, episodes.terminated[:, one], episodes.truncated[:, one], episodes.progress[one])
 
-    def _plainest(self, episode: Episodes, above: float) -> Witness:
+    def _plainest(self, episode: _Draws, above: float) -> Witness:
         """The same fault with rounder numbers, so that a person can check it."""
         for name in list(episode.signals)[:20]:
             for digits in (-20, 0, 1, 2, 3, 4):  # the first makes everything zero
@@ -148,7 +169,7 @@ class Search:
         last = int((scores > above).argmax())
         return Witness(float(scores[last]), self._as_example(episode, last + 1))
 
-    def _as_example(self, episode: Episodes, steps: int) -> dict[str, Any]:
+    def _as_example(self, episode: _Draws, steps: int) -> dict[str, Any]:
         signals = self._resolved.spec.environment.signals
         # The signals that play no part are given too, so that the example can be run as it is.
         idle = {name: float(np.clip(0, *ends(signal.range))) for name, signal in signals.items()}

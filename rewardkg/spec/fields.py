@@ -76,6 +76,17 @@ def _to_array(value: Any, depth: int = 0) -> Any:
     return items
 
 
+def _to_array_or_mask(value: Any) -> Any:
+    """As `_to_array`, but what is all true and false stays so: as an index, that is a mask."""
+    array = _to_array(value)
+    as_given = np.asarray(value)
+    return _as_tuples(as_given.tolist()) if as_given.dtype == bool else array
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
 def shape_of(value: Any) -> tuple[int, ...]:
     return (len(value), *shape_of(value[0])) if isinstance(value, tuple) else ()
 
@@ -150,6 +161,7 @@ Text = Annotated[str, AfterValidator(_to_text)]
 Label = Annotated[str, AfterValidator(_to_label)]
 Flag = Annotated[bool, Field(strict=True)]
 Values = Annotated[Any, PlainValidator(_to_array, json_schema_input_type=float | bool | list[Any])]
+ValuesOrMask = Annotated[Any, PlainValidator(_to_array_or_mask, json_schema_input_type=float | bool | list[Any])]
 Expression = Annotated[Text, BeforeValidator(_to_expression, json_schema_input_type=str | float | bool)]
 Range = Annotated[tuple[float | None, float | None], BeforeValidator(_to_range)]
 Shape = Annotated[tuple[int, ...], BeforeValidator(_to_shape, json_schema_input_type=list[int] | int)]

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rewardkg.expr import limits
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, SpecNotFound, did_you_mean, invalid
+from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, SpecNotFound, did_you_mean, invalid, nearest
 from rewardkg.library import bundled
 from rewardkg.spec.models import FORMAT_VERSION, Environment, Return, RewardSpec, with_sources
 from rewardkg.spec.sources import Document, Sources
@@ -96,14 +96,17 @@ def validate(model: type[AnyModel], data: Any, sources: Sources) -> AnyModel:
         return model.model_validate(data, by_name=False)
     except ValidationError as fault:
         details = fault.errors()
-        findings = [_explain(model, detail) for detail in details[:200] if not _is_echo(detail, details)]
+        reported = [detail for detail in details[:200] if not _is_echo(detail, details)]
         # A misspelt key is one mistake, not an unknown key and a missing one.
-        meant = {
-            (*f.place.path[:-1], f.help.split("`")[1])
-            for f in findings
-            if f.help and "did you" in f.help and f.place.on_key
-        }
-        raise InvalidReward(sources.locate(f) for f in findings if f.place.path not in meant) from None
+        meant = {_key_meant(model, detail) for detail in reported if detail["type"] == "extra_forbidden"}
+        findings = [_explain(model, detail) for detail in reported if detail["loc"] not in meant]
+        raise InvalidReward(map(sources.locate, findings)) from None
+
+
+def _key_meant(model: type[BaseModel], unknown: ErrorDetails) -> KeyPath | None:
+    *parents, key = unknown["loc"]
+    meant = nearest(str(key), _keys_at(model, tuple(parents)))
+    return (*parents, meant) if meant else None
 
 
 def _is_echo(detail: ErrorDetails, details: list[ErrorDetails]) -> bool:

@@ -11,6 +11,7 @@ from rewardkg.spec.fields import (
     Expression,
     Flag,
     FrozenDict,
+    Label,
     Model,
     Named,
     Number,
@@ -19,6 +20,7 @@ from rewardkg.spec.fields import (
     Shape,
     Text,
     Values,
+    ValuesOrMask,
     Version,
     Whole,
     empty,
@@ -65,7 +67,7 @@ _BY_FORM = Discriminator(lambda value: "<schedule>" if isinstance(value, Mapping
 
 
 class Parameter(Model):
-    value: Annotated[Annotated[Values, Tag("<fixed>")] | _Scheduled, _BY_FORM]
+    value: Annotated[Annotated[ValuesOrMask, Tag("<fixed>")] | _Scheduled, _BY_FORM]
     unit: Text | None = None
 
 
@@ -252,6 +254,8 @@ class Term(Model):
     per: Literal["step", "second"] = "step"
     """second: multiplied by dt."""
     after_clip: Flag = False
+    group: Label | None = None
+    """The terms of one group are also summed apart, for a trainer with several critics."""
     sign: Literal["bonus", "penalty"] | None = None
     """A claim about the weighted value, which the checker proves or refutes."""
     range: Range | None = None
@@ -331,6 +335,10 @@ class RewardSpec(Model):
     def terms(self) -> list[tuple[Literal["base", "shaping"], str, Term]]:
         """Every term with its role and name, base terms first."""
         return [("base", *item) for item in self.base.items()] + [("shaping", *item) for item in self.shaping.items()]
+
+    def parameter(self, name: str) -> Parameter:
+        """The environment's or the reward's."""
+        return self.environment.parameters.get(name) or self.parameters[name]
 
 
 def sources_of(spec: RewardSpec) -> Sources:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Payment:
     term: Term
     raw: Node
     scale: Node
+    potential_before: Node | None = None  # of the state that the step starts from
 
     @property
     def is_potential(self) -> bool:
@@ -36,6 +38,15 @@ class Payment:
     @property
     def is_off(self) -> bool:
         return self.term.weight == 0
+
+    @property
+    def is_scheduled(self) -> bool:
+        return self.scale.scalar is None
+
+    @property
+    def fixed_scale(self) -> float:
+        """1 for a scheduled weight."""
+        return 1.0 if self.scale.scalar is None else self.scale.scalar
 
     @property
     def is_clipped(self) -> bool:
@@ -60,6 +71,7 @@ class ResolvedReward:
     unresolved: list[KeyPath] = field(default_factory=list)
     nodes: dict[KeyPath, Node] = field(default_factory=dict)
     sites: dict[Node, dict[Place, None]] = field(default_factory=dict)
+    masks: set[Place] = field(default_factory=set)
     payments: list[Payment] = field(default_factory=list)
     endings: dict[str, Node] = field(default_factory=dict)
     violations: dict[str, Node] = field(default_factory=dict)
@@ -67,6 +79,9 @@ class ResolvedReward:
     memory: dict[str, Node] = field(default_factory=dict)
     updates: dict[str, Node] = field(default_factory=dict)
     flags: dict[str, Node] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return resolve, (self.spec,)  # equal nodes are one object, so each process must make its own
 
     @property
     def terminated(self) -> Node:
@@ -121,11 +136,28 @@ class ResolvedReward:
         return list(found)
 
 
+# By the id of the spec, which each entry keeps alive.
+_in_use: weakref.WeakValueDictionary[int, ResolvedReward] = weakref.WeakValueDictionary()
+
+
 def resolve(spec: RewardSpec) -> ResolvedReward:
-    """Give a spec its meaning, as far as its faults allow. Raises only for a spec that is too large."""
+    """Give a spec its meaning, as far as its faults allow. Raises only for a spec that is too large.
+
+    Specs are frozen, so the work is not done again while anything still holds the result.
+    """
+    resolved = _in_use.get(id(spec))
+    if resolved is None:
+        resolved = _in_use[id(spec)] = resolve_with_live(spec, ())
+    return resolved
+
+
+def resolve_with_live(spec: RewardSpec, parameters: Container[str]) -> ResolvedReward:
+    """With these parameters as inputs, so that they can change after compiling."""
     trees = parse_all(spec)
-    resolver = Resolver(spec, trees)
-    resolved = ResolvedReward(spec, trees, sites=resolver.sites, flags=resolver.flags, updates=resolver.updates)
+    resolver = Resolver(spec, trees, parameters)
+    resolved = ResolvedReward(
+        spec, trees, sites=resolver.sites, masks=resolver.masks, flags=resolver.flags, updates=resolver.updates
+    )
     resolved.memory = {name: resolver.memory(name) for name in spec.memory}
 
     paths = [path for path, _ in expressions(spec)]
@@ -200,6 +232,7 @@ def _update(resolved: ResolvedReward, resolver: Resolver, path: KeyPath) -> Node
 def _payment(resolved: ResolvedReward, resolver: Resolver, role: Literal["base", "shaping"], name: str) -> Payment:
     spec = resolved.spec
     term = getattr(spec, role)[name]
+    before = None
     if term.potential is None:
         raw = as_number(_single(resolved, resolver, (role, name, "expr"), Context()))
     else:
@@ -208,4 +241,6 @@ def _payment(resolved: ResolvedReward, resolver: Resolver, role: Literal["base",
         before = _single(resolved, resolver, path, Context(lag=1))
         raw = call("where", resolved.terminated, 0.0, after) * spec.return_.discount - before
     scale = scheduled(term.weight)
-    return Payment(role, name, term, raw, scale * (spec.environment.dt or 1.0) if term.per == "second" else scale)
+    if term.per == "second":
+        scale *= spec.environment.dt or 1.0
+    return Payment(role, name, term, raw, scale, before)

@@ -6,6 +6,7 @@ import functools
 import inspect
 import math
 from collections import defaultdict
+from collections.abc import Container
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -49,6 +50,10 @@ def scheduled(value: Any, unit: units.Unit | None = None) -> Node:
     return result
 
 
+def live_parameter(spec: RewardSpec, name: str) -> Node:
+    return leaf(Input("live", name), shape_of(spec.parameter(name).value))
+
+
 def _unit(text: str | None) -> units.Unit | None:
     try:
         return None if text is None else units.parse_unit(text)
@@ -62,12 +67,15 @@ def _signature(name: str) -> inspect.Signature:
 
 
 class Resolver:
-    def __init__(self, spec: RewardSpec, trees: Trees) -> None:
-        self._spec, self._trees = spec, trees
+    def __init__(self, spec: RewardSpec, trees: Trees, live: Container[str] = ()) -> None:
+        self._spec = spec
+        self._trees = trees
+        self._live = live  # the parameters that become inputs, and not constants
         self._resolved: dict[tuple[KeyPath, Context], Node | None] = {}
         self._steps = 0
         self.findings: list[Finding] = []
         self.sites: dict[Node, dict[Place, None]] = defaultdict(dict)
+        self.masks: set[Place] = set()  # the indices that are masks
         # Set by the caller once it has resolved what they are made of.
         self.flags: dict[str, Node] = {}
         self.updates: dict[str, Node] = {}
@@ -84,6 +92,12 @@ class Resolver:
     def signal(self, name: str, lag: int = 0) -> Node:
         declared = self._spec.environment.signals[name]
         return leaf(Input("signal", name, lag, _unit(declared.unit)), declared.shape)
+
+    def parameter(self, name: str) -> Node:
+        declared = self._spec.parameter(name)
+        if name in self._live:
+            return live_parameter(self._spec, name)
+        return scheduled(declared.value, _unit(declared.unit))
 
     def memory(self, name: str) -> Node:
         declared = self._spec.memory[name]
@@ -121,8 +135,7 @@ class Resolver:
             case "signals":
                 return self.signal(name, context.lag)
             case "parameters":
-                parameter = env.parameters.get(name) or self._spec.parameters[name]
-                return scheduled(parameter.value, _unit(parameter.unit))
+                return self.parameter(name)
             case "memory":
                 return self._ready(self.updates, name) if context.updated_memory else self.memory(name)
             case "define":
@@ -159,6 +172,9 @@ class Resolver:
                 *(self._key(a, path, context) for a in tree.args[1:]),
             ]
             node = indexing.index(operands[0], operands[1:])
+            for written, part in zip(tree.args[1:], operands[1:], strict=True):
+                if indexing.is_mask(part):
+                    self.masks.add(Place(path, written.span))
         elif name == syntax.LIST:
             operands = [self._node(arg, path, context) for arg in tree.args]
             node = indexing.stack(operands)

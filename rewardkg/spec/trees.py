@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from rewardkg.expr import limits, syntax
 from rewardkg.expr.syntax import ExpressionError, Name, Tree
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, did_you_mean, error, invalid
+from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, TooLarge, did_you_mean, error, invalid
 from rewardkg.spec.consistency import declarations
 from rewardkg.spec.models import RewardSpec, sources_of
 
@@ -59,7 +59,7 @@ class Trees:
 
 def parse_all(spec: RewardSpec) -> Trees:
     def refusal(message: str, path: KeyPath) -> InvalidReward:
-        return InvalidReward([sources_of(spec).locate(invalid(message, Place(path, on_key=True)))])
+        return TooLarge([sources_of(spec).locate(invalid(message, Place(path, on_key=True)))])
 
     if len(spec.base) + len(spec.shaping) > limits.TERMS:
         raise refusal(f"the spec passes the limit of {limits.TERMS:,} terms", ("base",))

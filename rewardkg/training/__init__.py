@@ -1,4 +1,4 @@
-"""PPO, and measuring what the trained policy does. Needs the `train` extra."""
+"""The built-in PPO. Needs the `train` extra."""
 
 from rewardkg.findings import import_extra
 

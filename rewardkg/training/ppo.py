@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from rewardkg import api
 from rewardkg.envs.making import make_batch
+from rewardkg.envs.rollouts import TRAINING_SEEDS
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError
 from rewardkg.returns import gae
-from rewardkg.spec.models import RewardSpec
 from rewardkg.training.network import Network, one_thread
 from rewardkg.training.policy import Policy
 from rewardkg.training.scaling import ReturnScale, RunningMoments
 from rewardkg.training.tally import Tally
 from rewardkg.training.update import Optimiser, actor_gradient, critic_gradient, minibatches
-
-TRAINING_SEEDS = 2**30  # environments are seeded below this; evaluation takes its seeds from above
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,13 @@ class Rollout:
 class Trainer:
     """`done` is the steps that a checkpoint has behind it. `threads` is for the physics; 0 means every core."""
 
-    def __init__(self, spec: RewardSpec, seed: int, settings: Settings, done: int = 0, threads: int = 0) -> None:
+    def __init__(self, source: api.Source, seed: int, settings: Settings, done: int = 0, threads: int = 0) -> None:
+        reward = api.checked(source)
+        spec = reward.spec
         self.settings, self.gamma, self.done = settings, spec.return_.discount, done
-        self.env = VectorRewardWrapper(make_batch(spec.environment, settings.environments, threads), spec, metrics=True)
+        self.env = VectorRewardWrapper(
+            make_batch(spec.environment, settings.environments, threads), reward, metrics=True
+        )
         self.policy = Policy(self.env.single_observation_space, self.env.single_action_space)
         self.critic = Network(self.policy.inputs, 1)
         generator = torch.Generator().manual_seed(seed)

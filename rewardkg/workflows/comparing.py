@@ -8,11 +8,11 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
+from rewardkg.api import CheckedReward
 from rewardkg.audit.comparison import compare, shared_metrics
 from rewardkg.audit.records import Comparison, Run
 from rewardkg.findings import RewardError, RewardKGError
 from rewardkg.semantics.fingerprint import meaning_of
-from rewardkg.spec.models import RewardSpec
 from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
@@ -25,8 +25,9 @@ from rewardkg.workflows.workers import in_processes
 OnRun = Callable[[str, Run, bool], None]  # the design's label, the run, and whether it was in the store already
 
 
-def labelled(sources: Sequence[str], specs: Sequence[RewardSpec]) -> dict[str, RewardSpec]:
+def labelled(sources: Sequence[str], rewards: Sequence[CheckedReward]) -> dict[str, CheckedReward]:
     """By the shortest of name, name@version and source that tells them apart."""
+    specs = [reward.spec for reward in rewards]
     meanings: dict[str, str] = {}
     for source, spec in zip(sources, specs, strict=True):
         if (fingerprint := meaning_of(spec).fingerprint) in meanings:
@@ -34,11 +35,11 @@ def labelled(sources: Sequence[str], specs: Sequence[RewardSpec]) -> dict[str, R
         meanings[fingerprint] = source
     options = [spec.name for spec in specs], [f"{spec.name}@{spec.version}" for spec in specs], sources
     labels = next(labels for labels in options if max(Counter(labels).values()) == 1)
-    return dict(zip(labels, specs, strict=True))
+    return dict(zip(labels, rewards, strict=True))
 
 
 def compare_and_record(
-    specs: Mapping[str, RewardSpec],
+    designs: Mapping[str, CheckedReward],
     store: Store,
     steps: int,
     seeds: int,
@@ -48,11 +49,14 @@ def compare_and_record(
     on_run: OnRun,
 ) -> tuple[str, Comparison]:
     """Each run is recorded as it finishes, and one that the store has already is not made again."""
+    specs = {label: reward.spec for label, reward in designs.items()}
     shared_metrics(specs)
     runs: dict[str, list[Run]] = {label: [] for label in specs}
     labels, jobs, faults = {}, [], []
     for label, spec in specs.items():
-        first, recorded, packages = plan(spec, store, steps, 0, episodes), runs_on(store, spec), package_versions()
+        first = plan(designs[label], store, steps, 0, episodes)
+        recorded = runs_on(store, spec)
+        packages = package_versions()
         labels[first.version] = label
         for job in (dataclasses.replace(first, seed=seed) for seed in range(seeds)):
             # A cluster's packages are its own, so only a local run can be held to this machine's.

@@ -10,9 +10,10 @@ from rewardkg.expr.nodes import Node
 from rewardkg.returns.horizon import discounted_steps
 from rewardkg.semantics.classes import WORDS, derived_classes
 from rewardkg.semantics.prover import Prover
+from rewardkg.semantics.return_bounds import return_bounds
 from rewardkg.spec.fields import ends
-from rewardkg.spec.models import RewardSpec, Schedule
-from rewardkg.spec.resolved import Payment, ResolvedReward, resolve_whole
+from rewardkg.spec.models import Schedule
+from rewardkg.spec.resolved import Payment, ResolvedReward
 
 Ends = tuple[float, float]
 
@@ -43,8 +44,8 @@ class Summary:
     horizon_seconds: float | None
 
 
-def describe(spec: RewardSpec) -> Summary:
-    resolved = resolve_whole(spec)
+def describe(resolved: ResolvedReward) -> Summary:
+    spec = resolved.spec
     prover = Prover(resolved)
     horizon = min(discounted_steps(spec.return_.discount), spec.environment.horizon or math.inf)
     terms = [
@@ -66,7 +67,7 @@ def describe(spec: RewardSpec) -> Summary:
         step_bounds=_span(prover, resolved.total(resolved.payments)),
         return_kind=spec.return_.kind,
         gamma=spec.return_.gamma,
-        return_bounds=(0 - _highest_return(prover, -1), _highest_return(prover, 1)),
+        return_bounds=return_bounds(prover),
         horizon_steps=horizon,
         horizon_seconds=spec.environment.dt and horizon * spec.environment.dt,
     )
@@ -74,25 +75,6 @@ def describe(spec: RewardSpec) -> Summary:
 
 def _span(prover: Prover, node: Node) -> Ends:
     return 0 - prover.highest(-node), prover.highest(node) + 0.0
-
-
-def _highest_return(prover: Prover, sign: int) -> float:
-    """A bound on the return times `sign`. A truncated episode counts as going on, as it does for the learner."""
-    resolved, spec = prover.resolved, prover.resolved.spec
-    reward, gamma, horizon = resolved.incentive * sign, spec.return_.discount, spec.environment.horizon
-    if spec.return_.kind == "average":
-        return prover.highest(reward)
-    step = prover.highest(reward, ~resolved.terminated)
-    can_end = resolved.endings or resolved.fatal_violations or horizon
-    last = prover.highest(reward, resolved.terminated) if can_end else -math.inf
-    before_last = 0.0 if step == 0 or horizon == 1 else step * discounted_steps(gamma, horizon and horizon - 1)
-    longest = before_last + (gamma ** (horizon - 1) * last if horizon and gamma else 0.0)
-    shortest = last if resolved.endings or resolved.fatal_violations else -math.inf
-    # Over a whole episode, a potential term adds up to minus its value at the start.
-    potentials = (
-        resolved.nodes[p.path] * p.scale * -sign for p in resolved.payments if p.is_potential and not p.is_off
-    )
-    return max(shortest, math.inf if math.isnan(longest) else longest) + sum(map(prover.highest, potentials))
 
 
 def _formula(resolved: ResolvedReward) -> str:

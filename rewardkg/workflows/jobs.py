@@ -15,16 +15,18 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import NamedTuple
 
+from rewardkg import api
+from rewardkg.audit.evaluation import measure, out_of_range
 from rewardkg.audit.records import Run, StoredVersion
 from rewardkg.audit.verdict import judge
 from rewardkg.envs.making import make_batch
 from rewardkg.envs.poses import PoseRecorder
+from rewardkg.envs.rollouts import HeldOut
 from rewardkg.findings import RewardError
 from rewardkg.replay.writing import episodes_as_log
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.runs import new_run_id
 from rewardkg.store.store import Store
-from rewardkg.training.evaluation import HeldOut, measure, out_of_range
 from rewardkg.training.policy import Policy, to_archive
 from rewardkg.training.ppo import Settings, Trainer
 
@@ -34,7 +36,7 @@ _CURVE_POINTS = 400
 
 @dataclass(frozen=True)
 class Job:
-    spec: RewardSpec
+    reward: api.CheckedReward
     version: StoredVersion
     steps: int  # in whole rollouts
     seed: int
@@ -42,6 +44,10 @@ class Job:
     overrides: tuple[str, ...] = ()
     git: tuple[str, bool] | None = None
     settings: Settings = field(default_factory=Settings)
+
+    @property
+    def spec(self) -> RewardSpec:
+        return self.reward.spec
 
 
 @dataclass
@@ -61,17 +67,19 @@ class Outcome(NamedTuple):
     attachments: dict[str, bytes]
 
 
-def plan(spec: RewardSpec, store: Store, steps: int, seed: int, episodes: int, overrides: Sequence[str] = ()) -> Job:
+def plan(source: api.Source, store: Store, steps: int, seed: int, episodes: int, overrides: Sequence[str] = ()) -> Job:
     """The version is kept first, so that a damaged store is found before the training, not after it."""
-    with contextlib.closing(make_batch(spec.environment, 1)) as env:  # a spec that cannot run leaves no draft behind
+    reward = api.checked(source)
+    # A spec that cannot run leaves no draft behind.
+    with contextlib.closing(make_batch(reward.spec.environment, 1)) as env:
         Policy(env.single_observation_space, env.single_action_space)
-    version = store.keep_version(spec)
-    return Job(spec, version, Settings().whole_rollouts(steps), seed, episodes, tuple(overrides), _git_state())
+    version = store.keep_version(reward.spec)
+    return Job(reward, version, Settings().whole_rollouts(steps), seed, episodes, tuple(overrides), _git_state())
 
 
 def carry_out(job: Job, threads: int = 0) -> Outcome:
     progress = Progress()
-    with contextlib.closing(Trainer(job.spec, job.seed, job.settings, 0, threads)) as trainer:
+    with contextlib.closing(Trainer(job.reward, job.seed, job.settings, 0, threads)) as trainer:
         for _ in rollouts(job, trainer, progress):
             pass
         return audited(job, trainer.policy, progress, threads)
@@ -88,14 +96,15 @@ def rollouts(job: Job, trainer: Trainer, progress: Progress) -> Iterator[dict[st
 
 
 def audited(job: Job, policy: Policy, progress: Progress, threads: int = 0) -> Outcome:
-    with contextlib.closing(HeldOut(job.spec, job.episodes, threads)) as held_out:
+    with contextlib.closing(HeldOut(job.reward, job.episodes, threads)) as held_out:
         recorder = PoseRecorder(held_out.env)
         try:
-            episodes, baselines = held_out.play(policy.act, recorder), held_out.baselines()
+            scored = held_out.play(policy.act, recorder)
+            baselines = {name: measure(episodes) for name, episodes in held_out.baselines().items()}
         except RewardError as fault:
             raise RewardError(f"on the held-out episodes, {fault}") from fault
         poses = recorder.poses()
-    trained = measure(job.spec, episodes)
+    trained = measure(scored)
     run = Run(
         id=progress.run,
         version=job.version,
@@ -107,7 +116,7 @@ def audited(job: Job, policy: Policy, progress: Progress, threads: int = 0) -> O
         verdict=judge(job.spec, trained, baselines),
         trained=trained,
         baselines=baselines,
-        out_of_range=out_of_range(job.spec, episodes),
+        out_of_range=out_of_range(scored),
         resumed_at=tuple(progress.resumed_at),
         settings=dataclasses.asdict(job.settings),
         overrides=job.overrides,
@@ -116,7 +125,7 @@ def audited(job: Job, policy: Policy, progress: Progress, threads: int = 0) -> O
     )
     attachments = {
         "policy": to_archive(policy.arrays()),
-        "episodes": episodes_as_log((episode.start, episode.log) for episode in episodes).encode(),
+        "episodes": episodes_as_log(scored.episodes, scored.rewards).encode(),
         "curve": json.dumps(progress.curve).encode(),
     }
     return Outcome(run, attachments | ({"poses": json.dumps(poses, separators=(",", ":")).encode()} if poses else {}))

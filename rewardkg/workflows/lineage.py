@@ -85,8 +85,9 @@ def runs_on(store: Store, spec: RewardSpec) -> list[Run]:
     )
 
 
-def confidence_in(spec: RewardSpec, runs: Sequence[Run]) -> Confidence:
-    return confidence(spec, api.check(spec).findings, runs)
+def confidence_in(reward: RewardSpec | api.CheckedReward, runs: Sequence[Run]) -> Confidence:
+    spec = reward.spec if isinstance(reward, api.CheckedReward) else reward
+    return confidence(spec, api.check(reward).findings, runs)
 
 
 def lineage_with_confidence(store: Store, name: str) -> list[tuple[Entry, Confidence | None]]:

@@ -9,9 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from rewardkg import api
 from rewardkg.audit.records import Run
 from rewardkg.findings import Interrupted, RewardError, import_extra
-from rewardkg.spec.models import RewardSpec
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
 from rewardkg.training.policy import restore
@@ -31,11 +31,17 @@ class Start:
 
 
 def resumption(
-    spec: RewardSpec, store: Store, steps: int | None, seed: int | None, episodes: int | None, overrides: Sequence[str]
+    source: api.Source,
+    store: Store,
+    steps: int | None,
+    seed: int | None,
+    episodes: int | None,
+    overrides: Sequence[str],
 ) -> Start:
     """What is None is taken from the checkpoint."""
-    saved, archive = Checkpoints(store, spec).furthest(steps, seed)
-    job = plan(spec, store, saved.steps, saved.seed, episodes or saved.episodes, overrides)
+    reward = api.checked(source)
+    saved, archive = Checkpoints(store, reward.spec).furthest(steps, seed)
+    job = plan(reward, store, saved.steps, saved.seed, episodes or saved.episodes, overrides)
     saved.progress.resumed_at.append(saved.progress.done)
     return Start(dataclasses.replace(job, steps=saved.steps, settings=saved.settings), saved.progress, archive)
 
@@ -44,7 +50,7 @@ def train_and_record(start: Start, store: Store, on_figures: OnFigures = lambda 
     """Ctrl-C or SIGTERM raises Interrupted, once the rollout in hand is done and saved."""
     job, progress, checkpoints = start.job, start.progress, Checkpoints(store, start.job.spec)
     store.files.make_local()
-    with contextlib.closing(Trainer(job.spec, job.seed, job.settings, progress.done)) as trainer:
+    with contextlib.closing(Trainer(job.reward, job.seed, job.settings, progress.done)) as trainer:
         if start.archive:
             restore(trainer.arrays(), start.archive)
         saved_at, saved_steps = -_CHECKPOINT_SECONDS, progress.done

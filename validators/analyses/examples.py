@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from rewardkg.compiler.episodes import EpisodeRunner, Episodes
+from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.scorer import Scorer
+from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
+from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, error, warning
 from rewardkg.semantics.prover import Prover
@@ -20,44 +22,32 @@ _MOST_HELD = 40_000_000  # elements in memory for one example
 _BUDGET = 4_000_000_000  # elements computed for all examples; a step of memory counts as a thousand an operation
 
 
-@dataclass
-class _Played:
-    rewards: Array
-    terms: dict[str, Array]
-    return_: float
-    return_without_potentials: float
-
-
 @analysis(finds_errors=True)
 def failed_examples(prover: Prover) -> Iterator[Finding]:
     resolved, spec = prover.resolved, prover.resolved.spec
     if not spec.examples:
         return
-    over = resolved.terminated | resolved.truncated
-    runner = EpisodeRunner(
-        resolved, [resolved.total(resolved.payments), resolved.incentive, over, *(p.paid for p in resolved.payments)]
-    )
-    returns: dict[str, float] = {}
+    scorer = RewardScorer(resolved, metrics=(), constraints=(), extras={"incentive": resolved.incentive})
+    returns: dict[str, float] = {}  # without the potential terms
     budget = _BUDGET
     for name, example in spec.examples.items():
         path = "examples", name
-        steps = sum(int(step.get("repeat", 1)) for step in example.steps)
-        cost = (
-            steps * (runner.work + 1000 * (runner.sequential_work + 5 * bool(runner.reads.memory))) + 2000 * runner.work
-        )
-        if cost > budget or steps * runner.footprint > _MOST_HELD:
+        steps = sum(_repeats(example))
+        cost = _cost(scorer.scorer, steps)
+        if cost > budget or steps * scorer.scorer.footprint > _MOST_HELD:
             message = f"`{name}` was not run: the budget for examples ran out"
             yield warning("unproven-claim", message, Place(path, on_key=True), "use fewer or shorter examples")
             continue
         budget -= cost
         try:
-            played = _play(spec, runner, path, example)
+            scored = scorer.score(_as_episode(spec, scorer.layout, path, example))
+            _refuse_unplayable(scored, path, example)
         except InvalidReward as fault:
             yield from fault.findings
             continue
-        returns[name] = played.return_without_potentials
+        returns[name] = scored.return_of(scored.extras["incentive"]).item()
         if example.expect:
-            yield from _unmet((*path, "expect"), example.expect, played)
+            yield from _unmet((*path, "expect"), example.expect, scored)
 
     for i, ranking in enumerate(spec.preferences):
         for j, (better, worse) in enumerate(pairwise(ranking)):
@@ -81,55 +71,53 @@ def _failure(message: str, path: KeyPath, help: str | None = None) -> Finding:
     return error("example-failed", message, Place(path), help)
 
 
-def _play(spec: RewardSpec, runner: EpisodeRunner, path: KeyPath, example: Example) -> _Played:
-    env = spec.environment
-    repeats = [int(step.get("repeat", 1)) for step in example.steps]
-    looked_back = {leaf.detail.name for leaf in runner.reads.history}
-    signals = {}
-    for name, shape in runner.signals.items():
-        first = example.start.get(name, env.initial(name))
-        if first is None and (name in looked_back or name not in example.steps[0]):
-            where = "under `start`" if name in looked_back else "under `start` or in the first step"
-            raise InvalidReward(
-                [
-                    _failure(
-                        f"the reward reads `{name}`, which has no value here",
-                        (*path, "start"),
-                        f"give it {where}",
-                    )
-                ]
-            )
-        rows = np.empty((len(repeats) + 1, 1, *shape))
+def _repeats(example: Example) -> list[int]:
+    return [int(step.get("repeat", 1)) for step in example.steps]
+
+
+def _cost(scorer: Scorer, steps: int) -> int:
+    one_by_one = 1000 * (scorer.sequential_work + 5) if scorer.sequential_work else 0
+    return steps * (scorer.work + one_by_one) + 2000 * scorer.work
+
+
+def _as_episode(spec: RewardSpec, layout: StateLayout, path: KeyPath, example: Example) -> Episodes:
+    repeats = _repeats(example)
+    start, signals = {}, {}
+    for name, node in layout.signals.items():
+        first = example.start.get(name, spec.environment.initial(name))
+        is_read_at_reset = name in layout.reset_signals
+        if first is None and (is_read_at_reset or name not in example.steps[0]):
+            where = "under `start`" if is_read_at_reset else "under `start` or in the first step"
+            message = f"the reward reads `{name}`, which has no value here"
+            raise InvalidReward([_failure(message, (*path, "start"), f"give it {where}")])
+        rows = np.empty((len(repeats) + 1, *node.shape))
         rows[0] = np.nan if first is None else first
         for i, step in enumerate(example.steps):
             rows[i + 1] = step.get(name, rows[i])
-        signals[name] = np.repeat(rows, [1, *repeats], axis=0)
-    flags = (
-        np.repeat([[bool(step.get(flag))] for step in example.steps], repeats, axis=0)
-        for flag in ("terminated", "truncated")
-    )
-    episode = Episodes(signals, next(flags), next(flags), np.array([example.progress]))
-    rewards, incentives, over, *paid = (values[:, 0] for values in runner.run(episode))
-    terms = dict(zip((name for _, name, _ in spec.terms()), paid, strict=True))
+        start[name] = rows[:1]
+        signals[name] = np.repeat(rows[1:], repeats, axis=0)
 
+    def flag(name: str) -> Array:
+        return np.repeat([bool(step.get(name)) for step in example.steps], repeats)
+
+    return Episodes(np.zeros(1, int), start, signals, flag("terminated"), flag("truncated"), example.progress)
+
+
+def _refuse_unplayable(scored: ScoredEpisodes, path: KeyPath, example: Example) -> None:
     def written(step: int) -> KeyPath:
-        return *path, "steps", bisect.bisect_right(list(accumulate(repeats)), step)
+        return *path, "steps", bisect.bisect_right(list(accumulate(_repeats(example))), step)
 
-    if over[:-1].any():
-        end = int(over.argmax())
-        raise InvalidReward(
-            [_failure(f"the episode ended on step {end + 1}, and this step comes after", written(end + 1))]
-        )
-    for name, values in terms.items():
+    if not scored.kept.all():
+        length = scored.episodes.steps
+        message = f"the episode ended on step {length}, and this step comes after"
+        raise InvalidReward([_failure(message, written(length))])
+    for name, values in scored.terms.items():
         if not np.isfinite(values).all():
             at = int(np.isfinite(values).argmin())
             raise InvalidReward([_failure(f"`{name}` is {values[at]} on step {at + 1}", written(at))])
-    count = len(rewards)
-    weights = np.full(count, 1 / count) if spec.return_.kind == "average" else spec.return_.discount ** np.arange(count)
-    return _Played(rewards, terms, float(weights @ rewards), float(weights @ incentives))
 
 
-def _unmet(path: KeyPath, expect: Expectation, played: _Played) -> Iterator[Finding]:
+def _unmet(path: KeyPath, expect: Expectation, played: ScoredEpisodes) -> Iterator[Finding]:
     series: list[tuple[KeyPath, str, tuple[float, ...] | None, Array]] = [
         (("rewards",), "the reward", expect.rewards, played.rewards)
     ]
@@ -149,5 +137,6 @@ def _unmet(path: KeyPath, expect: Expectation, played: _Played) -> Iterator[Find
             )
             message = f"on step {at + 1} {what} is {actual[at] + 0:.9g}, not {expected[at]:.9g}"
             yield _failure(message, (*path, *keys, at), f"the terms pay: {parts}" if parts else None)
-    if expect.return_ is not None and not abs(played.return_ - expect.return_) <= expect.tolerance:
-        yield _failure(f"the return is {played.return_:.9g}, not {expect.return_:.9g}", (*path, "return"))
+    return_ = played.return_of(played.rewards).item()
+    if expect.return_ is not None and not abs(return_ - expect.return_) <= expect.tolerance:
+        yield _failure(f"the return is {return_:.9g}, not {expect.return_:.9g}", (*path, "return"))

@@ -1,0 +1,36 @@
+"""What a step takes along and gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class RewardState(NamedTuple):
+    """What a batch of environments carries between steps. Pass it on as it is: its arrays belong to the back end."""
+
+    carried: tuple[Any, ...]  # memory, and the past values behind `prev`
+    steps: Any  # into each episode; None until something says how many environments there are
+
+
+@dataclass(slots=True)
+class RewardOutput:
+    """One step's result. Every array has one entry for each environment.
+
+    `base + shaping + clip_adjustment` is `total`. `terms` are weighted, and before the clip; one that is switched
+    off is a read-only zero. `groups` has the sum of each group of terms. `violations` is true where a constraint is
+    broken. `metrics` is empty unless they were asked for. Under `guard="zero"`, `non_finite` is true where a term
+    was replaced by zero.
+    """
+
+    total: Any
+    base: Any
+    shaping: Any
+    clip_adjustment: Any
+    terminated: Any
+    truncated: Any
+    terms: dict[str, Any]
+    violations: dict[str, Any]
+    metrics: dict[str, Any]
+    groups: dict[str, Any] = field(default_factory=dict)
+    non_finite: dict[str, Any] = field(default_factory=dict)
