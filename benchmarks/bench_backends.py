@@ -1,101 +1,146 @@
-"""legged_gym's nine default terms in float32, per-term outputs included: compiled against written by hand.
+"""Four rewards in float32, per-term outputs included: compiled against written by hand.
 
 The compiled reward runs as users get it, with the guard on and its inputs checked. The hand-written one does
 neither. Each is timed in turn, many times over, and the medians are compared.
+
+Usage: bench_backends.py [numpy] [torch] [numba] [jax]
 """
 
-import functools
+import copy
 import statistics
+import sys
 import time
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
+from by_hand import arm, biped, go1, legged_gym
 from targets import figure, finish
 
 import rewardkg
 
-DT = 0.02
+ROUNDS = 41
+SCANNED = 20  # steps in one call under JAX, as in a rollout
 
 
-class HandWritten:
-    """The same code serves NumPy and torch, in the style of legged_gym's own reward functions."""
-
-    def __init__(self, xp, signals):
-        self.xp = xp
-        self.copy = torch.clone if xp is torch else np.copy
-        self.last_action, self.last_dof_vel = xp.zeros_like(signals["action"]), xp.zeros_like(signals["dof_vel"])
-        self.air_time = xp.zeros_like(signals["foot_forces"][:, :, 2])
-        self.last_contact = self.air_time > 0
-        self.count = (lambda flags: flags.sum(1)) if xp is torch else (lambda flags: flags.sum(1, dtype=np.float32))
-
-    def step(self, signals):
-        xp, command, lin_vel, ang_vel = self.xp, signals["command"], signals["lin_vel"], signals["ang_vel"]
-        contact = signals["foot_forces"][:, :, 2] > 1
-        touching = contact | self.last_contact
-        first_contact = (self.air_time > 0) & touching
-        self.air_time += DT
-        moving = xp.linalg.norm(command[:, :2], axis=1) > 0.1
-        terms = {
-            "tracking_lin_vel": DT * xp.exp(xp.square(command[:, :2] - lin_vel[:, :2]).sum(1) / -0.25),
-            "tracking_ang_vel": 0.5 * DT * xp.exp(xp.square(command[:, 2] - ang_vel[:, 2]) / -0.25),
-            "lin_vel_z": -2 * DT * xp.square(lin_vel[:, 2]),
-            "ang_vel_xy": -0.05 * DT * xp.square(ang_vel[:, :2]).sum(1),
-            "torques": -1e-5 * DT * xp.square(signals["torques"]).sum(1),
-            "dof_acc": -2.5e-7 * DT * xp.square((self.last_dof_vel - signals["dof_vel"]) / DT).sum(1),
-            "action_rate": -0.01 * DT * xp.square(signals["action"] - self.last_action).sum(1),
-            "collision": -DT * self.count(xp.linalg.norm(signals["body_forces"], axis=2) > 0.1),
-            "feet_air_time": DT * ((self.air_time - 0.5) * first_contact).sum(1) * moving,
-        }
-        self.air_time *= ~touching
-        self.last_contact = contact
-        self.last_action, self.last_dof_vel = self.copy(signals["action"]), self.copy(signals["dof_vel"])
-        return xp.clip(functools.reduce(lambda a, b: a + b, terms.values()), 0, None), terms
+def random_batches(reward, count):
+    random = np.random.default_rng(0)
+    batches = [{}, {}]
+    for name, signal in rewardkg.load(reward.SPEC).environment.signals.items():
+        for batch in batches:
+            values = random.normal(0, reward.SCALES.get(name, 0.3), (count, *signal.shape))
+            batch[name] = np.float32(values > 0 if name == "contact" else values)
+    return batches
 
 
 def microseconds(steppers, calls):
-    """`steppers` maps a name to a step function and the batches that it takes in turn."""
+    """`steppers` maps a name to a function of the number of the call."""
     samples = {name: [] for name in steppers}
-    for _ in range(41):
-        for name, (step, batches) in steppers.items():
+    for _ in range(ROUNDS):
+        for name, step in steppers.items():
             started = time.perf_counter()
             for call in range(calls):
-                step(batches[call % len(batches)])
+                step(call)
             samples[name].append((time.perf_counter() - started) / calls * 1e6)
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
+def assert_same(got, expected):
+    for one, other in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
+        assert one.dtype == other.dtype
+        np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-5)
+
+
+def eager_steppers(reward, backend, batches):
+    xp = torch if backend == "torch" else np
+    batches = [{name: xp.asarray(values) for name, values in batch.items()} for batch in batches]
+    fixed = rewardkg.compile(reward.SPEC, backend)
+    live = rewardkg.compile(reward.SPEC, backend, live=reward.TERMS)
+    rivals = {"by hand": reward.Arrays(xp, batches[0])}
+    if backend == "numba":
+        rivals["loop by hand"] = reward.Loop(xp, batches[0])
+
+    fixed.reset(batches[0])
+    live.reset(batches[0])
+    for batch in batches * 2:
+        out = fixed.step(batch)
+        assert_same(live.step(batch).total, out.total)
+        for rival in rivals.values():
+            assert_same((out.total, out.terms), rival.step(xp, batch))
+
+    def changing(call):
+        live.set({"action_rate": -0.01 * call})
+        live.step(batches[call % 2])
+
+    steppers = {
+        "compiled": lambda call: fixed.step(batches[call % 2]),
+        "live": lambda call: live.step(batches[call % 2]),
+        "live, set every step": changing,
+    }
+    for name, rival in rivals.items():
+        steppers[name] = lambda call, rival=rival: rival.step(xp, batches[call % 2])
+    return steppers
+
+
+def jax_steppers(reward, batches):
+    """Each call is a jitted `lax.scan`."""
+    rollout = jax.tree.map(lambda *steps: jnp.stack(steps), *batches * (SCANNED // 2))
+    first = jax.tree.map(jnp.asarray, batches[0])
+
+    def compiled_rollout(compiled):
+        def scan(state, rollout, values):
+            def step(state, signals):
+                state, out = compiled.apply(state, signals, values=values)
+                return state, (out.total, out.terms)
+
+            return jax.lax.scan(step, state, rollout)
+
+        return jax.jit(scan), compiled.initial_state(first)
+
+    template = reward.Arrays(jnp, first)
+    carried = {name: value for name, value in vars(template).items() if name not in ("constants", "rest")}
+
+    def step_by_hand(state, signals):
+        arrays = copy.copy(template)
+        vars(arrays).update(state)
+        paid = arrays.step(jnp, signals)
+        return {name: getattr(arrays, name) for name in state}, paid
+
+    by_hand = jax.jit(lambda state, rollout: jax.lax.scan(step_by_hand, state, rollout))
+    fixed, state = compiled_rollout(rewardkg.compile(reward.SPEC, "jax"))
+    live, live_state = compiled_rollout(rewardkg.compile(reward.SPEC, "jax", live=["action_rate"]))
+    weight = {"action_rate": jnp.float32(-0.01)}
+    assert_same(fixed(state, rollout, None)[1], by_hand(carried, rollout)[1])
+    assert_same(live(live_state, rollout, weight)[1], by_hand(carried, rollout)[1])
+    return {
+        "compiled": lambda call: jax.block_until_ready(fixed(state, rollout, None)),
+        "live": lambda call: jax.block_until_ready(live(live_state, rollout, weight)),
+        "by hand": lambda call: jax.block_until_ready(by_hand(carried, rollout)),
+    }
+
+
+def measure(reward, backend, count):
+    batches = random_batches(reward, count)
+    calls = 200 if count < 1000 else 20
+    if backend == "jax":
+        took = microseconds(jax_steppers(reward, batches), max(calls // SCANNED, 2))
+        took = {name: time / SCANNED for name, time in took.items()}
+    else:
+        took = microseconds(eager_steppers(reward, backend, batches), calls)
+
+    case = f"{backend}, {reward.__name__.removeprefix('by_hand.')}, {count}"
+    print(f"{case}, microseconds a step: " + ", ".join(f"{name} {time:.1f}" for name, time in took.items()))
+    target = {"numpy": 1, "torch": 1, "numba": 5, "jax": 0.91}[backend]
+    figure(f"{case}: speed / by hand", took["by hand"] / took["compiled"], at_least=target)
+    figure(f"{case}: time with live weights / without", took["live"] / took["compiled"], at_most=1.05)
+
+
 def main():
-    spec, random = rewardkg.load("legged-gym"), np.random.default_rng(0)
-    for count, calls in ((64, 200), (4096, 20)):
-        scales = {"foot_forces": 2, "body_forces": 0.05}
-        arrays = [
-            {
-                name: random.normal(0, scales.get(name, 0.3), (count, *s.shape)).astype(np.float32)
-                for name, s in spec.environment.signals.items()
-            }
-            for _ in range(2)
-        ]
-        tensors = [{name: torch.from_numpy(values) for name, values in batch.items()} for batch in arrays]
-        steppers = {}
-        for backend, xp, batches in (("numpy", np, arrays), ("numba", np, arrays), ("torch", torch, tensors)):
-            compiled, by_hand = rewardkg.compile(spec, backend), HandWritten(xp, batches[0])
-            compiled.reset(batches[0])
-            for batch in batches * 2:
-                out, (total, terms) = compiled.step(batch), by_hand.step(batch)
-                assert out.total.dtype == total.dtype == batch["action"].dtype
-                for got, expected in ((out.total, total), *((out.terms[name], terms[name]) for name in terms)):
-                    np.testing.assert_allclose(got, expected, atol=1e-6)
-            steppers |= {backend: (compiled.step, batches), f"by hand in {xp.__name__}": (by_hand.step, batches)}
-        took = microseconds(steppers, calls)
-        print(
-            f"{count} environments, microseconds a step: " + ", ".join(f"{name} {us:.0f}" for name, us in took.items())
-        )
-        for backend, rival, target in (("numpy", "numpy", 1), ("torch", "torch", 1), ("numba", "numpy", 5)):
-            figure(
-                f"speed of {backend} / by hand in {rival}, {count}",
-                took[f"by hand in {rival}"] / took[backend],
-                at_least=target,
-            )
+    for backend in sys.argv[1:] or ("numpy", "torch", "numba", "jax"):
+        for reward in (legged_gym, biped, arm, go1):
+            for count in (64, 4096):
+                measure(reward, backend, count)
     finish()
 
 

@@ -1,9 +1,12 @@
+from collections import Counter
 from dataclasses import dataclass
 
+import pyshacl
 import pytest
 from hypothesis import HealthCheck, settings
 
 from rewardkg.cli import main
+from rewardkg.spec.resolver import Resolver
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -17,6 +20,33 @@ def _own_cache(tmp_path_factory):
         patch.setenv("REWARDKG_CACHE", str(tmp_path_factory.mktemp("kernels")))
         patch.delenv("REWARDKG_STORE", raising=False)
         yield
+
+
+@pytest.fixture
+def jax_float64():
+    """Without this, JAX turns every float into a float32."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts how often a spec is resolved, and how often SHACL is run."""
+    counts = Counter()
+
+    def counted(name, function):
+        def counting(*arguments, **keys):
+            counts[name] += 1
+            return function(*arguments, **keys)
+
+        return counting
+
+    monkeypatch.setattr(Resolver, "__init__", counted("resolve", Resolver.__init__))
+    monkeypatch.setattr(pyshacl, "validate", counted("validate", pyshacl.validate))
+    return counts
 
 
 @dataclass

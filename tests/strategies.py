@@ -1,6 +1,7 @@
 """Random expressions over the signals x, y (single numbers), v, action (3) and m (2 by 3)."""
 
 from hypothesis import strategies as st
+from support import spec
 
 SHAPES = {"x": (), "y": (), "v": (3,), "action": (3,), "m": (2, 3)}
 _CONSTANTS = ["0", "1", "2", "0.5", "-1.5", "3"]
@@ -20,7 +21,7 @@ _UNARY += ["wrap_angle({})", "clip({}, -1, 0.5)", "isfinite({})", "(-1 < {} <= 1
 _PARTIAL_UNARY = ["sqrt({})", "log({})", "asin({})", "acos({})", "({}) ** -1", "({}) ** 1.5", "({}) ** -2"]
 _BINARY = [f"({{}} {symbol} {{}})" for symbol in ["+", "-", "*", "<", "<=", ">", ">=", "==", "!=", "and", "or"]]
 _BINARY += ["min({}, {})", "max({}, {})", "(({} > 0) * {})"]
-_PARTIAL_BINARY = ["({} / {})", "({} % {})", "({}) ** ({})", "atan2({}, {})"]
+_PARTIAL_BINARY = ["({} / {})", "({} % {})", "({}) ** ({})", "atan2({}, {})", "clip({} / ({} - 1), -5, 5)"]
 _REDUCTIONS = ["sum", "mean", "prod", "var", "norm", "any", "all", "min", "max"]
 _RESHAPING = {
     (): [
@@ -69,3 +70,31 @@ ranges = st.sampled_from([None, (0, None), (None, -0.5), (-1, 1), (0, 1), (0.25,
 signals = st.fixed_dictionaries(
     {name: st.fixed_dictionaries({"shape": st.just(shape), "range": ranges}) for name, shape in SHAPES.items()}
 )
+
+
+@st.composite
+def rewards(draw):
+    names = ("count", "gap", "terminated")
+    term = st.fixed_dictionaries(
+        {
+            "expr": expressions(extra=names, partial=draw(st.booleans())),
+            "weight": st.sampled_from([1, -0.5, 2]),
+            "per": st.sampled_from(["step", "second"]),
+            "after_clip": st.booleans(),
+        }
+    )
+    return spec(
+        signals={name: {"shape": shape} for name, shape in SHAPES.items()}
+        | {"y": {"initial": draw(st.sampled_from([None, 0.25]))}},
+        gamma=0.9,
+        environment={"dt": 0.5, "max_steps": 4, "time_limit": draw(st.sampled_from(["truncate", "terminate"]))},
+        endings={"out": {"when": "x > 1.6"}},
+        define={"gap": draw(expressions(depth=2))},
+        memory={
+            "count": {"initial": 1, "update": draw(expressions(depth=2, extra=names))},
+            "trace": {"initial": 0.5, "shape": [3], "update": f"trace * count + {draw(expressions((3,), depth=1))}"},
+        },
+        base={"a": draw(term), "b": draw(term), "traced": {"expr": "tanh(sum(trace))"}},
+        shaping={"c": draw(term), "p": {"potential": draw(expressions(depth=2, state_only=True, extra=("count",)))}},
+        clip=draw(st.sampled_from([None, (0, None), (-1, 1)])),
+    )

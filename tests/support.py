@@ -1,5 +1,6 @@
 """Short ways to write a spec in a test."""
 
+import importlib
 import os
 from pathlib import Path
 
@@ -17,6 +18,15 @@ provenance: {author: me}
 objective: {description: Something.}
 return: {kind: discounted, gamma: 0.99}
 """
+
+
+BACKENDS = ["numpy", "torch", "numba", "jax"]
+
+
+def converted(signals, backend, dtype=np.float64):
+    """Signals as the back end's own arrays."""
+    library = importlib.import_module({"numba": "numpy", "jax": "jax.numpy"}.get(backend, backend))
+    return {name: library.asarray(np.array(values, dtype)) for name, values in signals.items()}
 
 
 def skip_unless(condition, reason):

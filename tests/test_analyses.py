@@ -402,3 +402,21 @@ def test_a_bundled_reward_is_silent_unless_it_is_flawed_on_purpose(name):
 
 def test_the_one_allowance_in_the_library_is_needed():
     assert rules(rewardkg.load("go1").model_copy(update={"allow": {}})) == ["clip-hides-term"]
+
+
+def test_a_clipped_quotient_has_either_sign_where_its_divisor_reaches_zero():
+    claimed = {"expr": "clip(1 / (x - 1), -5, 5)", "sign": "penalty"}
+    findings = {f.rule: f for f in rewardkg.check(spec(claimed, {"x": {"range": [0, 1]}})).findings}
+    assert "pays +5 when x = 1" in findings["wrong-sign"].message
+    assert rules(spec(claimed, {"x": {"range": [0, 0.9]}})) == []
+
+
+@pytest.mark.parametrize(("update", "fires"), [("m + k", True), ("m + other", True), ("m + x", False)])
+def test_a_potential_cannot_read_a_schedule_through_memory(update, fires):
+    reward = spec(
+        "x + other",
+        parameters={"k": {"schedule": {0: 0, 1: 1}}},
+        memory={"m": {"update": update}, "other": {"update": "k * x"}},
+        shaping={"p": {"potential": "m"}},
+    )
+    assert ("potential-not-state-only" in rules(reward)) == fires

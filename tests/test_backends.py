@@ -3,55 +3,25 @@ import pickle
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import ReferenceReward
-from strategies import SHAPES, expressions
-from support import spec
+from strategies import SHAPES, rewards
+from support import BACKENDS, converted, spec
 
 import rewardkg
 
-BACKENDS = ["numpy", "torch", "numba"]
 SIGNALS = {name: {"shape": shape} for name, shape in SHAPES.items()}
-
-
-def converted(signals, backend, dtype=np.float64):
-    arrays = {name: values.astype(dtype) for name, values in signals.items()}
-    return {name: torch.from_numpy(values) for name, values in arrays.items()} if backend == "torch" else arrays
-
-
-@st.composite
-def random_specs(draw):
-    names = ("count", "gap", "terminated")
-    term = st.fixed_dictionaries(
-        {
-            "expr": expressions(extra=names, partial=draw(st.booleans())),
-            "weight": st.sampled_from([1, -0.5, 2]),
-            "per": st.sampled_from(["step", "second"]),
-            "after_clip": st.booleans(),
-        }
-    )
-    return spec(
-        signals=SIGNALS | {"y": {"initial": draw(st.sampled_from([None, 0.25]))}},
-        gamma=0.9,
-        environment={"dt": 0.5, "max_steps": 4, "time_limit": draw(st.sampled_from(["truncate", "terminate"]))},
-        endings={"out": {"when": "x > 1.6"}},
-        define={"gap": draw(expressions(depth=2))},
-        memory={
-            "count": {"initial": 1, "update": draw(expressions(depth=2, extra=names))},
-            "trace": {"initial": 0.5, "shape": [3], "update": f"trace * count + {draw(expressions((3,), depth=1))}"},
-        },
-        base={"a": draw(term), "b": draw(term), "traced": {"expr": "tanh(sum(trace))"}},
-        shaping={"c": draw(term), "p": {"potential": draw(expressions(depth=2, state_only=True, extra=("count",)))}},
-        clip=draw(st.sampled_from([None, (0, None), (-1, 1)])),
-    )
+pytestmark = pytest.mark.usefixtures("jax_float64")
 
 
 def agrees_with_the_reference(reward_spec, seed, backend):
-    random, count = np.random.default_rng(seed), 5
+    """Numba takes eight environments at once, or one where there are fewer; 11 leaves a part of a block over."""
+    random, count = np.random.default_rng(seed), 5 if seed % 2 else 11
 
     def draw():
         return {name: random.uniform(-2, 2, (count, *shape)) for name, shape in SHAPES.items()}
@@ -69,6 +39,7 @@ def agrees_with_the_reference(reward_spec, seed, backend):
             references[i].reset(row(start, i))
         signals, flags = draw(), random.random(count) < 0.1
         out = reward.step(converted(signals, backend), flags)
+        out = jax.device_get(out) if backend == "jax" else out
         for i, reference in enumerate(references):
             total, terms, terminated = reference.step(row(signals, i), flags[i])
             assert bool(out.terminated[i]) == terminated
@@ -82,9 +53,9 @@ def agrees_with_the_reference(reward_spec, seed, backend):
         mask = np.asarray(out.terminated | out.truncated) | (random.random(count) < 0.2)
 
 
-@pytest.mark.parametrize(("backend", "examples"), [("numpy", 60), ("torch", 40), ("numba", 10)])
+@pytest.mark.parametrize(("backend", "examples"), [("numpy", 60), ("torch", 40), ("numba", 10), ("jax", 12)])
 def test_random_rewards_agree_with_the_reference(backend, examples):
-    test = given(random_specs(), st.integers(0, 1000), st.just(backend))(agrees_with_the_reference)
+    test = given(rewards(), st.integers(0, 1000), st.just(backend))(agrees_with_the_reference)
     settings(max_examples=examples)(test)()
 
 
@@ -124,7 +95,7 @@ def test_the_float_type_follows_the_inputs(backend):
     assert out.total.tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", ["numpy", "torch", "numba"])  # JAX's arrays cannot be overwritten
 def test_outputs_share_no_memory_with_inputs_state_or_each_other(backend):
     reward = rewardkg.compile(spec("m", memory={"m": {"update": "x"}}), backend)
     signals, flags = converted({"x": np.array([1.0])}, backend), np.array([True])

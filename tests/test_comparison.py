@@ -92,3 +92,16 @@ def test_the_interval_covers_the_true_probability(shift):
     random, true = np.random.default_rng(0), norm.cdf(shift / 2**0.5)
     found = [probability_of_improvement(random.normal(shift, 1, 5), random.normal(0, 1, 5))[0] for _ in range(300)]
     assert 0.92 < np.mean([one.low <= true <= one.high for one in found]) < 1
+
+
+def test_ties_count_in_the_p_value():
+    """Of the 252 ways to split the ten, six give one side five of the six 500s."""
+    _, p_value = probability_of_improvement([500] * 5, [500, 480, 300, 200, 100])
+    assert p_value == pytest.approx(2 * 6 / 252)
+
+
+def test_a_small_p_value_is_no_win_while_the_interval_includes_an_even_chance():
+    found = compared(a=[6] * 12, b=[6] * 7 + [1] * 5)
+    (contest,) = found.contests
+    assert contest.p_value < 0.05 and contest.probability.low < 0.5
+    assert (contest.is_clear, found.preferences) == (False, [])

@@ -173,3 +173,10 @@ def test_revise_writes_the_right_bump_and_keeps_the_rest_of_the_file(cli, proven
     cli("revise", path, "--reason", "More.")
     assert cli("publish", path).out == "Published walk@2.0.0.\n"
     assert "there is no run `nope`" in cli("revise", path, "--reason", "Again.", "--evidence", "nope").err
+
+
+def test_negating_every_weight_is_no_rescaling():
+    def weighted(weight):
+        return walk(base={"forward": {"expr": "speed", "weight": weight}}, shaping={})
+
+    assert [rewardkg.diff(weighted(1), weighted(new)).change for new in (2, -2)] == ["policy-preserving", "objective"]

@@ -163,3 +163,9 @@ def test_the_solver_finds_the_best_of_all_policies(table):
     assert solve(mdp, 0.9).values[:4] == pytest.approx(
         np.max([value(p) for p in itertools.product((0, 1), repeat=4)], axis=0)
     )
+
+
+def test_nested_prev_is_two_steps_back_in_the_table():
+    """Only a step back to where it came from is paid, so the best it can do is to rock for ever."""
+    _, solution = solved(corridor("s == prev(prev(s)) and s != prev(s)"))
+    assert solution.q[0].max() == pytest.approx(0.9 / (1 - 0.9))

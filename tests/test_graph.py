@@ -157,6 +157,12 @@ def test_a_broken_graph_is_named(old, new, words, tmp_path):
     assert words in str(only_finding(tmp_path / "g.ttl"))
 
 
+def test_a_terms_name_never_decides_what_is_reported():
+    broken = FOREIGN.replace("r:weight 2", "r:wieght 2").replace("0.90", "7")
+    plain, tricky = (rules(Graph().parse(data=broken.replace('"t"', name))) for name in ('"t"', '"limit"'))
+    assert plain == tricky == ["invalid-discount", "invalid-spec"]
+
+
 @pytest.mark.parametrize("context", ['"{}"', '[{{}}, ["{}"]]', '{{"@import": "{}"}}', '{{"t": {{"@context": "{}"}}}}'])
 def test_json_ld_never_opens_a_context(context, tmp_path):
     (tmp_path / "context.json").write_text('{"@context": {}}')
@@ -169,6 +175,8 @@ def test_json_ld_never_opens_a_context(context, tmp_path):
     [
         ("20 * won", "NextStateReward SparseReward TerminalReward Bonus", "DenseReward"),
         ("-terminated", "TerminalReward Penalty", "IntermediateReward"),
+        ("(abs(action) > 0.01) * x ** 2", "DenseReward", "SparseReward"),
+        ("(x > 3) * action ** 2", "SparseReward", "DenseReward"),
         ("x > 3", "SparseReward IntermediateReward", "TerminalReward"),
         ("not won", "DenseReward IntermediateReward Bonus", "SparseReward"),
         ("-action ** 2 * abs(prev(x))", "StateActionReward DenseReward Penalty", "NeedsMemory"),

@@ -7,6 +7,7 @@ from typing import Any
 from rewardkg.returns.estimate import Estimate
 
 _Z = 1.959964  # for 95%
+_MOST_PERMUTATIONS = 50_000  # all of them, up to nine seeds a side
 
 
 def probability_of_improvement(first: Any, second: Any) -> tuple[Estimate, float]:
@@ -15,10 +16,16 @@ def probability_of_improvement(first: Any, second: Any) -> tuple[Estimate, float
     The interval is Newcombe's score interval, which unlike a bootstrap does not shrink to a point on a clean sweep.
     """
     from scipy.optimize import brentq
-    from scipy.stats import mannwhitneyu
+    from scipy.stats import PermutationMethod, mannwhitneyu
 
-    test, pairs = mannwhitneyu(first, second, method="exact"), len(first) * len(second)
-    share, others = float(test.statistic) / pairs, (len(first) + len(second)) / 2 - 1
+    has_ties = len({*first, *second}) < len(first) + len(second)
+    if has_ties and min(len(first), len(second)) > 1:  # the tabulated distribution takes all values to differ
+        test = mannwhitneyu(first, second, method=PermutationMethod(_MOST_PERMUTATIONS, rng=0))
+    else:
+        test = mannwhitneyu(first, second, method="exact")
+    pairs = len(first) * len(second)
+    share = float(test.statistic) / pairs
+    others = (len(first) + len(second)) / 2 - 1
 
     def low_end(found: float) -> float:
         def excess(true: float) -> float:

@@ -34,13 +34,16 @@ class ArrayCode:
         return [constant.astype(dtype) if is_float(constant) else constant for constant in self.constants]
 
 
-def generate(program: Program, library: Callable[[str], Any], batched: bool = True) -> ArrayCode:
+def generate(
+    program: Program, library: Callable[[str], Any], batched: bool = True, copies_early: bool = False
+) -> ArrayCode:
     """`library` gives the function for each name in the code: the operators' own, and those of `fusion`.
 
-    Batched code also calls `transposed(x)`, `permuted(x, order)`, `permuted_copy(x, order)`, `copy(x)`,
-    `spread(x, shape)` and `rows(x)`. Without `batched`, the code is for one environment, and no array has a batch axis.
+    Batched code also calls `transposed(x)`, `permuted(x, order)`, `copy(x)`, `spread(x, shape)` and `rows(x)`.
+    Without `batched`, the code is for one environment, and no array has a batch axis. With `copies_early`, a signal
+    that is kept for `prev` is copied before it is read, by `permuted_copy(x, order)`.
     """
-    writer = _Writer(fused(program), batched)
+    writer = _Writer(fused(program), batched, copies_early)
     namespace: dict[str, Any] = {}
     exec(compile(writer.source(), "<reward>", "exec"), namespace)
     bind = namespace["bind"]
@@ -50,9 +53,10 @@ def generate(program: Program, library: Callable[[str], Any], batched: bool = Tr
 
 
 class _Writer:
-    def __init__(self, program: Program, batched: bool) -> None:
+    def __init__(self, program: Program, batched: bool, copies_early: bool) -> None:
         self._program = program
         self._batched = batched
+        self._copies_early = copies_early
         self._names = {node: f"x{i}" for i, node in enumerate(program.inputs)}
         self._last_reader = {arg: node for node in program.nodes if node.value is None for arg in node.args}
         self._outputs = set(program.outputs)
@@ -89,7 +93,7 @@ class _Writer:
     def _move_batch_axis_last(self, signal: Node) -> None:
         name = self._names[signal]
         order = (*range(1, len(signal.shape) + 1), 0)
-        if signal in self._outputs:  # it must be copied anyway
+        if self._copies_early and signal in self._outputs:
             self._lines.append(f"{name} = permuted_copy({name}, {order})")
             self._copied.add(signal)
         elif len(order) == 2:

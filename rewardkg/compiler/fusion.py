@@ -11,7 +11,7 @@ _SUM_OF_SQUARES = Operator("sum_of_squares", "sum_of_squares({0}, {detail})")
 _NORM = Operator("norm", "norm({0}, {detail})")
 _COUNT = Operator("count", "count({0}, {detail}, dtype)")
 _AND_NOT = Operator("and_not", "{0} > {1}", boolean=True)
-_MASKED = Operator("masked", "{0} * {1}")  # the libraries convert the boolean themselves
+_MASKED = Operator("masked", "masked({0}, {1})")  # a boolean times a number
 
 
 def fused(program: Program) -> Program:

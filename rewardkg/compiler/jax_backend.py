@@ -37,11 +37,17 @@ def _sum_of_squares(x: Any, axis: int) -> Any:
     return jnp.sum(x * x, axis)
 
 
+def _number(flags: Any, dtype: Any) -> Any:
+    """With a plain cast, XLA would turn `flag * x` into a choice, and so hide a NaN in `x`."""
+    return jnp.where(flags, jnp.ones((), dtype), 0)
+
+
 _OWN: dict[str, Any] = {
     "sqrt": _sqrt,
     "sum_of_squares": _sum_of_squares,
     "norm": lambda x, axis: _sqrt(_sum_of_squares(x, axis)),
     "count": jnp.sum,
+    "masked": lambda flags, x: _number(flags, x.dtype) * x,
 }
 
 
@@ -74,7 +80,7 @@ class JaxBackend(Backend):
 
     def kernel(self, program: Program, size: int, kind: Kind) -> Kernel:
         code = generate(program, lambda name: _OWN.get(name) or getattr(jnp, name), batched=False)
-        one_environment = code.bind(kind.dtype, lambda x: x.astype(kind.dtype), *code.constants_as(kind.dtype))
+        one_environment = code.bind(kind.dtype, lambda x: _number(x, kind.dtype), *code.constants_as(kind.dtype))
         batch_axes = [0 if node.is_batched else None for node in program.inputs]
 
         def reward(count: int, *inputs: Any) -> Any:

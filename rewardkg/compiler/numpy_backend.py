@@ -41,6 +41,7 @@ _FASTER = {
     "count": np.add.reduce,
     "sum_of_squares": _sum_of_squares,
     "norm": lambda x, axis: np.sqrt(_sum_of_squares(x, axis)),
+    "masked": np.multiply,
     "prod": np.multiply.reduce,
     "amin": np.minimum.reduce,
     "amax": np.maximum.reduce,
@@ -83,7 +84,7 @@ class NumpyBackend(Backend):
 
 
 def numpy_kernel(program: Program, dtype: Any = float) -> Kernel:
-    code = generate(program, lambda name: _FASTER.get(name) or getattr(np, name))
+    code = generate(program, lambda name: _FASTER.get(name) or getattr(np, name), copies_early=True)
     kernel = code.bind(dtype, operator.methodcaller("astype", dtype), *code.constants_as(dtype))
     # A NaN in the branch that `where` drops is no fault, and any other is the guard's to report.
     return np.errstate(all="ignore")(kernel)

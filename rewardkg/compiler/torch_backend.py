@@ -39,11 +39,11 @@ _FEWEST_CALLS: dict[str, Any] = {
     "sum_of_squares": lambda x, axis: torch.sum(x * x, axis),
     "norm": lambda x, axis: torch.linalg.vector_norm(x, 2, axis),
     "count": lambda x, axis, dtype: torch.sum(x, axis, dtype=dtype),
+    "masked": torch.mul,
     "power": torch.pow,
     "copy": torch.clone,
     "transposed": torch.t,
     "permuted": torch.permute,
-    "permuted_copy": lambda x, order: x.permute(order).clone(),
     "spread": lambda x, shape: x.expand(shape).clone(),
     "rows": torch.unbind,
 }
