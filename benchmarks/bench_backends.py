@@ -46,6 +46,11 @@ def microseconds(steppers, calls):
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
+def paid(reward, out):
+    """As the hand-written rewards give it, without the terms that are switched off."""
+    return out.total, {name: out.terms[name] for name in reward.TERMS}
+
+
 def assert_same(got, expected):
     for one, other in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
         assert one.dtype == other.dtype
@@ -67,7 +72,7 @@ def eager_steppers(reward, backend, batches):
         out = fixed.step(batch)
         assert_same(live.step(batch).total, out.total)
         for rival in rivals.values():
-            assert_same((out.total, out.terms), rival.step(xp, batch))
+            assert_same(paid(reward, out), rival.step(xp, batch))
 
     def changing(call):
         live.set({"action_rate": -0.01 * call})
@@ -92,7 +97,7 @@ def jax_steppers(reward, batches):
         def scan(state, rollout, values):
             def step(state, signals):
                 state, out = compiled.apply(state, signals, values=values)
-                return state, (out.total, out.terms)
+                return state, paid(reward, out)
 
             return jax.lax.scan(step, state, rollout)
 
@@ -104,8 +109,8 @@ def jax_steppers(reward, batches):
     def step_by_hand(state, signals):
         arrays = copy.copy(template)
         vars(arrays).update(state)
-        paid = arrays.step(jnp, signals)
-        return {name: getattr(arrays, name) for name in state}, paid
+        out = arrays.step(jnp, signals)
+        return {name: getattr(arrays, name) for name in state}, out
 
     by_hand = jax.jit(lambda state, rollout: jax.lax.scan(step_by_hand, state, rollout))
     fixed, state = compiled_rollout(rewardkg.compile(reward.SPEC, "jax"))

@@ -80,11 +80,18 @@ class LiveValues:
         self.values.update(checked)
         self._scales = self._scales_with(checked)
 
-    def arrays(self, backend: Backend, kind: Kind, instead: Mapping[str, Any] | None = None) -> list[Any]:
-        """The kernel's inputs. The back end's own arrays in `instead` are never read, so they may be traced."""
+    def arrays(self, backend: Backend, kind: Kind) -> list[Any]:
+        """The kernel's inputs."""
+        on_host = [self._scales] if self.weights else []
+        for name in self._parameters:
+            on_host.append(self.values[Setting(name, "value")])
+        return [backend.from_host(backend.for_every_environment(array), kind) for array in on_host]
+
+    def arrays_with(self, instead: Mapping[str, Any], backend: Backend, kind: Kind) -> list[Any]:
+        """The same, with some values replaced. The back end's own arrays are never read, so they may be traced."""
         on_host: dict[Setting, Any] = {}
         on_device: dict[Setting, Any] = {}
-        for name, value in (instead or {}).items():
+        for name, value in instead.items():
             setting = self.setting(name)
             if backend.is_device_array(value):
                 self._check_shape(setting, tuple(value.shape))
@@ -94,7 +101,7 @@ class LiveValues:
 
         arrays = []
         if self.weights:
-            scales = backend.from_host(self._scales_with(on_host) if on_host else self._scales, kind)
+            scales = backend.from_host(self._scales_with(on_host), kind)
             arrays.append(self._with_device_weights(backend, scales, on_device) if on_device else scales)
         for name, node in self._parameters.items():
             setting = Setting(name, "value")

@@ -183,7 +183,7 @@ class CompiledReward:
             batch.progress(progress) if self._is_scheduled else batch.fully_trained,
             *signals,
             *carried,
-            *(self._live.arrays(backend, batch.kind, values) if values else batch.live),
+            *(self._live.arrays_with(values, backend, batch.kind) if values else batch.live),
         )
         total, base, shaping, adjustment, terminated, truncated = results[:6]
         terms = batch.unpaid.copy()

@@ -44,7 +44,7 @@ _FEWEST_CALLS: dict[str, Any] = {
     "copy": torch.clone,
     "transposed": torch.t,
     "permuted": torch.permute,
-    "spread": lambda x, shape: x.expand(shape).clone(),
+    "spread": torch.expand_copy,
     "rows": torch.unbind,
 }
 _LEAST_ARITHMETIC = _FEWEST_CALLS | {
