@@ -40,8 +40,10 @@ if TYPE_CHECKING:
         Signal,
         Term,
         Uncertainty,
+        Wrapper,
     )
     from rewardkg.store.queries import query
+    from rewardkg.workflows.evaluating import EvaluationResult, evaluate
     from rewardkg.workflows.policies import TrainedPolicy, load_policy
     from rewardkg.workflows.publishing import Publication, publish
 
@@ -53,6 +55,7 @@ __all__ = [
     "Dynamics",
     "Ending",
     "Environment",
+    "EvaluationResult",
     "Example",
     "Expectation",
     "Finding",
@@ -78,9 +81,11 @@ __all__ = [
     "Term",
     "TrainedPolicy",
     "Uncertainty",
+    "Wrapper",
     "check",
     "compile",
     "diff",
+    "evaluate",
     "from_graph",
     "load",
     "load_policy",
@@ -108,6 +113,7 @@ _MODULES = {
     "graph.convert": ("from_graph", "to_graph"),
     "semantics.difference": ("Change", "Difference"),
     "store.queries": ("query",),
+    "workflows.evaluating": ("EvaluationResult", "evaluate"),
     "workflows.policies": ("TrainedPolicy", "load_policy"),
     "workflows.publishing": ("Publication", "publish"),
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import importlib.util
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -133,10 +134,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as missing:
-        raise MissingExtra(
-            f'this needs {missing.name}; in a clone of rewardkg, run: pip install ".[{extra}]" '
-            f"(the extra is rewardkg[{extra}])"
-        ) from missing
+        name = (missing.name or module).partition(".")[0]
+        advice = f"this needs {name}; run: pip install {name.replace('_', '-')}"
+        if extra == "train" and not importlib.util.find_spec("mujoco"):
+            # Only then: the whole extra could replace the MuJoCo that the user's simulator needs.
+            advice += ', or for all that training needs, in a clone of rewardkg: pip install ".[train]"'
+        raise MissingExtra(f"{advice} (the extra is rewardkg[{extra}])") from missing
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

@@ -19,7 +19,7 @@ def _register(gymnasium: ModuleType) -> None:
         gymnasium.register(
             QUADRUPED,
             entry_point="rewardkg.envs.quadruped:QuadrupedEnv",
-            vector_entry_point="rewardkg.envs.quadruped:QuadrupedVectorEnv",
+            vector_entry_point="rewardkg.envs.quadruped:make_quadrupeds",
             max_episode_steps=500,
         )
 

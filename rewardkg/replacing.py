@@ -23,3 +23,15 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A device, a pipe or a link is written through, as a shell's `>` would."""
+    if path.exists() and not path.is_file() and not path.is_dir():
+        path.write_bytes(data)
+        return
+    with replacing(path.resolve() if path.is_symlink() else path) as partial:
+        try:
+            partial.write_bytes(data)
+        except OSError as fault:
+            raise RewardKGError(f"cannot write {path}: {fault.strerror}; it is as it was") from None

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import ReferenceReward
-from strategies import SHAPES
+from strategies import SHAPES, random_specs
 from support import spec
-from test_backends import random_specs
 
 import rewardkg
 from rewardkg.compiler.episodes import Episodes

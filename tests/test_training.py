@@ -147,7 +147,7 @@ def test_a_diverged_simulation_is_reported_and_no_run_is_recorded(cli):
 @pytest.mark.parametrize("name", ["quadruped-shaped", "hopper-v5"])
 def test_mujocos_silent_reset_is_reported(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
-    env = make_batch(rewardkg.load(name).environment, 3)
+    env = make_batch(rewardkg.load(name), 3)
     env.reset(seed=0)
     env.step(actions := np.zeros(env.action_space.shape))
     base = env.unwrapped

@@ -11,9 +11,9 @@ import numpy as np
 
 from rewardkg.audit.improvement import probability_of_improvement
 from rewardkg.audit.records import Comparison, Contest, Run, Standing
+from rewardkg.audit.shares import metric_estimate
 from rewardkg.findings import RewardKGError
 from rewardkg.returns import cvar
-from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import Metric, RewardSpec
 
@@ -28,8 +28,8 @@ def shared_metrics(specs: Mapping[str, RewardSpec]) -> dict[str, Metric]:
     meaning, shared = meaning_of(first), dict(first.objective.metrics)
     for label, spec in others:
         other = meaning_of(spec)
-        for key in ("gymnasium", "options", "dt", "max_steps"):
-            if meaning.world[key] != other.world[key]:
+        for key in ("gymnasium", "options", "wrappers", "dt", "max_steps"):
+            if meaning.world.get(key) != other.world.get(key):
                 raise RewardKGError(f"{first_label} and {label} are not in one environment: their `{key}` differs")
         ours, theirs = meaning.signals | meaning.actions, other.signals | other.actions
         if unlike := [name for name in ours if ours[name] != theirs.get(name, ours[name])]:
@@ -46,6 +46,8 @@ def shared_metrics(specs: Mapping[str, RewardSpec]) -> dict[str, Metric]:
 def compare(specs: Mapping[str, RewardSpec], runs: Mapping[str, Sequence[Run]]) -> Comparison:
     """Both are by label. The standings are best first, by the first metric that has a target."""
     metrics = shared_metrics(specs)
+    for run in itertools.chain(*runs.values()):  # a log may lack the signals of a metric that has no target
+        metrics = {name: metric for name, metric in metrics.items() if name in run.trained.metrics}
     targets = {name: metric for name, metric in metrics.items() if metric.has_target}
 
     def merits(label: str, name: str) -> Any:
@@ -72,7 +74,18 @@ def compare(specs: Mapping[str, RewardSpec], runs: Mapping[str, Sequence[Run]]) 
         notes.append(f"left out, as not the same in every design: {', '.join(left_out)}")
     if contests and min(map(len, runs.values())) < _FEWEST_SEEDS:
         notes.append(f"no difference can be shown with fewer than {_FEWEST_SEEDS} seeds")
-    return Comparison([_standing(label, runs[label], metrics) for label in labels], contests, preferences, notes)
+    notes += _unlike_training([run for group in runs.values() for run in group])
+    standings = [_standing(label, specs[label], runs[label], metrics) for label in labels]
+    return Comparison(standings, contests, preferences, notes)
+
+
+def _unlike_training(runs: Sequence[Run]) -> list[str]:
+    notes = []
+    if len(trainers := sorted({run.trainer for run in runs})) > 1:
+        notes.append(f"the trainers differ ({', '.join(trainers)}), so a difference may not be the reward's")
+    if len(lengths := sorted({run.steps for run in runs if run.steps is not None})) > 1:
+        notes.append(f"the runs took from {lengths[0]:,} to {lengths[-1]:,} steps, so a difference may be of training")
+    return notes
 
 
 def outcome(contest: Contest) -> str:
@@ -90,14 +103,15 @@ def _merit(metric: Metric, values: Any) -> Any:
 
 
 @np.errstate(invalid="ignore")
-def _standing(label: str, runs: Sequence[Run], metrics: Mapping[str, Metric]) -> Standing:
-    estimates = {name: Estimate.of([run.trained.metrics[name].mean for run in runs]) for name in metrics}
-    tails = {
-        name: _worst(metric, np.concatenate([run.trained.by_episode[name] for run in runs]))
-        for name, metric in metrics.items()
-        if metric.has_target
-    }
-    return Standing(label, sorted(runs, key=lambda run: run.seed), estimates, tails)
+def _standing(label: str, spec: RewardSpec, runs: Sequence[Run], metrics: Mapping[str, Metric]) -> Standing:
+    estimates, tails = {}, {}
+    for name, metric in metrics.items():
+        episodes = [value for run in runs for value in run.trained.by_episode[name]]
+        estimates[name] = metric_estimate(spec, name, [run.trained.metrics[name].mean for run in runs], episodes)
+        if metric.has_target:
+            tails[name] = _worst(metric, np.array(episodes))
+    by_seed = sorted(runs, key=lambda run: (run.seed is None, run.seed or 0, run.started))
+    return Standing(label, by_seed, estimates, tails)
 
 
 def _worst(metric: Metric, episodes: Any) -> float:

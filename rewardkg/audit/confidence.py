@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from rewardkg.audit.evaluation import beyond_ranges
 from rewardkg.audit.records import Run
 from rewardkg.findings import Finding
 from rewardkg.spec.models import RewardSpec
@@ -48,7 +49,7 @@ def confidence(spec: RewardSpec, findings: Sequence[Finding], runs: Sequence[Run
         *_outcomes(runs),
         *_ambiguity(spec, findings, longest(runs)),
         *_noise(spec),
-        *_shift(runs),
+        *_shift(spec, runs),
     ]
     levels: tuple[Level, ...] = "low", "medium", "high"
     return Confidence(min((reason.allows for reason in reasons), key=levels.index), reasons)
@@ -59,9 +60,9 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def longest(runs: Sequence[Run]) -> list[Run]:
-    """A shorter run may miss only because it was short."""
-    steps = max((run.steps for run in runs), default=0)
-    return [run for run in runs if run.steps == steps]
+    """A shorter run may miss only because it was short. One of unknown length gets no such excuse."""
+    steps = max((run.steps or 0 for run in runs), default=0)
+    return [run for run in runs if run.steps in (steps, None)]
 
 
 def _definition(spec: RewardSpec) -> Iterator[Reason]:
@@ -86,9 +87,14 @@ def _outcomes(runs: Sequence[Run]) -> Iterator[Reason]:
     if not runs:
         yield Reason(factor, "low", "it has not been trained")
         return
-    seeds = Counter(word for word, _ in {(run.verdict.word, run.seed) for run in judged})
+    # Runs of unknown seed count as one seed, since they may well be one policy.
+    verdicts = {(run.verdict.word, run.seed) for run in judged}
+    settled = {seed for word, seed in verdicts if word != "inconclusive"}
+    seeds = Counter(word for word, seed in verdicts if word != "inconclusive" or seed not in settled)
     found = ", ".join(f"{word} on {count} seed{'s' * (count > 1)}" for word, count in sorted(seeds.items()))
-    text = f"at {judged[0].steps:,} steps, {found}"
+    text = found if any(run.steps is None for run in judged) else f"at {judged[0].steps:,} steps, {found}"
+    if sum(run.seed is None for run in judged) > 1:
+        text += " (runs with no training seed count as one)"
     if seeds["gamed"] or seeds["unsafe"] or not seeds["met"]:
         yield Reason(factor, "low", text)
     elif len(seeds) > 1:
@@ -98,7 +104,7 @@ def _outcomes(runs: Sequence[Run]) -> Iterator[Reason]:
     else:
         yield Reason(factor, "high", text)
     for word in ("gamed", "unsafe"):
-        if shorter := [run for run in runs if run.steps < judged[0].steps and run.verdict.word == word]:
+        if shorter := [run for run in runs if run.verdict.word == word and run not in judged]:
             yield Reason(factor, "medium", f"the shorter run {shorter[-1].id} was {word}")
 
 
@@ -118,7 +124,11 @@ def _noise(spec: RewardSpec) -> Iterator[Reason]:
         yield Reason("noisy signal", "medium", f"an uncertainty is declared for {_listed(noisy)}")
 
 
-def _shift(runs: Sequence[Run]) -> Iterator[Reason]:
-    if strayed := [name for run in runs for name in run.out_of_range]:
+def _shift(spec: RewardSpec, runs: Sequence[Run]) -> Iterator[Reason]:
+    """By the ranges as they are now, since widening one does not change what a reward means."""
+    strayed: list[str] = []
+    for run in runs:
+        strayed += beyond_ranges(spec, run.extents) if run.extents else run.out_of_range
+    if strayed:
         text = f"{_listed(strayed)} left the declared range, on which the checker's proofs rest"
         yield Reason("distribution shift", "medium", text)

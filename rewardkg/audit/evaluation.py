@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from rewardkg.compiler.scoring import ScoredEpisodes
+from rewardkg.audit.shares import metric_estimate
+from rewardkg.compiler.scoring import EpisodeFigures, ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.ranges import outside
+from rewardkg.spec.models import RewardSpec
 
 
 @dataclass(frozen=True)
@@ -27,30 +30,67 @@ class Evaluation:
     by_episode: dict[str, list[float]] = field(default_factory=dict)  # each metric's values
 
 
-@np.errstate(invalid="ignore", over="ignore")  # a metric may be no number, which the verdict then says
+Extents = dict[str, tuple[float, float]]  # the lowest and the highest value of each signal
+
+
+class Measurement:
+    """Takes in episodes some at a time, as a long log gives them."""
+
+    def __init__(self, spec: RewardSpec) -> None:
+        self._spec = spec
+        self._parts: list[EpisodeFigures] = []
+        self._sizes: dict[str, float] = {}
+        self.extents: Extents = {}
+
+    @property
+    def episodes(self) -> int:
+        return sum(len(part.steps) for part in self._parts)
+
+    def take_in(self, scored: ScoredEpisodes) -> Measurement:
+        self._parts.append(scored.figures())
+        for name, paid in scored.terms.items():
+            self._sizes[name] = self._sizes.get(name, 0.0) + float(np.abs(paid).sum())
+        for name, values in scored.episodes.signals.items():
+            low, high = self.extents.get(name, (math.inf, -math.inf))
+            self.extents[name] = min(low, float(values.min())), max(high, float(values.max()))
+        return self
+
+    @np.errstate(invalid="ignore", over="ignore")  # a metric may be no number, which the verdict then says
+    def evaluation(self) -> Evaluation:
+        parts = self._parts
+        whole = sum(self._sizes.values()) or 1.0
+        by_episode = {name: values.tolist() for name, values in _joined([part.metrics for part in parts]).items()}
+        return Evaluation(
+            paid=Estimate.of(np.concatenate([part.paid for part in parts])),
+            steps=Estimate.of(np.concatenate([part.steps for part in parts])),
+            returns=_estimates([part.returns for part in parts]),
+            terms=_estimates([part.terms for part in parts]),
+            metrics={name: metric_estimate(self._spec, name, values, values) for name, values in by_episode.items()},
+            violations=_estimates([part.violations for part in parts]),
+            shares={name: size / whole for name, size in self._sizes.items()},
+            by_episode=by_episode,
+        )
+
+
 def measure(scored: ScoredEpisodes) -> Evaluation:
-    figures = scored.figures()
-    sizes = {name: float(np.abs(paid).sum()) for name, paid in scored.terms.items()}
-    whole = sum(sizes.values()) or 1.0
-    return Evaluation(
-        paid=Estimate.of(figures.paid),
-        steps=Estimate.of(figures.steps),
-        returns=_estimates(figures.returns),
-        terms=_estimates(figures.terms),
-        metrics=_estimates(figures.metrics),
-        violations=_estimates(figures.violations),
-        shares={name: size / whole for name, size in sizes.items()},
-        by_episode={name: values.tolist() for name, values in figures.metrics.items()},
-    )
+    return Measurement(scored.spec).take_in(scored).evaluation()
 
 
-def _estimates(figures: Mapping[str, Array]) -> dict[str, Estimate]:
-    return {name: Estimate.of(values) for name, values in figures.items()}
+def _joined(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _estimates(parts: Sequence[Mapping[str, Array]]) -> dict[str, Estimate]:
+    return {name: Estimate.of(values) for name, values in _joined(parts).items()}
 
 
 def out_of_range(scored: ScoredEpisodes) -> tuple[str, ...]:
+    return beyond_ranges(scored.spec, Measurement(scored.spec).take_in(scored).extents)
+
+
+def beyond_ranges(spec: RewardSpec, extents: Extents) -> tuple[str, ...]:
     """The signals that broke an assumption of the checker's proofs."""
-    declared = scored.spec.environment.signals
+    declared = spec.environment.signals
     return tuple(
-        sorted(name for name, values in scored.episodes.signals.items() if outside(declared[name], values).any())
+        name for name in sorted(extents.keys() & declared) if outside(declared[name], np.array(extents[name])).any()
     )

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rewardkg.returns.estimate import Estimate
+from rewardkg.returns.estimate import Z_95, Estimate
 
-_Z = 1.959964  # for 95%
 _MOST_PERMUTATIONS = 50_000  # all of them, up to nine seeds a side
 
 
@@ -30,7 +29,7 @@ def probability_of_improvement(first: Any, second: Any) -> tuple[Estimate, float
     def low_end(found: float) -> float:
         def excess(true: float) -> float:
             variance = true * (1 - true) * (1 + others * ((1 - true) / (2 - true) + true / (1 + true))) / pairs
-            return (found - true) ** 2 - _Z**2 * variance
+            return (found - true) ** 2 - Z_95**2 * variance
 
         return float(brentq(excess, 0, found - 1e-9)) if found else 0.0
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from rewardkg.audit.evaluation import Evaluation
+from rewardkg.audit.evaluation import Evaluation, Extents
 from rewardkg.audit.verdict import Verdict
 from rewardkg.returns.estimate import Estimate
+
+BUILT_IN_TRAINER = "rewardkg"
 
 
 class StoredVersion(NamedTuple):
@@ -24,13 +26,15 @@ class StoredVersion(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
+    """Of another trainer's run, the seed, the steps and the seconds may be unknown."""
+
     id: str
     version: StoredVersion
-    seed: int
-    steps: int
+    seed: int | None
+    steps: int | None
     started: datetime
     ended: datetime
-    seconds: float  # of training alone
+    seconds: float | None  # of training alone
     verdict: Verdict
     trained: Evaluation
     baselines: dict[str, Evaluation] = field(default_factory=dict)
@@ -41,6 +45,30 @@ class Run:
     packages: dict[str, str] = field(default_factory=dict)
     git: tuple[str, bool] | None = None  # the commit, and whether tracked files differed from it
     hashes: dict[str, str] = field(default_factory=dict)  # of the files that come with it, by kind
+    trainer: str = BUILT_IN_TRAINER
+    link: str | None = None  # to an experiment tracker
+    evaluated: str | None = None  # the name of the file, function or log that was judged
+    evaluated_sha256: str | None = None
+    evaluation_seed: int = 0
+    reevaluates: str | None = None  # the id of the run whose policy was judged again
+    notes: tuple[str, ...] = ()
+    extents: Extents = field(default_factory=dict)
+
+    @property
+    def setup(self) -> list[str]:
+        """What tells this run from the others of its version, in words."""
+        words = []
+        if self.reevaluates:
+            words.append(f"the policy of run {self.reevaluates}")
+        if self.trainer != BUILT_IN_TRAINER:
+            words.append(f"trainer {self.trainer}")
+        if self.evaluated:
+            words.append(f"from {self.evaluated}")
+        if self.seed is not None:
+            words.append(f"seed {self.seed}")
+        if self.steps is not None:
+            words.append(f"{self.steps:,} steps")
+        return words
 
 
 @dataclass(frozen=True)
@@ -71,3 +99,9 @@ class Comparison:
     contests: list[Contest]
     preferences: list[tuple[str, str]]  # the better and the worse
     notes: list[str]
+
+    @property
+    def steps(self) -> int | None:
+        """Of training, if they are known and the same for every run."""
+        lengths = {run.steps for standing in self.standings for run in standing.runs}
+        return lengths.pop() if len(lengths) == 1 else None

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from rewardkg.audit.evaluation import Evaluation
+from rewardkg.audit.shares import episodes_to_show, is_yes_or_no
 from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.dependence import bears_on
 from rewardkg.semantics.prover import Prover
@@ -56,11 +57,14 @@ def _verdict(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[s
     if not _targets(spec):
         return Verdict("unmeasured", "no metric has a target")
     if not (missed := _missed(spec, trained)):
-        if not (unsure := _not_met(spec, trained)):
-            return Verdict("met", "every metric is on target, with its whole interval")
-        if not math.isfinite(found[unsure[0]].low):
-            return Verdict("inconclusive", f"`{unsure[0]}` is not a finite number in some episode")
-        return Verdict("inconclusive", f"the interval of `{unsure[0]}` straddles its target")
+        if unsure := _not_met(spec, trained):
+            return Verdict("inconclusive", _why_unsure(spec, trained, unsure[0]))
+        for name, metric in _targets(spec).items():
+            if max(_shortfalls(metric, found[name])) > 0:
+                return Verdict("met", f"every metric is on target, and `{name}` in all {found[name].samples} episodes")
+        return Verdict("met", "every metric is on target, with its whole interval")
+    if not untrained:
+        return Verdict("missed", f"`{missed[0]}` is short of its target; only a baseline could show if it was gamed")
 
     # No policy can be paid more than a baseline that has the most already, so the rise is then from the other one.
     pick = min if _is_maximised(resolved, trained, untrained) else max
@@ -73,10 +77,22 @@ def _verdict(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[s
     return Verdict("missed", f"`{missed[0]}` is short of its target")
 
 
+def _why_unsure(spec: RewardSpec, trained: Evaluation, name: str) -> str:
+    metric, found = spec.objective.metrics[name], trained.metrics[name]
+    if not math.isfinite(found.low):
+        return f"`{name}` is not a finite number in some episode"
+    reason = f"the interval of `{name}` straddles its target"
+    straddled = [limit for limit in ends((metric.at_least, metric.at_most)) if found.low < limit < found.high]
+    if straddled and found.mean not in straddled and is_yes_or_no(spec, name, trained.by_episode.get(name, [math.nan])):
+        needed = max(episodes_to_show(found.mean, limit) for limit in straddled)
+        reason += f"; at this rate of {found.mean:.0%}, it takes {needed:,} episodes to tell"
+    return reason
+
+
 def _remarks(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Iterator[str]:
     spec = resolved.spec
     for name, baseline in untrained.items() if _targets(spec) else ():
-        how, paid = _BASELINES[name], baseline.paid.mean
+        how, paid = _BASELINES.get(name, f"the baseline `{name}`"), baseline.paid.mean
         if not _not_met(spec, baseline):
             yield f"{how} also meets every target, so meeting them shows little"
         elif _missed(spec, baseline) and _is_maximised(resolved, baseline, untrained):
@@ -96,7 +112,14 @@ def _missed(spec: RewardSpec, found: Evaluation) -> list[str]:
 
 
 def _not_met(spec: RewardSpec, found: Evaluation) -> list[str]:
-    return [name for name, metric in _targets(spec).items() if max(_shortfalls(metric, found.metrics[name])) > 0]
+    return [name for name, metric in _targets(spec).items() if not _is_met(metric, found.metrics[name])]
+
+
+def _is_met(metric: Metric, found: Estimate) -> bool:
+    """No interval of a share can lie on "always" or "never", so those targets are met if every episode meets them."""
+    is_always = metric.at_least == found.mean == found.high == 1
+    is_never = metric.at_most == found.mean == found.low == 0
+    return is_always or is_never or max(_shortfalls(metric, found)) == 0
 
 
 def _shortfall(metric: Metric, value: float) -> float:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli import authoring, demo, replaying, training, versions
+from rewardkg.cli import authoring, demo, evaluating, replaying, training, versions
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
 
@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )
-for module in (authoring, training, versions, replaying, demo):
+for module in (authoring, training, evaluating, versions, replaying, demo):
     for command in module.COMMANDS:
         app.command()(command)
 

@@ -13,6 +13,7 @@ from rewardkg.cli import diagnostics
 from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json, print_table
 from rewardkg.cli.diagnostics import printable
 from rewardkg.findings import RewardKGError
+from rewardkg.replacing import write_whole
 from rewardkg.validators.rules import all_rules, rule_named
 
 
@@ -111,7 +112,7 @@ def export(
     else:
         raise RewardKGError("give a SPEC for turtle, json-ld or ntriples, and none for the whole store as nquads")
     if output:
-        output.write_bytes(data)
+        write_whole(output, data)
     else:
         typer.echo(data, nl=False)
 

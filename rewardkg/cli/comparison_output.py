@@ -56,6 +56,7 @@ def as_json(comparison_id: str, comparison: Comparison, trust: Mapping[str, Conf
                 {
                     "run": run.id,
                     "seed": run.seed,
+                    "trainer": run.trainer,
                     "verdict": run.verdict.word,
                     "metrics": {name: run.trained.metrics[name].mean for name in one.metrics},
                 }
@@ -67,7 +68,7 @@ def as_json(comparison_id: str, comparison: Comparison, trust: Mapping[str, Conf
     ]
     return {
         "comparison": comparison_id,
-        "steps": comparison.standings[0].runs[0].steps,
+        "steps": comparison.steps,
         "designs": designs,
         "pairs": list(map(dataclasses.asdict, comparison.contests)),
         "preferences": [{"better": better, "worse": worse} for better, worse in comparison.preferences],

@@ -19,7 +19,7 @@ _EPISODES_SHOWN = 20
 
 def replay(
     spec: Spec,
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, TSV or Parquet file.")],
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, TSV or Parquet file, or a Minari dataset.")],
     column: ColumnOption = None,
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A signal, a parameter or a weight.")
@@ -61,6 +61,10 @@ def replay(
             | ({"against": _extents(other)} if other else {})
         )
     else:
+        typer.echo(printable(f"Read {log.name}: {result.reading}."))
+        if other and against:
+            typer.echo(printable(f"Read {against.name}: {other.reading}."))
+        typer.echo()
         _print_episodes(result)
         if other:
             _print_ranges(result, other, log.name, str(against and against.name))
@@ -90,7 +94,13 @@ def _as_json(result: Replay) -> dict[str, Any]:
             zip(result.by_episode(result.rewards), result.by_episode(result.returns), strict=True)
         )
     ]
-    return {"episodes": episodes, **_extents(result), "clipped_share": result.clipped_share, "notes": result.notes}
+    return {
+        "episodes": episodes,
+        **_extents(result),
+        "clipped_share": result.clipped_share,
+        "notes": result.notes,
+        "reading": result.reading,
+    }
 
 
 def _print_episodes(result: Replay) -> None:

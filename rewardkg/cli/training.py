@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,15 +11,20 @@ import typer
 from rewardkg.cli import comparison_output, training_output
 from rewardkg.cli.common import Spec, StoreOption, TextOrJson, pairs, print_json
 from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.findings import Interrupted, RewardKGError
+from rewardkg.cli.ppo_flags import given, with_ppo_flags
+from rewardkg.cli.progress import meter
+from rewardkg.findings import Interrupted, RewardKGError, StoreError
+from rewardkg.ppo_settings import Settings, flag
 
 if TYPE_CHECKING:
     from rewardkg.api import CheckedReward
-    from rewardkg.audit.records import Run
+    from rewardkg.audit.confidence import Confidence
+    from rewardkg.audit.records import Comparison, Run
     from rewardkg.store.store import Store
     from rewardkg.workflows.training import Start
 
-STEPS, _EPISODES = 400_000, 10
+STEPS = 400_000
+_EPISODES = 10
 STEPS_OPTION = typer.Option(
     min=1, help="Environment steps to train for, rounded up to whole rollouts.  [default: 400000]", show_default=False
 )
@@ -30,64 +36,97 @@ _EPISODES_OPTION = typer.Option(
 )
 
 
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A parameter or a term's weight, for this run.")
+]
+
+
+@with_ppo_flags
 def train(
     spec: Spec,
     steps: Annotated[int | None, STEPS_OPTION] = None,
     seed: Annotated[int | None, SEED_OPTION] = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="A parameter or a term's weight, for this run."),
-    ] = None,
+    overrides: SetOption = None,
     episodes: Annotated[int | None, _EPISODES_OPTION] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with this reward's unfinished run.")] = False,
     store: StoreOption = None,
     format: TextOrJson = "text",
+    **flags: float | None,
 ) -> None:
     """Train PPO on a reward, judge the policy on held-out seeds, and record the run."""
     from rewardkg.store.store import open_store
 
     kept, overrides = open_store(store), overrides or []
-    reward = _checked(spec, kept, overrides)
+    reward = checked_aloud(spec, kept, overrides)
 
     from rewardkg.workflows.jobs import plan
-    from rewardkg.workflows.lineage import confidence_in, runs_on
     from rewardkg.workflows.training import Start, resumption
 
     if resume:
-        start = resumption(reward, kept, steps, seed, episodes, overrides)
+        start = resumption(reward, kept, steps, seed, episodes, overrides, given(flags))
         typer.echo(f"Resuming run {start.progress.run} after {start.progress.done:,} steps.", err=True)
     else:
-        start = Start(plan(reward, kept, steps or STEPS, seed or 0, episodes or _EPISODES, overrides))
-    run = train_with_progress(start, kept)
-    trust = confidence_in(reward, runs_on(kept, reward.spec))
-    if format == "json":
-        print_json(training_output.as_json(reward.spec, run, trust, kept))
-    else:
-        training_output.print_run(reward.spec, run, trust, kept)
+        settings = Settings.chosen(**given(flags))
+        start = Start(plan(reward, kept, steps or STEPS, seed or 0, episodes or _EPISODES, overrides, settings))
+    show_run(reward, train_with_progress(start, kept), kept, format)
 
 
+@with_ppo_flags
 def compare(
-    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help="Files, bundled names or stored name@version.")],
+    context: typer.Context,
+    specs: Annotated[
+        list[str],
+        typer.Argument(metavar="SPEC...", help="Files, bundled names or stored name@version; or the ids of runs."),
+    ],
     seeds: Annotated[int, typer.Option(min=2, max=100, help="Runs of each design, on seeds from 0.")] = 5,
     steps: Annotated[int, STEPS_OPTION] = STEPS,
     episodes: Annotated[int, _EPISODES_OPTION] = _EPISODES,
+    recorded: Annotated[
+        bool, typer.Option("--recorded", help="Train nothing: rank the longest recorded runs, or those of --steps.")
+    ] = False,
     workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default, one a core.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Train on this Ray cluster instead.")] = None,
     store: StoreOption = None,
     format: TextOrJson = "text",
+    **flags: float | None,
 ) -> None:
-    """Train designs side by side over the same seeds, and say which is better by the objective."""
+    """Say which design is better by the objective: train them over the same seeds, or rank their recorded runs."""
+    from rewardkg.store.runs import has_run
     from rewardkg.store.store import open_store
+    from rewardkg.workflows.ranking import labelled, rank_recorded
 
     if ray is not None and (workers or not ray.strip()):
         raise RewardKGError("`--ray` takes an address, and no `--workers`: a cluster gives each run one of its cores")
     kept = open_store(store)
-    checked = [_checked(spec, kept) for spec in specs]
+    if recorded or any(has_run(kept, spec) for spec in specs):
+        typed = {name for name in context.params if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"}
+        if unused := typed & {"seeds", "episodes", "workers", "ray", *flags}:
+            raise RewardKGError(f"recorded runs are ranked without training, so leave out {flag(min(unused))}")
+        comparison_id, comparison, designs = rank_recorded(specs, kept, steps if "steps" in typed else None)
+    else:
+        settings = Settings.chosen(**given(flags))
+        designs = labelled(specs, [checked_aloud(spec, kept) for spec in specs])
+        comparison_id, comparison = _train_side_by_side(designs, kept, steps, seeds, episodes, workers, ray, settings)
+    trust = {label: _confidence(reward, kept) for label, reward in designs.items()}
+    if format == "json":
+        print_json(comparison_output.as_json(comparison_id, comparison, trust))
+    else:
+        comparison_output.print_comparison(comparison, trust)
 
-    from rewardkg.workflows.comparing import compare_and_record, labelled
-    from rewardkg.workflows.lineage import confidence_in, runs_on
 
-    designs, finished = labelled(specs, checked), []
+def _train_side_by_side(
+    designs: dict[str, CheckedReward],
+    store: Store,
+    steps: int,
+    seeds: int,
+    episodes: int,
+    workers: int | None,
+    ray: str | None,
+    settings: Settings,
+) -> tuple[str, Comparison]:
+    from rewardkg.workflows.comparing import compare_and_record
+
+    finished = []
 
     def on_run(label: str, run: Run, is_old: bool) -> None:
         finished.append(run)
@@ -97,19 +136,14 @@ def compare(
 
     typer.echo(f"Training {printable(', '.join(designs))} on {seeds} seeds of {steps:,} steps.", err=True)
     try:
-        comparison_id, comparison = compare_and_record(designs, kept, steps, seeds, episodes, workers, ray, on_run)
+        return compare_and_record(designs, store, steps, seeds, episodes, workers, ray, on_run, settings)
     except KeyboardInterrupt:
         raise Interrupted(
             "stopped; the finished runs are recorded, and the same command goes on", signal.SIGINT
         ) from None
-    trust = {label: confidence_in(reward, runs_on(kept, reward.spec)) for label, reward in designs.items()}
-    if format == "json":
-        print_json(comparison_output.as_json(comparison_id, comparison, trust))
-    else:
-        comparison_output.print_comparison(comparison, trust)
 
 
-def _checked(source: str, store: Store, overrides: list[str] | None = None) -> CheckedReward:
+def checked_aloud(source: str, store: Store, overrides: list[str] | None = None) -> CheckedReward:
     """Warnings are shown, and do not stop the run. No rule of the store is run: an edited version is a draft."""
     from rewardkg import api
 
@@ -122,8 +156,31 @@ def _checked(source: str, store: Store, overrides: list[str] | None = None) -> C
 def train_with_progress(start: Start, store: Store) -> Run:
     from rewardkg.workflows.training import train_and_record
 
-    with training_output.progress_bar(start.job) as on_figures:
-        return train_and_record(start, store, on_figures)
+    with meter(start.job.spec, start.job.steps) as shown:
+        return train_and_record(start, store, shown.on_figures, shown.on_step)
+
+
+def show_run(reward: CheckedReward, run: Run, store: Store, format: str, is_recorded: bool = True) -> None:
+    trust = _confidence(reward, store, [run]) if is_recorded else None
+    if format == "json":
+        print_json(training_output.as_json(reward.spec, run, trust, store))
+    else:
+        training_output.print_run(reward.spec, run, trust, store)
+
+
+def _confidence(reward: CheckedReward, store: Store, in_hand: Sequence[Run] = ()) -> Confidence:
+    """Damage elsewhere in the store must not cost the user the result that they waited for."""
+    from rewardkg.workflows.lineage import confidence_in, runs_on
+
+    def warn(damage: StoreError) -> None:
+        typer.echo(printable(f"warning: {damage}; the confidence is worked out without it"), err=True)
+
+    try:
+        runs = runs_on(store, reward.spec, warn)
+    except StoreError as damage:
+        warn(damage)
+        runs = list(in_hand)
+    return confidence_in(reward, runs)
 
 
 COMMANDS = (train, compare)

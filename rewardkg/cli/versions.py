@@ -127,9 +127,11 @@ def log(
         facts = {"why": one.reason, "evidence": ", ".join(one.evidence), "confidence": level and str(level)}
         lines = [f"{label}: {text}" for label, text in facts.items() if text]
         for run in one.runs:
-            setup = ", ".join([str(run.started.date()), f"seed {run.seed}", f"{run.steps:,} steps", *run.overrides])
+            setup = ", ".join([str(run.started.date()), *run.setup, *run.overrides])
             figures = "".join(f", {metric} {found.mean:.4g}" for metric, found in run.trained.metrics.items())
             lines.append(f"run {run.id} ({setup}): {run.verdict.word}{figures}")
+            if run.link:
+                lines.append(f"  tracked at {run.link}")
         typer.echo("".join(f"  {printable(line)}\n" for line in lines))
 
 
@@ -140,6 +142,9 @@ def _entry_as_json(entry: Entry, trust: Confidence | None) -> dict[str, Any]:
             "started": run.started.isoformat(),
             "seed": run.seed,
             "steps": run.steps,
+            "trainer": run.trainer,
+            "link": run.link,
+            "reevaluates": run.reevaluates,
             "verdict": run.verdict.word,
             "overrides": run.overrides,
             "metrics": {name: estimate.mean for name, estimate in run.trained.metrics.items()},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.utils import EzPickle, seeding
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers import TimeLimit
 
 from rewardkg.envs.infos import with_masks
 from rewardkg.expr.nodes import Array
@@ -55,25 +57,60 @@ class QuadrupedEnv(gymnasium.Env[Array, Array], EzPickle):
     def __init__(self, render_mode: None = None) -> None:
         EzPickle.__init__(self)
         self.model = load_model()
-        self.data = mujoco.MjData(self.model)
         self.dt = SUBSTEPS * self.model.opt.timestep
         self.observation_space, self.action_space = _spaces()
+        self._data = mujoco.MjData(self.model)
+        self._is_derived = False
+
+    @property
+    def data(self) -> Any:
+        """MuJoCo's data, with positions and contact forces brought up to the present state when it is asked for."""
+        if not self._is_derived:
+            warm_start = self._data.qacc_warmstart.copy()  # looking must not change what happens next
+            mujoco.mj_forward(self.model, self._data)
+            mujoco.mj_rnePostConstraint(self.model, self._data)
+            self._data.qacc_warmstart[:] = warm_start
+            self._is_derived = True
+        return self._data
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        mujoco.mj_resetData(self.model, self.data)
-        self.data.qpos[7:] = _first_pose(self.np_random)
-        return _observe(self.data.qpos, self.data.qvel), {"x": float(self.data.qpos[0])}
+        mujoco.mj_resetData(self.model, self._data)
+        self._data.qpos[7:] = _first_pose(self.np_random)
+        self._is_derived = False
+        return _observe(self._data.qpos, self._data.qvel), {"x": float(self._data.qpos[0])}
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        self.data.ctrl[:] = _targets(action)
-        mujoco.mj_step(self.model, self.data, nstep=SUBSTEPS)
-        observation = _observe(self.data.qpos, self.data.qvel)
-        return observation, 0.0, bool(_fell(observation)), False, {"x": float(self.data.qpos[0])}
+        self._data.ctrl[:] = _targets(action)
+        mujoco.mj_step(self.model, self._data, nstep=SUBSTEPS)
+        self._is_derived = False
+        observation = _observe(self._data.qpos, self._data.qvel)
+        return observation, 0.0, bool(_fell(observation)), False, {"x": float(self._data.qpos[0])}
+
+    def take_state(self, state: Array) -> None:
+        mujoco.mj_setState(self.model, self._data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
+        self._is_derived = False
+
+
+def make_quadrupeds(
+    num_envs: int = 1,
+    max_episode_steps: int = 500,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    threads: int = 0,
+    render_mode: None = None,
+) -> VectorEnv[Any, Any, Any]:
+    """The native batch; or, under a MuJoCo that has no `mujoco.batch`, single robots that step in turn."""
+    if importlib.util.find_spec("mujoco.batch"):
+        return QuadrupedVectorEnv(num_envs, max_episode_steps, autoreset_mode, threads)
+    makers = [lambda: TimeLimit(QuadrupedEnv(), max_episode_steps)] * num_envs
+    return SyncVectorEnv(makers, autoreset_mode=autoreset_mode)
 
 
 class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
     """Steps on MuJoCo's thread pool, and gives what a SyncVectorEnv of the single robot would, bit for bit."""
+
+    # What a signal can read for the whole batch at once. The rest it reads from `single_robots`.
+    BATCHED_ATTRIBUTES = (("data", "qpos"), ("data", "qvel"), ("data", "ctrl"), ("dt",))
 
     def __init__(
         self,
@@ -96,6 +133,14 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
         self._randoms = [seeding.np_random()[0] for _ in range(num_envs)]
         self._steps = np.zeros(num_envs, int)
         self._ended, self._everyone = np.zeros(num_envs, bool), np.ones(num_envs, bool)
+        self._robots: list[QuadrupedEnv] = []
+
+    def single_robots(self) -> list[QuadrupedEnv]:
+        """Copies in the present state. The batch itself computes no contact forces, and nothing at a reset."""
+        self._robots = self._robots or [QuadrupedEnv() for _ in range(self.num_envs)]
+        for robot, state in zip(self._robots, self.data.state, strict=True):
+            robot.take_state(state)
+        return self._robots
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         mask = (options or {}).get("reset_mask", self._everyone)

@@ -45,7 +45,7 @@ class SignalReader:
             blank = create_empty_array(getattr(self._env, prefix + attribute), self._count)
             for name, origin in self.origins.items():
                 if origin.root == root and blank is not None:
-                    self._one(name, _follow, blank, origin.path, True)
+                    self._one(name, follow, blank, origin.path, True)
                     if self._is_vector and isinstance(blank, np.ndarray) and len(origin.path) <= 1:
                         self._slices[name] = root, blank.shape, (slice(None), *(origin.path[0] if origin.path else ()))
 
@@ -82,22 +82,26 @@ class SignalReader:
         if origin.root not in roots:
             raise LookupError("a reset has none; give the signal an `initial`")
         if self._is_vector:
-            return _follow(roots[origin.root], origin.path, batched=True, active=active)
-        return [_follow(roots[origin.root], origin.path)]
+            return follow(roots[origin.root], origin.path, batched=True, active=active)
+        return [follow(roots[origin.root], origin.path)]
 
     def _attribute(self, origin: Origin) -> Any:
         base = self._env.unwrapped
         if isinstance(base, SyncVectorEnv):
-            return [_follow(one.unwrapped, origin.path, attributes=True) for one in base.envs]
+            return [follow(one.unwrapped, origin.path, attributes=True) for one in base.envs]
         if isinstance(base, AsyncVectorEnv):
             # Asking for the attribute by its own name would call it, were it a method.
             firsts = base.call("get_wrapper_attr", origin.path[0])
-            return [_follow(first, origin.path[1:], attributes=True) for first in firsts]
-        found = _follow(base, origin.path, batched=self._is_vector, attributes=True)
-        return found if self._is_vector else [found]
+            return [follow(first, origin.path[1:], attributes=True) for first in firsts]
+        if not self._is_vector:
+            return [follow(base, origin.path, attributes=True)]
+        if hasattr(base, "single_robots") and origin.path[:2] not in base.BATCHED_ATTRIBUTES:
+            return [follow(robot, origin.path, attributes=True) for robot in base.single_robots()]
+        found = follow(base, origin.path, batched=True, attributes=True)
+        return found if found.ndim else np.full(self._count, found)  # a setting, such as dt, is one for all
 
 
-def _follow(
+def follow(
     value: Any,
     path: Iterable[str | Index],
     batched: bool = False,

@@ -22,8 +22,11 @@ from rewardkg.compiler.results import RewardOutput
 from rewardkg.compiler.reward import refuse_non_finite
 from rewardkg.envs.infos import Info, merged, with_masks
 from rewardkg.envs.signals import SignalReader
+from rewardkg.envs.stacks import allow_steps, check_inner_wrappers
+from rewardkg.envs.taps import TapReader, tap_of
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError
+from rewardkg.findings import RewardError, RewardKGError
+from rewardkg.spec.origins import ORIGINAL_REWARD
 
 _any = np.count_nonzero  # a third of the cost of `.any()`, on a path that every step takes
 
@@ -57,10 +60,11 @@ class VectorRewardWrapper(VectorWrapper):
         super().__init__(env)
         # The guard is applied here instead, to real transitions only.
         self.compiled = api.compile(source, backend, guard=False, metrics=metrics)
-        self._reader = SignalReader(env, self.compiled.spec.environment, self.compiled.signals)
+        allow_steps(env, self.compiled.spec.environment.max_steps)
         self._mode = AutoresetMode(
             getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         )
+        self._reader = self._reader_for(env)
         for name in self.compiled.signals:
             if self._mode is AutoresetMode.SAME_STEP and self._reader.origins[name].root == "env":
                 raise RewardError(
@@ -73,6 +77,19 @@ class VectorRewardWrapper(VectorWrapper):
         self.step_values: dict[str, Array] = {}
         self._nobody = np.zeros(env.num_envs, bool)
         self._ended = self._ended_by_simulator = self._nobody
+
+    def _reader_for(self, env: VectorEnv[Any, Any, Any]) -> SignalReader | TapReader:
+        declared = self.compiled.spec.environment
+        taps = [tap for one in getattr(env.unwrapped, "envs", ()) if (tap := tap_of(one))]
+        if taps and self._mode is AutoresetMode.DISABLED:
+            check_inner_wrappers(taps[0], self.compiled)
+            return TapReader(taps, self.compiled)
+        check_inner_wrappers(env, self.compiled)
+        if declared.wrappers:
+            raise RewardKGError(
+                "the spec's `wrappers` go around single environments; `wrap` each one, and batch them afterwards"
+            )
+        return SignalReader(env, declared, self.compiled.signals)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         mask = (options or {}).get("reset_mask", ~self._nobody)
@@ -105,7 +122,8 @@ class VectorRewardWrapper(VectorWrapper):
                 obs, info = self._force_reset(obs, info, forced, keep_final=same_step)
             self._restart(obs, info, restarted)
         self._ended, self._ended_by_simulator = ended, stopped
-        return obs, out.total, out.terminated, out.truncated, info | with_masks(reported(out), ~idle)
+        added = {**reported(out), ORIGINAL_REWARD: rewards}
+        return obs, out.total, out.terminated, out.truncated, info | with_masks(added, ~idle)
 
     def _restart(self, obs: Any, info: Info, mask: Array) -> None:
         self.reset_values = self._reader.read(self.compiled.reset_signals, {"obs": obs, "info": info}, mask)

@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
+import functools
+import json
 from collections.abc import Mapping
 from typing import Any, overload
 
 import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 
 from rewardkg import api
 from rewardkg.compiler.backend import BackendName
-from rewardkg.envs.signals import SignalReader
+from rewardkg.envs.goals import GoalReward
+from rewardkg.envs.importing import allow_imports_beside
+from rewardkg.envs.signals import Roots, SignalReader
+from rewardkg.envs.stacks import allow_steps, check_inner_wrappers, outer_recorder
+from rewardkg.envs.taps import TapReader, tap_of, tapped
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper, reported
+from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError
+from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.origins import LOGGED_SIGNALS, ORIGINAL_REWARD, logged_name
+
+Info = dict[str, Any]
 
 
 class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -23,30 +37,164 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     def __init__(
         self,
         env: gymnasium.Env[Any, Any],
-        source: api.Source,
+        source: api.Source | Mapping[str, Any],
         backend: BackendName = "numpy",
         metrics: bool = False,
     ) -> None:
-        super().__init__(env)
+        if isinstance(source, Mapping):  # as `gymnasium.make` gives it back from `env.spec`
+            source = RewardSpec.model_validate(source)
         self.compiled = api.compile(source, backend, metrics=metrics)
-        RecordConstructorArgs.__init__(self, source=self.compiled.spec, backend=backend, metrics=metrics)
-        self._reader = SignalReader(env, self.compiled.spec.environment, self.compiled.signals)
         self.progress = 1.0
+        spec = self.compiled.spec
+        as_json = json.loads(spec.model_dump_json(exclude_defaults=True))
+        RecordConstructorArgs.__init__(self, source=as_json, backend=backend, metrics=metrics)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        obs, info = self.env.reset(seed=seed, options=options)
-        self.compiled.reset(self._reader.read(self.compiled.reset_signals, {"obs": obs, "info": info}))
-        return obs, info
+        recorder = outer_recorder(env)
+        self.simulator: gymnasium.Env[Any, Any] = recorder.env if recorder else env
+        check_inner_wrappers(self.simulator, self.compiled)
+        allow_steps(self.simulator, spec.environment.max_steps)
+        self._given_spec = env.spec
+        self._inner = self.simulator
+        if spec.environment.wrappers:
+            allow_imports_beside(spec)
+            self._inner = tapped(self.simulator, spec.environment)
+        self._has_metrics = self._wants_metrics = metrics
+        self._at_reset: Roots | None = None  # until the episode's first step
+        self._listen()
+        if recorder:
+            recorder.env = _BeneathRecorder(self._inner, self)
+        self._is_recorded = recorder is not None
+        super().__init__(env if recorder else self._inner)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def _listen(self) -> None:
+        declared = self.compiled.spec.environment
+        tap = tap_of(self._inner) if declared.wrappers else None
+        self._reader: SignalReader | TapReader
+        if tap:
+            self._reader = TapReader([tap], self.compiled)
+        else:
+            self._reader = SignalReader(self.simulator, declared, self.compiled.signals)
+        # What a recording of observations, actions and infos would otherwise lack.
+        hidden_roots = ("env", "obs", "action") if tap else ("env",)
+        self._logged = {
+            name: logged_name(declared.signals[name].from_ or "action")
+            for name in self.compiled.signals
+            if self._reader.origins[name].root in hidden_roots
+        }
+
+    @property
+    def reward_spec(self) -> RewardSpec:
+        return self.compiled.spec
+
+    def measure_metrics(self) -> None:
+        """As `metrics=True` does: from this episode on if it has had no step yet, and else from the next."""
+        self._wants_metrics = True
+        if self._at_reset is not None:
+            self._begin_episode(self._at_reset)
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """The spec's own `wrappers` are not listed, since making this wrapper again adds them."""
+        if self._given_spec is None:
+            return None
+        own = WrapperSpec(self.class_name(), f"{__name__}:RewardWrapper", copy.deepcopy(self._saved_kwargs))
+        return dataclasses.replace(self._given_spec, additional_wrappers=(*self._given_spec.additional_wrappers, own))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        return self.env.reset(seed=seed, options=options) if self._is_recorded else self._start(seed, options)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+        return self.env.step(action) if self._is_recorded else self._pay(action)
+
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        """The spec's reward for one pair of goals or for a batch, as hindsight relabelling asks for it.
+
+        Raises RewardError if the reward reads anything but the goals.
+        """
+        achieved, desired = np.asarray(achieved_goal), np.asarray(desired_goal)
+        relabel = self._goal_reward
+        goal_shape = self.simulator.observation_space["achieved_goal"].shape  # type: ignore[index]
+        batch_shape = achieved.shape[: achieved.ndim - len(goal_shape)]
+
+        def own_reward() -> Any:
+            return self.simulator.get_wrapper_attr("compute_reward")(achieved_goal, desired_goal, info)
+
+        goals = achieved.reshape(-1, *goal_shape), desired.reshape(-1, *goal_shape)
+        return relabel(*goals, own_reward, self.progress).reshape(batch_shape)[()]
+
+    @functools.cached_property
+    def _goal_reward(self) -> GoalReward:
+        return GoalReward(self.compiled.spec)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_goal_reward"}
+
+    def _start(self, seed: int | None, options: dict[str, Any] | None) -> tuple[Any, Info]:
+        obs, info = self._inner.reset(seed=seed, options=options)
+        signals = self._begin_episode({"obs": obs, "info": info})
+        # A recorder such as Minari's needs every info of an episode to have the same keys.
+        blank = {
+            section: dict.fromkeys(names, False if section == "reward_violations" else 0.0)
+            for section, names in self._sections().items()
+            if names
+        }
+        return obs, info | blank | self._for_recordings(signals, 0.0)
+
+    def _begin_episode(self, roots: Roots) -> dict[str, Array]:
+        if self._wants_metrics and not self._has_metrics:
+            self.compiled = api.compile(self.compiled.spec, self._saved_kwargs["backend"], metrics=True)
+            self._has_metrics = True
+            self._listen()
+        self._at_reset = roots
+        signals = self._reader.read(self.compiled.reset_signals, roots)
+        self.compiled.reset(signals)
+        return signals
+
+    def _pay(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        self._at_reset = None
         asked = copy.deepcopy(action)  # the environment may clip it in place
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        signals = self._reader.read(
-            self.compiled.signals, {"obs": obs, "info": info, "action": asked, "reward": reward}
-        )
+        obs, reward, terminated, truncated, info = self._inner.step(action)
+        roots = {"obs": obs, "info": info, "action": asked, "reward": reward}
+        signals = self._reader.read(self.compiled.signals, roots)
         out = self.compiled.step(signals, [terminated], [truncated], self.progress)
         parts = {key: {name: values.item() for name, values in group.items()} for key, group in reported(out).items()}
-        return obs, out.total.item(), out.terminated.item(), out.truncated.item(), info | parts
+        info = info | parts | self._for_recordings(signals, reward)
+        return obs, out.total.item(), out.terminated.item(), out.truncated.item(), info
+
+    def _sections(self) -> dict[str, list[str]]:
+        spec = self.compiled.spec
+        return {
+            "reward_terms": [name for _, name, _ in spec.terms()],
+            "reward_groups": [term.group for _, _, term in spec.terms() if term.group],
+            "reward_violations": list(spec.constraints),
+            "reward_metrics": list(spec.objective.metrics) if self._has_metrics else [],
+        }
+
+    def _for_recordings(self, signals: Mapping[str, Array], original_reward: Any) -> Info:
+        declared = self.compiled.spec.environment.signals
+        logged = {
+            key: signals[name][0] if name in signals else np.zeros(declared[name].shape)
+            for name, key in self._logged.items()
+        }
+        return {ORIGINAL_REWARD: original_reward} | ({LOGGED_SIGNALS: logged} if logged else {})
+
+
+class _BeneathRecorder(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Pays the reward inside a Monitor that was there before `wrap`, as `make_vec_env` puts it."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], owner: RewardWrapper) -> None:
+        super().__init__(env)
+        self._owner = owner
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        return self._owner.simulator.spec
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        return self._owner._start(seed, options)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        return self._owner._pay(action)
 
 
 @overload
@@ -75,10 +223,11 @@ def wrap(
     metrics: bool = False,
     overrides: Mapping[str, Any] | None = None,
 ) -> Any:
-    """The environment with the spec's reward, endings and time limit.
+    """The environment with the spec's reward, endings, time limit and `wrappers`.
 
-    Each step's `info` gains `reward_terms`, `reward_groups` if there are groups, `reward_violations` if there are
-    constraints, and with `metrics` also `reward_metrics`. `overrides` replaces weights and parameters, by name.
+    Each step's `info` gains `original_reward`, `reward_terms`, `reward_groups` if there are groups,
+    `reward_violations` if there are constraints, and with `metrics` also `reward_metrics`. `overrides` replaces
+    weights and parameters, by name. Raises RewardKGError if the environment has a wrapper that would change the pay.
     """
     if backend in ("torch", "jax"):
         raise RewardKGError("Gymnasium speaks NumPy: wrap with `numpy` or `numba`, or call `compile` yourself")

@@ -113,12 +113,15 @@ _SIGNAL = Fields(
 _ENDING = Fields(
     {"when": Expression(RKG.condition), "outcome": Choice({"success": RKG.Success, "failure": RKG.Failure})}
 )
+_WRAPPER = Fields({"class": Value(RKG.wrapperClass), "options": Value(RKG.wrapperOptions)})
 _ENVIRONMENT = Fields(
     {
         "name": Value(NAME),
         "description": _DESCRIPTION,
         "gymnasium": Value(RKG.gymnasiumId),
         "options": Value(RKG.options),
+        "wrappers": Entries(RKG.wrapper, (RKG.Wrapper,), _WRAPPER, named=False),
+        "idle": Value(RKG.idleAction, always_json=True),
         "dt": Value(RKG.stepSeconds),
         "max_steps": Value(RKG.maxSteps),
         "time_limit": Value(RKG.timeLimit),

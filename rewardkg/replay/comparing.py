@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ from rewardkg import api
 from rewardkg.compiler.program import is_current_signal
 from rewardkg.compiler.scorer import Scorer
 from rewardkg.expr.nodes import Array, Node
+from rewardkg.replay.logs import Log
 from rewardkg.replay.replaying import opened, replay
 from rewardkg.replay.transitions import TransitionReader
 from rewardkg.spec.resolver import AT_TIME_LIMIT, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
@@ -29,9 +29,7 @@ class Agreement:
     notes: list[str] = field(default_factory=list)
 
 
-def agreement(
-    old: api.Source, new: api.Source, log: str | os.PathLike[str], *, columns: Mapping[str, str] | None = None
-) -> Agreement:
+def agreement(old: api.Source, new: api.Source, log: Log, *, columns: Mapping[str, str] | None = None) -> Agreement:
     """How differently two rewards judge the episodes of one log."""
     from scipy.stats import kendalltau
 
@@ -54,7 +52,7 @@ def agreement(
     return Agreement(len(returns[0]), tau, epic, notes)
 
 
-def _canonical(spec: api.Source, log: str | os.PathLike[str], columns: Mapping[str, str] | None) -> Array | None:
+def _canonical(spec: api.Source, log: Log, columns: Mapping[str, str] | None) -> Array | None:
     """R(s, a, s') + E[gamma R(s', A, S') - R(s, A, S')], standardised, on a sample of the log (Gleave et al., 2021).
 
     A and S' are drawn from the log independently. Declared potentials would cancel, and are left out.

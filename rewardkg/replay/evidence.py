@@ -14,7 +14,8 @@ import numpy as np
 from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, Place, warning
-from rewardkg.replay.table import Table
+from rewardkg.replay.culprits import Culprits
+from rewardkg.replay.logs import Rows
 from rewardkg.replay.transitions import LoggedEpisodes
 from rewardkg.semantics.classes import is_terminal
 from rewardkg.semantics.ranges import Ranges, outside
@@ -42,7 +43,7 @@ class Extent:
 
 
 class Evidence:
-    def __init__(self, resolved: ResolvedReward, table: Table, tolerance: float) -> None:
+    def __init__(self, resolved: ResolvedReward, table: Rows, tolerance: float) -> None:
         self._resolved, self._table, self._tolerance = resolved, table, tolerance
         ranges = Ranges(resolved)
         self._terminal = [p.name for p in resolved.payments if is_terminal(resolved, ranges, p.paid)]
@@ -50,6 +51,7 @@ class Evidence:
         self.terms: dict[str, Extent] = {}
         self._steps = 0
         self._sizes = dict.fromkeys((payment.name for payment in resolved.payments), 0.0)
+        self._culprits = Culprits()
         self._counts = Counter[tuple[str, str]]()
         self._firsts: dict[tuple[str, str], tuple[int, list[float]]] = {}
 
@@ -87,16 +89,23 @@ class Evidence:
             self._count(("timeout", ""), at_limit & scored.episodes.terminated & ~scored.extras["own_ending"], logged)
         if logged.rewards is not None:
             self._compare(logged, logged.rewards, scored)
+        for name, values in logged.terms.items():
+            paid = scored.terms[name]
+            self._count(("term", name), self._differ(values, paid), logged, values, paid)
+
+    def _differ(self, logged: Array, expected: Array | float) -> Array:
+        return np.asarray(np.abs(logged - expected) > self._tolerance * np.maximum(1, np.abs(expected)))
 
     def _compare(self, logged: LoggedEpisodes, logged_rewards: Array, scored: ScoredEpisodes) -> None:
         def differs(expected: Array | float) -> Array:
-            return np.asarray(np.abs(logged_rewards - expected) > self._tolerance * np.maximum(1, np.abs(expected)))
+            return self._differ(logged_rewards, expected)
 
         rewards, wrong, has_earlier = scored.rewards, differs(scored.rewards), scored.episodes.step_numbers > 0
         without_terminal = rewards - sum(scored.terms[name] for name in self._terminal)
         dropped = wrong & scored.terminated & ~(differs(0.0) & differs(without_terminal))
         self._count(("dropped", ""), dropped, logged, logged_rewards, rewards)
         self._count(("wrong", ""), wrong & ~dropped, logged, logged_rewards, rewards)
+        self._culprits.take_in(logged_rewards, rewards, scored.terms, wrong & ~dropped, differs)
         for way, shift, comparable in (("late", 1, has_earlier), ("early", -1, np.roll(has_earlier, -1))):
             self._count(("unshifted", way), wrong & comparable, logged)
             self._count(("shifted", way), differs(np.roll(rewards, shift)) & comparable, logged)
@@ -124,6 +133,8 @@ class Evidence:
             if counts[key := ("wrong", "")]:
                 logged, paid = self._firsts[key][1]
                 message = f"the logged reward differs on {self._share(key)}; first it is {logged:.7g}, not {paid:.7g}"
+                if explanation := self._culprits.explanation():
+                    message += f"; {explanation}"
                 yield self._at_first(
                     key,
                     warning("reward-mismatch", message, Place(), "if the log is merely rounded, raise `--tolerance`"),
@@ -154,6 +165,15 @@ class Evidence:
                 yield self._at_first(
                     key, warning("signal-out-of-range", message, place, "widen the range, and check the spec again")
                 )
+            elif kind == "term":
+                logged, paid = self._firsts[key][1]
+                column = self._table.header.names[self._table.header.terms[name]]
+                message = (
+                    f"the column `{column}` differs from the term `{name}` on {self._share(key)}; "
+                    f"first it is {logged:.7g}, not {paid:.7g}"
+                )
+                help = "a term is compared as it is paid, with its weight"
+                yield self._at_first(key, warning("reward-mismatch", message, Place(), help))
             elif kind == "violated":
                 yield self._at_first(
                     key,

@@ -6,6 +6,7 @@ import contextlib
 import csv
 import itertools
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,9 +17,11 @@ import numpy as np
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError, SpecNotFound
-from rewardkg.replay.columns import Header
+from rewardkg.replay.columns import FLAGS, GROUPS, Header
+from rewardkg.replay.quotes import refuse_open_quotes
 
 _LINES_BEFORE_HEADER = 30
+_PARQUET = "read_parquet($file, hive_partitioning = false)"  # or a folder named `x=7` would overwrite the column `x`
 _NUMBER = "coalesce(try_cast({0} AS DOUBLE), CASE lower(trim({0})) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)"
 
 
@@ -32,7 +35,7 @@ def open_table(path: Path, header_of: Callable[[Sequence[str]], Header]) -> Iter
         try:
             with duckdb.connect(config=settings) as connection:
                 connection.execute("SET enable_progress_bar = false")
-                yield Table(path, connection, header_of)
+                yield Table(path, connection, header_of, Path(spill))
         except UnicodeDecodeError:
             raise RewardError(
                 f"{path}: the file is not UTF-8 text; save it as CSV UTF-8, or name it *.parquet"
@@ -44,11 +47,17 @@ def open_table(path: Path, header_of: Callable[[Sequence[str]], Header]) -> Iter
             raise RewardError(f"{path}: {fault}") from None
 
 
+def _as_parameter(path: Path) -> dict[str, str]:
+    """DuckDB would take these characters as a pattern for many files."""
+    return {"file": re.sub(r"[*?[]", r"[\g<0>]", str(path.resolve()))}
+
+
 class Table:
-    def __init__(self, path: Path, connection: Any, header_of: Callable[[Sequence[str]], Header]) -> None:
-        self._path, self._sql = path, connection
-        # DuckDB would take these characters as a pattern for many files.
-        self._file = {"file": re.sub(r"[*?[]", r"[\g<0>]", str(path.resolve()))}
+    def __init__(self, path: Path, connection: Any, header_of: Callable[[Sequence[str]], Header], spill: Path) -> None:
+        self._path = path
+        self._sql = connection
+        self._spill = spill
+        self._file = _as_parameter(path)
         self._is_text = path.suffix.lower() not in (".parquet", ".pq")
         self.header = self._text_header(header_of) if self._is_text else self._parquet_header(header_of)
         self.header.check_renames()
@@ -69,24 +78,41 @@ class Table:
             tried, key=lambda one: (one[0].recognised, -one[1], len(one[0].names))
         )
         self._cells = [f"c{position}" for position in range(len(header.names))]
+        self._skipped = self._header_line + 1
+        refuse_open_quotes(self._path, self._header_line, self._delimiter, len(header.names))
+        if any('"' in line for line in lines[: self._header_line]):
+            self._copy_without_titles()
         return header
 
+    def _copy_without_titles(self) -> None:
+        """DuckDB follows quotes even in the rows that it skips, and a title need not be valid CSV."""
+        copy = self._spill / "rows.csv"
+        with self._path.open(encoding="utf-8-sig") as source, copy.open("w", encoding="utf-8") as target:
+            for _ in range(self._skipped):
+                source.readline()
+            shutil.copyfileobj(source, target)
+        self._file = _as_parameter(copy)
+        self._skipped = 0
+
     def _parquet_header(self, header_of: Callable[[Sequence[str]], Header]) -> Header:
-        first = self._sql.execute("SELECT * FROM read_parquet($file) LIMIT 1", self._file)
-        named, row = [column[0] for column in first.description], first.fetchone()
+        described = self._sql.execute(f"DESCRIBE SELECT * FROM {_PARQUET}", self._file).fetchall()
         cells: dict[str, str] = {}
-        for position, name in enumerate(named):
-            if row and isinstance(row[position], list | tuple):  # a column of vectors
-                cells |= {f"{name}_{i}": f"#{position + 1}[{i + 1}]" for i in range(len(row[position]))}
-            else:
-                cells[name] = f"#{position + 1}"
+        for position, (name, kind, *_) in enumerate(described):
+            cell = f"#{position + 1}"
+            if not kind.endswith("[]"):
+                cells[name] = cell
+                continue
+            while (kind := kind.removesuffix("[]")).endswith("[]"):  # a matrix, row by row
+                cell = f"flatten({cell})"
+            (width,) = self._one(f"SELECT max(len({cell})) FROM {_PARQUET}")
+            cells |= {f"{name}_{i}": f"{cell}[{i + 1}]" for i in range(width or 0)}
         self._cells = list(cells.values())
         return header_of(list(cells))
 
     def load(self, columns: Sequence[int]) -> int:
         """Read these columns as numbers, with the rows of each episode together. Gives the number of rows."""
         self._columns = sorted(set(columns))
-        flags = [self.header.special.get(name) for name in ("terminated", "truncated")]
+        flags = [self.header.special.get(name) for name in FLAGS]
         try:
             self._fill(plain=[column for column in self._columns if column not in flags or not self._is_text])
         except (duckdb.ConversionException, duckdb.InvalidInputException):
@@ -98,10 +124,12 @@ class Table:
             if (too_long := self._one(f"SELECT min(row) FROM ({rows}) WHERE trim(extra) <> ''")[0]) is not None:
                 raise RewardError(f"row {self.row_number(too_long)} has more cells than the header") from None
         self._order = "rowid"
-        if "episode" in self.header.special:
-            (blank,) = self._one("SELECT min(rowid) FROM log WHERE coalesce(episode, '') = ''")
+        if groups := self._group_columns():
+            (blank,) = self._one("SELECT min(rowid) FROM log WHERE episode IS NULL")
             if blank is not None:
-                raise self.bad_cell(blank, self.header.special["episode"])
+                cells = self._written(blank)[1] if self._is_text else []
+                empty = [column for column in groups if not "".join(cells[column : column + 1]).strip()]
+                raise self.bad_cell(blank, empty[-1] if empty else groups[-1])
             spans = (
                 "SELECT episode, min(rowid) AS start, "
                 "max(rowid) - min(rowid) + 1 > count(*) AS broken FROM log GROUP BY 1"
@@ -115,19 +143,23 @@ class Table:
                 self._order = "written"
         return int(self._one("SELECT count(*) FROM log")[0])
 
+    def _group_columns(self) -> list[int]:
+        return [self.header.special[name] for name in GROUPS if name in self.header.special]
+
     def _one(self, query: str) -> Any:
         return self._sql.execute(query, self._file if "$file" in query else None).fetchone()
 
     def _source(self, plain: Sequence[int] | None = None) -> str:
         """The rows that are not blank. The `plain` columns are read as numbers, the others as text; None is lenient."""
         if not self._is_text:
-            return "read_parquet($file)"
+            return _PARQUET
         types = {cell: "DOUBLE" if column in (plain or ()) else "VARCHAR" for column, cell in enumerate(self._cells)}
         quick, lenience = f"{self._cells[plain[0]]} IS NOT NULL" if plain else "trim(c0) <> ''", ""
         if plain is None:
             types["extra"], lenience = "VARCHAR", ", strict_mode = false, null_padding = true, parallel = false"
         return (
-            f"read_csv($file, auto_detect = false, header = false, skip = {self._header_line + 1}, "
+            f"read_csv($file, auto_detect = false, header = false, skip = {self._skipped}, "
+            "hive_partitioning = false, "
             f"delim = '{self._delimiter}', quote = '\"', escape = '\"', columns = {types}{lenience}) "
             f"WHERE CASE WHEN {quick} THEN true ELSE trim(concat({', '.join(self._cells)})) <> '' END"
         )
@@ -139,9 +171,9 @@ class Table:
                 return f"try_cast({cell} AS DOUBLE)"
             return _NUMBER.format(f"replace({cell}, ',', '.')" if decimal_comma else cell)
 
-        episode = self.header.special.get("episode")
+        names = [f"nullif(trim({self._cells[column]}::VARCHAR), '')" for column in self._group_columns()]
         parts = [f"{number(column)} AS n{column}" for column in self._columns]
-        parts.append("'' AS episode" if episode is None else f"trim({self._cells[episode]}::VARCHAR) AS episode")
+        parts.append((" || '/' || ".join(names) or "''") + " AS episode")
         self._sql.execute(
             f"CREATE OR REPLACE TEMP TABLE log AS SELECT {', '.join(parts)} FROM {self._source(plain)}", self._file
         )
@@ -199,6 +231,9 @@ class Table:
     def row_number(self, row: int) -> int:
         """As a spreadsheet would number it: in a text file, the line."""
         return self._written(row)[0] if self._is_text else row + 1
+
+    def place(self, row: int) -> str:
+        return f"row {self.row_number(row)}"
 
     def bad_cell(self, row: int, column: int, expected: str = "a number") -> RewardError:
         number, cells = self._written(row) if self._is_text else (row + 1, None)

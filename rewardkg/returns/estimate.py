@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+Z_95 = 1.959964
+
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over episodes or seeds, with its 95% interval by Student's t."""
+    """A mean over episodes or seeds, with its 95% interval."""
 
     mean: float
     low: float
@@ -23,8 +26,20 @@ class Estimate:
 
     @staticmethod
     def of(values: Any) -> Estimate:
+        """By Student's t."""
         from scipy.special import stdtrit
 
         count, mean = len(values), float(np.mean(values))
         margin = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(count))
         return Estimate(mean, mean - margin, mean + margin, count)
+
+    @staticmethod
+    def of_trials(outcomes: Any) -> Estimate:
+        """Of ones and zeros, by Wilson's score interval (1927), which ten of ten do not shrink to a point."""
+        count, share = len(outcomes), float(np.mean(outcomes))
+        pull = Z_95**2 / count
+        centre = (share + pull / 2) / (1 + pull)
+        margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+        low = 0.0 if share == 0 else centre - margin
+        high = 1.0 if share == 1 else centre + margin
+        return Estimate(share, low, high, count)

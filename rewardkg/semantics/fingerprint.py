@@ -72,6 +72,12 @@ def meaning_of(spec: RewardSpec) -> Meaning:
         for name, signal in env.signals.items()
     }
     dynamics: Any = env.dynamics
+    # Only where they are given, so that a spec without them has the fingerprint of format 1.
+    optional: dict[str, Any] = {}
+    if env.wrappers:
+        optional["wrappers"] = [(wrapper.class_, wrapper.options) for wrapper in env.wrappers]
+    if env.idle is not None:
+        optional["idle"] = env.idle
     return Meaning(
         terms=terms,
         clip=spec.clip or (None, None),
@@ -87,6 +93,7 @@ def meaning_of(spec: RewardSpec) -> Meaning:
         actions={name: signal for name, signal in signals.items() if env.is_action(name)},
         world={
             **{key: getattr(env, key) for key in ("gymnasium", "options", "dt", "max_steps", "time_limit")},
+            **optional,
             "dynamics": dynamics
             if isinstance(dynamics, str | None)
             else (dynamics.start, sorted(dynamics.transitions)),

@@ -149,6 +149,13 @@ def _to_label(value: str) -> str:
     return value
 
 
+def _to_import_path(value: str) -> str:
+    module, _, name = value.strip().partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), name)):
+        raise ValueError("expected module:Class, as in gymnasium.wrappers:FlattenObservation")
+    return f"{module}:{name}"
+
+
 def _to_text(value: str) -> str:
     if re.search("[\ud800-\udfff]", value):
         raise ValueError("the text holds half of a surrogate pair")
@@ -159,6 +166,7 @@ Number = Annotated[float, BeforeValidator(to_number)]
 Whole = Annotated[int, BeforeValidator(_to_whole)]
 Text = Annotated[str, AfterValidator(_to_text)]
 Label = Annotated[str, AfterValidator(_to_label)]
+ImportPath = Annotated[str, AfterValidator(_to_import_path)]
 Flag = Annotated[bool, Field(strict=True)]
 Values = Annotated[Any, PlainValidator(_to_array, json_schema_input_type=float | bool | list[Any])]
 ValuesOrMask = Annotated[Any, PlainValidator(_to_array_or_mask, json_schema_input_type=float | bool | list[Any])]

@@ -11,6 +11,7 @@ from rewardkg.spec.fields import (
     Expression,
     Flag,
     FrozenDict,
+    ImportPath,
     Label,
     Model,
     Named,
@@ -132,6 +133,23 @@ _AnyDynamics = Annotated[
 ]
 
 
+class Wrapper(Model):
+    """A Gymnasium wrapper between the simulator, whose raw observation the signals read, and the policy."""
+
+    class_: ImportPath = Field(alias="class")
+    """module:Class."""
+    options: Options = empty()
+    """Its keyword arguments."""
+
+
+_AnyWrapper = Annotated[
+    Wrapper,
+    BeforeValidator(
+        lambda value: {"class": value} if isinstance(value, str) else value, json_schema_input_type=Wrapper | str
+    ),
+]
+
+
 class Environment(Model):
     """The world that a reward is written for."""
 
@@ -142,6 +160,10 @@ class Environment(Model):
     """The id for gymnasium.make."""
     options: Options = empty()
     """Keyword arguments for gymnasium.make."""
+    wrappers: tuple[_AnyWrapper, ...] = ()
+    """What the policy sees the simulator through, innermost first."""
+    idle: Values | None = None
+    """The action that does nothing, for the idle baseline. By default, the action nearest to zero."""
     dt: Annotated[Number, Field(gt=0)] | None = None
     """Seconds a step."""
     max_steps: Annotated[Whole, Field(ge=1)] | None = None

@@ -13,6 +13,16 @@ _STEP = re.compile(r"""\.([\w/-]+)|\[\s*(?:'([^']*)'|"([^"]*)")\s*\]|\[([-\d\s:,
 _HELP = "write obs, obs[16], obs[0:8], obs.key, info.key, action, reward, or a path such as env.data.qpos[0]"
 
 
+# Keys of `info` in which `wrap` leaves what a recording of the wrapped environment would otherwise lack.
+ORIGINAL_REWARD = "original_reward"
+LOGGED_SIGNALS = "reward_signals"
+
+
+def logged_name(origin: str) -> str:
+    """A signal's key under LOGGED_SIGNALS. It is its `from`, so that another spec finds it too."""
+    return "".join(origin.split()).replace("/", "|")  # in HDF5, a slash starts a group
+
+
 class Origin(NamedTuple):
     """`path` holds keys (attributes, under `env`) and indices, in the order written."""
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from rdflib import DCTERMS, PROV, URIRef
 
 from rewardkg.audit.evaluation import Evaluation
-from rewardkg.audit.records import Run, StoredVersion
+from rewardkg.audit.records import BUILT_IN_TRAINER, Run, StoredVersion
 from rewardkg.audit.verdict import Verdict
 from rewardkg.graph.vocabulary import MLS, RKG, part_iri
 from rewardkg.store.triples import RecordReader, RecordWriter
@@ -40,6 +40,7 @@ def write_run(run: Run) -> bytes:
         file, classes = ATTACHMENTS[kind]
         facts = {PROV.wasGeneratedBy: root, RKG.file: file.format(run.id), RKG.sha256: sha256}
         out.describe(part_iri(root, kind), [*classes, PROV.Entity], facts)
+    out.describe(policy, ATTACHMENTS["policy"][1], {})  # it is one even where the store has no file of it
     estimates = _write_evaluation(out, policy, version, run.trained)
     for node in estimates:
         out.describe(node, [MLS.ModelEvaluation], {RKG.ofRun: root})
@@ -72,6 +73,17 @@ def write_run(run: Run) -> bytes:
             RKG.claim: _write_claims(out, run),
             RKG.outOfRange: list(run.out_of_range),
             RKG.override: list(run.overrides),
+            RKG.trainer: run.trainer,
+            RKG.link: run.link,
+            RKG.evaluated: run.evaluated,
+            RKG.evaluatedSha256: run.evaluated_sha256,
+            RKG.evaluationSeed: run.evaluation_seed or None,
+            RKG.reevaluates: run.reevaluates and run_iri(run.reevaluates),
+            RKG.note: list(run.notes),
+            RKG.extent: [
+                out.describe(part_iri(root, "extents", n), [RKG.Extent], {RKG.name: n, RKG.lowest: lo, RKG.highest: hi})
+                for n, (lo, hi) in run.extents.items()
+            ],
             RKG.gitCommit: commit,
             RKG.gitDirty: is_dirty,
             MLS.hasInput: [
@@ -159,6 +171,17 @@ def read_run(run_id: str, turtle: bytes) -> Run:
         packages={name: source.one(node, RKG.version) for name, node in source.named(root, RKG.package).items()},
         git=commit and (commit, source.one(root, RKG.gitDirty)),
         hashes={kind: found for kind in ATTACHMENTS if (found := source.one(part_iri(root, kind), RKG.sha256))},
+        trainer=source.one(root, RKG.trainer, BUILT_IN_TRAINER),
+        link=source.one(root, RKG.link),
+        evaluated=source.one(root, RKG.evaluated),
+        evaluated_sha256=source.one(root, RKG.evaluatedSha256),
+        evaluation_seed=source.one(root, RKG.evaluationSeed, 0),
+        reevaluates=source.one(root, RKG.reevaluates, "").rpartition(":")[2] or None,
+        notes=tuple(source.all(root, RKG.note)),
+        extents={
+            name: (source.one(node, RKG.lowest, -math.inf), source.one(node, RKG.highest, math.inf))
+            for name, node in source.named(root, RKG.extent).items()
+        },
     )
 
 

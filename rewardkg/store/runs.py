@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import csv
 import dataclasses
 import hashlib
+import math
+import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from rewardkg.audit.records import Run
@@ -31,16 +34,34 @@ def has_run(store: Store, run_id: str) -> bool:
 
 
 def add_run(store: Store, run: Run, attachments: Mapping[str, bytes]) -> Run:
-    """The run's own file comes last, so that whatever it names is already there."""
-    while not store.files.add_raw(attachment_file(run.id, "policy"), attachments["policy"]):
+    """The run's own file comes last, so that whatever it names is already there. A failure leaves nothing behind."""
+    hashes = {kind: hashlib.sha256(data).hexdigest() for kind, data in attachments.items()}
+    run = dataclasses.replace(run, hashes=hashes)
+    while not _add_under_its_id(store, run, attachments):
         run = dataclasses.replace(run, id=new_run_id())
-    for kind in attachments.keys() - {"policy"}:
-        store.files.add_raw(attachment_file(run.id, kind), attachments[kind])
-    run = dataclasses.replace(
-        run, hashes={kind: hashlib.sha256(data).hexdigest() for kind, data in attachments.items()}
-    )
-    store.files.add(run_file(run.id), write_run(run))
     return run
+
+
+def _add_under_its_id(store: Store, run: Run, attachments: Mapping[str, bytes]) -> bool:
+    """False if the id is taken."""
+    added = []
+
+    def take_back() -> None:
+        for file in added:
+            (store.files.root / file).unlink()
+
+    try:
+        for kind in sorted(attachments):
+            if not store.files.add_raw(file := attachment_file(run.id, kind), attachments[kind]):
+                break
+            added.append(file)
+        if len(added) == len(attachments) and store.files.add(run_file(run.id), write_run(run)):
+            return True
+    except StoreError:
+        take_back()
+        raise
+    take_back()
+    return False
 
 
 def load_run(store: Store, run_id: str) -> Run:
@@ -49,13 +70,36 @@ def load_run(store: Store, run_id: str) -> Run:
     return read_run(run_id, store.files.read(run_file(run_id)))
 
 
-def runs_of(store: Store, reward: str = "") -> list[Run]:
-    """The runs on one reward, or on all, oldest first."""
-    bodies = {Path(file).stem: store.files.read(file) for file in store.files.names("runs")}
+def runs_of(store: Store, reward: str = "", on_damage: Callable[[StoreError], None] | None = None) -> list[Run]:
+    """The runs on one reward, or on all, oldest first. A damaged one raises, unless `on_damage` takes it."""
+    bodies = {}
+    for file in store.files.names("runs"):
+        try:
+            bodies[Path(file).stem] = store.files.read(file)
+        except StoreError as damage:
+            if on_damage is None:
+                raise
+            on_damage(damage)
     # The first test only saves parsing the others.
     runs = (read_run(run_id, body) for run_id, body in bodies.items() if reward.encode() in body)
     wanted = (run for run in runs if reward in ("", run.version.reward))
-    return sorted(wanted, key=lambda run: (run.started, run.id))
+    return sorted((_with_extents(store, run) for run in wanted), key=lambda run: (run.started, run.id))
+
+
+def _with_extents(store: Store, run: Run) -> Run:
+    """Release 0.1.0 recorded only which signals left their range. How far they went is in the run's episodes."""
+    if run.extents or not run.out_of_range or "episodes" not in run.hashes:
+        return run
+    try:
+        rows = list(csv.DictReader(attachment(store, run, "episodes").decode().splitlines()))
+    except StoreError:
+        return run
+    extents = {}
+    for name in run.out_of_range:
+        columns = [column for column in rows[0] if re.fullmatch(rf"{re.escape(name)}(_\d+)*", column)]
+        values = [float(row[column]) for row in rows if row["terminated"] for column in columns]  # not the reset rows
+        extents[name] = min(values, default=-math.inf), max(values, default=math.inf)
+    return dataclasses.replace(run, extents=extents)
 
 
 def attachment(store: Store, run: Run, kind: str) -> bytes:

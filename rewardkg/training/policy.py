@@ -9,35 +9,27 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, iterate
 from torch import Tensor
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError
-from rewardkg.training.network import Network, one_thread
+from rewardkg.policies.stored import BoxScale, check_spaces, features, flattened, most_likely_action
+from rewardkg.training.network import Network
 from rewardkg.training.scaling import RunningMoments
-
-_LARGEST_FEATURE = 10.0  # in deviations
 
 
 class Gaussian:
     """Over a Box, whose bounds are mapped to -1 and 1. The network gives the mean."""
 
     def __init__(self, space: spaces.Box, log_std: Tensor) -> None:
-        self._space, self._log_std = space, log_std
-        bounded = space.bounded_below & space.bounded_above
-        low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
-        self._middle, self._reach = low / 2 + high / 2, high / 2 - low / 2
+        self._log_std = log_std
+        self.to_actions = BoxScale(space).to_actions
 
     def noise(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return np.asarray(random.standard_normal(shape, np.float32) * self._log_std.exp().numpy().T)
 
     def choose(self, output: Array) -> Array:
         return output
-
-    def to_actions(self, choices: Array) -> Array:
-        space, actions = self._space, self._middle + choices.reshape(-1, *self._space.shape) * self._reach
-        return np.asarray(np.minimum(np.maximum(actions, space.low), space.high), space.dtype)
 
     def log_probability(self, output: Tensor, choices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Up to a constant, which cancels in PPO's ratio; then its slopes by the output and the log deviation."""
@@ -73,10 +65,7 @@ class Policy:
     """Gaussian over a Box of actions, and a softmax over a Discrete."""
 
     def __init__(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> None:
-        if not isinstance(action_space, spaces.Box | spaces.Discrete):
-            raise RewardKGError(f"training needs Box or Discrete actions, not {action_space}")
-        if not observation_space.is_np_flattenable:
-            raise RewardKGError(f"training needs observations of a fixed size, not {observation_space}")
+        check_spaces(observation_space, action_space)
         self.observation_space, self.action_space = observation_space, action_space
         self.inputs, self.outputs = spaces.flatdim(observation_space), spaces.flatdim(action_space)
         self.moments = RunningMoments((self.inputs,))
@@ -87,25 +76,13 @@ class Policy:
 
     def act(self, observations: Any) -> Array:
         """The most likely action for each of a batch of observations."""
-        with one_thread():
-            output = self.actor(self.features(self.flatten(observations)))
-        return self.distribution.to_actions(self.distribution.choose(output))
+        return np.asarray(most_likely_action(self.arrays(), self.observation_space, self.action_space)(observations))
 
     def flatten(self, observations: Any) -> Array:
-        """A batch of observations as [environments, inputs]."""
-        space = self.observation_space
-        if not isinstance(space, spaces.Box):
-            return np.array([spaces.flatten(space, one) for one in iterate(batch_space(space), observations)], float)
-        if (shape := (batch := np.asarray(observations)).shape)[1:] != space.shape:
-            raise RewardKGError(
-                f"expected a batch of observations, each of shape {space.shape}, not shape {shape}; "
-                "for one observation, pass [observation]"
-            )
-        return batch.reshape(shape[0], -1)
+        return flattened(self.observation_space, observations)
 
     def features(self, flat: Array) -> Array:
-        normalised = ((flat - self.moments.mean) / self.moments.deviation).astype(np.float32)
-        return np.asarray(np.minimum(np.maximum(normalised, -_LARGEST_FEATURE), _LARGEST_FEATURE))
+        return features(flat, self.moments.mean, self.moments.variance)
 
     def arrays(self) -> dict[str, Array]:
         """Everything that is learnt, as live views."""
@@ -115,11 +92,6 @@ class Policy:
             for i, part in enumerate(parts)
         }
         return {**layers, "log_std": self.actor.extra[:, 0].numpy(), **self.moments.arrays()}
-
-
-def to_archive(arrays: Mapping[str, Any]) -> bytes:
-    np.savez_compressed(archive := io.BytesIO(), allow_pickle=False, **arrays)
-    return archive.getvalue()
 
 
 def restore(live: Mapping[str, Array], archive: bytes) -> None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rewardkg import api
 from rewardkg.envs.making import make_batch
@@ -17,31 +17,13 @@ from rewardkg.envs.rollouts import TRAINING_SEEDS
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError
+from rewardkg.ppo_settings import Settings
 from rewardkg.returns import gae
 from rewardkg.training.network import Network, one_thread
 from rewardkg.training.policy import Policy
 from rewardkg.training.scaling import ReturnScale, RunningMoments
 from rewardkg.training.tally import Tally
-from rewardkg.training.update import Optimiser, actor_gradient, critic_gradient, minibatches
-
-
-@dataclass(frozen=True)
-class Settings:
-    environments: int = 64
-    rollout_steps: int = 32
-    epochs: int = 5
-    minibatches: int = 4
-    first_learning_rate: float = 1e-3
-    last_learning_rate: float = 1e-4
-    first_log_std: float = -0.5
-    gae_lambda: float = 0.95
-    clip_ratio: float = 0.2
-    max_gradient_norm: float = 0.5
-    average_reward_rate: float = 0.5  # how fast the estimate of the average reward follows the TD errors
-
-    def whole_rollouts(self, steps: int) -> int:
-        size = self.environments * self.rollout_steps
-        return math.ceil(steps / size) * size
+from rewardkg.training.update import Optimiser, actor_gradient, critic_gradient, diagnostics, minibatches
 
 
 @dataclass
@@ -65,9 +47,7 @@ class Trainer:
         reward = api.checked(source)
         spec = reward.spec
         self.settings, self.gamma, self.done = settings, spec.return_.discount, done
-        self.env = VectorRewardWrapper(
-            make_batch(spec.environment, settings.environments, threads), reward, metrics=True
-        )
+        self.env = VectorRewardWrapper(make_batch(spec, settings.environments, threads), reward, metrics=True)
         self.policy = Policy(self.env.single_observation_space, self.env.single_action_space)
         self.critic = Network(self.policy.inputs, 1)
         generator = torch.Generator().manual_seed(seed)
@@ -79,6 +59,8 @@ class Trainer:
         self.scale = ReturnScale(settings.environments, self.gamma)
         self._is_average, self.average_reward = spec.return_.kind == "average", np.zeros(())
         self._tally = Tally(spec, settings.environments)
+        self.diagnostics: dict[str, float] = {}  # of the latest update
+        self.on_step: Callable[[int], None] | None = None  # is told the steps so far, within a rollout too
         self._critic_thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,))
 
         self._random = np.random.default_rng([seed, done])
@@ -108,7 +90,7 @@ class Trainer:
             try:
                 with one_thread():
                     rollout = self.collect(progress)
-                    self.update(rollout, *self.estimate(rollout), progress)
+                    self.diagnostics = self.update(rollout, *self.estimate(rollout), progress)
             except RewardError as fault:
                 raise RewardError(f"after {self.done:,} steps of training, {fault}") from fault
             self.done += rollout.rewards.size
@@ -127,6 +109,8 @@ class Trainer:
             self._observations = policy.flatten(observations)
             rows.append((features, self._observations, output, choices, rewards, terminated, truncated))
             infos.append(info)
+            if self.on_step:
+                self.on_step(self.done + len(rows) * self.settings.environments)
             if np.count_nonzero(ended := terminated | truncated):
                 self._observations = policy.flatten(self.env.reset(options={"reset_mask": ended})[0])
         seen, reached, outputs, chosen, paid, terminated, truncated = map(np.array, zip(*rows, strict=True))
@@ -155,7 +139,7 @@ class Trainer:
         return advantages, advantages + values
 
     @torch.inference_mode()
-    def update(self, rollout: Rollout, advantages: Array, targets: Array, progress: float) -> None:
+    def update(self, rollout: Rollout, advantages: Array, targets: Array, progress: float) -> dict[str, float]:
         settings, policy = self.settings, self.policy
         rate = float(np.interp(progress, (0, 1), (settings.first_learning_rate, settings.last_learning_rate)))
         gains = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
@@ -168,14 +152,22 @@ class Trainer:
         picks = np.reshape(orders, (settings.epochs * settings.minibatches, -1))
 
         @torch.inference_mode()
-        def fit_critic() -> None:
+        def fit_critic() -> list[Tensor]:
+            slopes = []
             for batch in minibatches(picks, features, target):
-                critic_gradient(self.critic, *batch)
+                slopes.append(critic_gradient(self.critic, *batch))
                 self._critic_optimiser.step(rate)
+            return slopes
 
         # The networks share nothing, so each can have a core.
         fitting = self._critic_thread.submit(fit_critic)
+        ratios = []
         for batch in minibatches(picks, features, choices, gain, old):
-            actor_gradient(policy, settings.clip_ratio, *batch)
+            ratios.append(actor_gradient(policy, settings.clip_ratio, *batch))
             self._actor_optimiser.step(rate)
-        fitting.result()
+
+        last_epoch = slice(-settings.minibatches, None)
+        ratio = torch.cat(ratios[last_epoch]).numpy()
+        error = torch.cat(fitting.result()[last_epoch], 1).numpy()[0] * picks.shape[1]
+        found = diagnostics(ratio, gain[orders[-1]], error, advantages, targets, settings.clip_ratio)
+        return found | {"train/learning_rate": rate}

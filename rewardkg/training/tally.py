@@ -11,6 +11,7 @@ from rewardkg.expr.nodes import Array
 from rewardkg.returns.episodes import FOLDS
 from rewardkg.spec.models import RewardSpec
 
+CURVE_POINTS = 400  # about how many a run records
 _STARTS = {"min": np.inf, "max": -np.inf}
 
 

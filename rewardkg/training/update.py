@@ -18,22 +18,39 @@ _FIRST_DECAY, _SECOND_DECAY, _EPSILON = 0.9, 0.999, 1e-5
 
 def actor_gradient(
     policy: Policy, clip: float, features: Tensor, choices: Tensor, advantages: Tensor, old_log_probability: Tensor
-) -> None:
-    """Of -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage))."""
+) -> Tensor:
+    """Of -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage)). Gives the ratios."""
     layers = policy.actor.forward(features)
     log_probability, by_output, by_log_std = policy.distribution.log_probability(layers[-1], choices)
     ratio = log_probability.sub_(old_log_probability).exp_()
     gain = ratio * advantages
     # Where the clipped side is the smaller, the loss is flat.
-    slope = gain.where(gain <= ratio.clamp_(1 - clip, 1 + clip).mul_(advantages), 0).div_(-len(gain))
+    slope = gain.where(gain <= ratio.clamp(1 - clip, 1 + clip).mul_(advantages), 0).div_(-len(gain))
     policy.actor.backward(layers, by_output.mul_(slope))
     torch.sum(by_log_std.mul_(slope), 1, keepdim=True, out=policy.actor.extra_gradient)
+    return ratio
 
 
-def critic_gradient(critic: Network, features: Tensor, targets: Tensor) -> None:
-    """Of mean((value - target) ** 2) / 2."""
+def critic_gradient(critic: Network, features: Tensor, targets: Tensor) -> Tensor:
+    """Of mean((value - target) ** 2) / 2. Gives its slope by each value."""
     layers = critic.forward(features)
-    critic.backward(layers, layers[-1].sub_(targets).div_(len(targets)))
+    slope = layers[-1].sub_(targets).div_(len(targets))
+    critic.backward(layers, slope)
+    return slope
+
+
+@np.errstate(all="ignore")
+def diagnostics(
+    ratio: Array, gain: Array, error: Array, advantages: Array, targets: Array, clip: float
+) -> dict[str, float]:
+    """`ratio`, `gain` and `error` are of the update's last epoch."""
+    return {
+        "train/policy_loss": -float(np.minimum(ratio * gain, ratio.clip(1 - clip, 1 + clip) * gain).mean()),
+        "train/value_loss": float((error**2).mean() / 2),
+        "train/approx_kl": float((ratio - 1 - np.log(ratio)).mean()),  # Schulman's estimator, which is never negative
+        "train/clip_fraction": float((np.abs(ratio - 1) > clip).mean()),
+        "train/explained_variance": float(1 - advantages.var() / targets.var()),  # an advantage is target - value
+    }
 
 
 def minibatches(picks: Array, *columns: Array) -> Iterator[tuple[Tensor, ...]]:

@@ -12,13 +12,13 @@ from pydantic import TypeAdapter
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError, SpecNotFound, StoreError
+from rewardkg.policies.stored import to_archive
+from rewardkg.ppo_settings import Settings
 from rewardkg.replacing import replacing
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.runs import has_run
 from rewardkg.store.store import Store
-from rewardkg.training.policy import to_archive
-from rewardkg.training.ppo import Settings
 from rewardkg.workflows.jobs import Job, Progress
 
 

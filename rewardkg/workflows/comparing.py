@@ -5,37 +5,24 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from rewardkg.api import CheckedReward
 from rewardkg.audit.comparison import compare, shared_metrics
-from rewardkg.audit.records import Comparison, Run
+from rewardkg.audit.records import BUILT_IN_TRAINER, Comparison, Run
 from rewardkg.findings import RewardError, RewardKGError
-from rewardkg.semantics.fingerprint import meaning_of
+from rewardkg.ppo_settings import Settings
 from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
 from rewardkg.workflows.cluster import on_ray
-from rewardkg.workflows.jobs import Job, package_versions, plan
+from rewardkg.workflows.jobs import Job, plan
 from rewardkg.workflows.lineage import runs_on
-from rewardkg.workflows.training import tensorboard
+from rewardkg.workflows.outcomes import package_versions
+from rewardkg.workflows.tensorboard import tensorboard
 from rewardkg.workflows.workers import in_processes
 
 OnRun = Callable[[str, Run, bool], None]  # the design's label, the run, and whether it was in the store already
-
-
-def labelled(sources: Sequence[str], rewards: Sequence[CheckedReward]) -> dict[str, CheckedReward]:
-    """By the shortest of name, name@version and source that tells them apart."""
-    specs = [reward.spec for reward in rewards]
-    meanings: dict[str, str] = {}
-    for source, spec in zip(sources, specs, strict=True):
-        if (fingerprint := meaning_of(spec).fingerprint) in meanings:
-            raise RewardKGError(f"{meanings[fingerprint]} and {source} mean the same, so there is nothing to compare")
-        meanings[fingerprint] = source
-    options = [spec.name for spec in specs], [f"{spec.name}@{spec.version}" for spec in specs], sources
-    labels = next(labels for labels in options if max(Counter(labels).values()) == 1)
-    return dict(zip(labels, rewards, strict=True))
 
 
 def compare_and_record(
@@ -47,6 +34,7 @@ def compare_and_record(
     workers: int | None,
     ray: str | None,
     on_run: OnRun,
+    settings: Settings | None = None,
 ) -> tuple[str, Comparison]:
     """Each run is recorded as it finishes, and one that the store has already is not made again."""
     specs = {label: reward.spec for label, reward in designs.items()}
@@ -54,7 +42,7 @@ def compare_and_record(
     runs: dict[str, list[Run]] = {label: [] for label in specs}
     labels, jobs, faults = {}, [], []
     for label, spec in specs.items():
-        first = plan(designs[label], store, steps, 0, episodes)
+        first = plan(designs[label], store, steps, 0, episodes, settings=settings)
         recorded = runs_on(store, spec)
         packages = package_versions()
         labels[first.version] = label
@@ -74,9 +62,9 @@ def compare_and_record(
                     faults.append(f"{labels[job.version]}, seed {job.seed}: {outcome}")
                     continue
                 runs[labels[job.version]].append(run := add_run(store, *outcome))
-                with tensorboard(store, job, run.id) as plot:
-                    for figures in json.loads(outcome.attachments["curve"]):
-                        plot(figures)
+                plot = tensorboard(store, job, run.id)
+                for figures in json.loads(outcome.attachments["curve"]):
+                    plot(figures)
                 on_run(labels[job.version], run, False)
     if faults:
         raise RewardError(f"{len(faults)} of {len(jobs)} runs failed, and the others are recorded. {min(faults)}")
@@ -86,5 +74,7 @@ def compare_and_record(
 
 def _is_run_of(job: Job, run: Run) -> bool:
     """A resumed run started new episodes on the way, so it is not what its seed gives."""
+    if run.trainer != BUILT_IN_TRAINER or "policy" not in run.hashes:
+        return False
     asked = job.steps, job.seed, job.episodes, dataclasses.asdict(job.settings), ()
     return (run.steps, run.seed, run.trained.steps.samples, run.settings, run.resumed_at) == asked

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from rewardkg import api
 from rewardkg.audit.confidence import Confidence, confidence
 from rewardkg.audit.records import Run
-from rewardkg.findings import SpecNotFound, did_you_mean
+from rewardkg.findings import SpecNotFound, StoreError, did_you_mean
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.queries import Database
 from rewardkg.store.runs import runs_of
 from rewardkg.store.store import Store, version_key
 
+OnDamage = Callable[[StoreError], None] | None  # takes the fault of a damaged run, which is then left out
 _VERSIONS = """SELECT ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason
     (GROUP_CONCAT(DISTINCT COALESCE(?kind, "")) AS ?kinds) (GROUP_CONCAT(DISTINCT COALESCE(?run, "")) AS ?evidence)
 WHERE {
@@ -51,7 +52,7 @@ def reward_names(store: Store) -> list[str]:
     return sorted({file.split("/")[1] for file in store.files.names("versions", "drafts")})
 
 
-def lineage(store: Store, name: str) -> list[Entry]:
+def lineage(store: Store, name: str, on_damage: OnDamage = None) -> list[Entry]:
     """Oldest first. A draft's runs count for the version that it was later published as."""
     if name not in (known := reward_names(store)):
         hint = did_you_mean(name, known) or f"it has {', '.join(known[:10]) or 'none'}"
@@ -63,7 +64,7 @@ def lineage(store: Store, name: str) -> list[Entry]:
         row |= {key: sorted(row[key].split()) for key in ("kinds", "evidence")}
         file = f"{'drafts' if row['draft'] else 'versions'}/{name}/{iri.rpartition(':')[2]}.ttl"
         by_iri[iri] = entries.setdefault((row["version"], row["fingerprint"]), Entry(file=file, **row))
-    for run in runs_of(store, name):
+    for run in runs_of(store, name, on_damage):
         if run.version.iri not in by_iri:
             store.files.read(run.version.file)  # names the file that is missing
         by_iri[run.version.iri].runs.append(run)
@@ -72,17 +73,17 @@ def lineage(store: Store, name: str) -> list[Entry]:
 
 
 def runs_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Run]:
-    runs = (run for entry in entries if entry.fingerprint == fingerprint for run in entry.runs)
-    return sorted(runs, key=lambda run: run.started)
+    """A policy that was trained on another reward, and only judged under this one, says nothing of this one."""
+    runs = [run for entry in entries if entry.fingerprint == fingerprint for run in entry.runs]
+    trained_here = {None, *(run.id for run in runs)}
+    return sorted((run for run in runs if run.reevaluates in trained_here), key=lambda run: run.started)
 
 
-def runs_on(store: Store, spec: RewardSpec) -> list[Run]:
+def runs_on(store: Store, spec: RewardSpec, on_damage: OnDamage = None) -> list[Run]:
     """The runs of this reward that were paid by this very meaning, whatever its version."""
-    return (
-        runs_meaning(lineage(store, spec.name), meaning_of(spec).fingerprint)
-        if spec.name in reward_names(store)
-        else []
-    )
+    if spec.name not in reward_names(store):
+        return []
+    return runs_meaning(lineage(store, spec.name, on_damage), meaning_of(spec).fingerprint)
 
 
 def confidence_in(reward: RewardSpec | api.CheckedReward, runs: Sequence[Run]) -> Confidence:

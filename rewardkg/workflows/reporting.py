@@ -60,7 +60,7 @@ def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequenc
     featured, pictures, poses = _featured(entry.runs, subjects), [], None
     if featured:
         drawn = {run.id: run for run in (*entry.runs[-_MOST_CURVES:], featured)}
-        curves = [(run, json.loads(attachment(store, run, "curve"))) for run in drawn.values()]
+        curves = [(run, json.loads(attachment(store, run, "curve"))) for run in drawn.values() if "curve" in run.hashes]
         pictures = charts(spec, featured, curves)
         poses = json.loads(attachment(store, featured, "poses")) if "poses" in featured.hashes else None
     return Section(

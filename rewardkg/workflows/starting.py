@@ -29,4 +29,7 @@ def write_starter(target: str) -> Path:
             file.write(text)
     except FileExistsError:
         raise RewardKGError(f"{path} already exists; give another name") from None
+    except OSError as fault:
+        path.unlink(missing_ok=True)  # half a spec would be in the way of the next try
+        raise RewardKGError(f"cannot write {path}: {fault.strerror}") from None
     return path

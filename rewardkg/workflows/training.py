@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rewardkg import api
 from rewardkg.audit.records import Run
-from rewardkg.findings import Interrupted, RewardError, import_extra
+from rewardkg.envs.rollouts import OnStep
+from rewardkg.findings import Interrupted, RewardError, RewardKGError, StoreError
+from rewardkg.ppo_settings import flag
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
 from rewardkg.training.policy import restore
 from rewardkg.training.ppo import Trainer
 from rewardkg.workflows.checkpoints import Checkpoints
 from rewardkg.workflows.jobs import Job, Progress, audited, plan, rollouts
+from rewardkg.workflows.tensorboard import OnFigures, tensorboard
 
-OnFigures = Callable[[Mapping[str, float]], None]
 _CHECKPOINT_SECONDS = 3.0
 
 
@@ -37,25 +40,36 @@ def resumption(
     seed: int | None,
     episodes: int | None,
     overrides: Sequence[str],
+    settings: Mapping[str, float] | None = None,
 ) -> Start:
     """What is None is taken from the checkpoint."""
     reward = api.checked(source)
     saved, archive = Checkpoints(store, reward.spec).furthest(steps, seed)
-    job = plan(reward, store, saved.steps, saved.seed, episodes or saved.episodes, overrides)
+    for name, value in (settings or {}).items():
+        if value != (before := getattr(saved.settings, name)):
+            raise RewardKGError(f"run {saved} was started with {flag(name)} {before:g}, and must go on with that")
+    job = plan(reward, store, saved.steps, saved.seed, episodes or saved.episodes, overrides, saved.settings)
     saved.progress.resumed_at.append(saved.progress.done)
-    return Start(dataclasses.replace(job, steps=saved.steps, settings=saved.settings), saved.progress, archive)
+    return Start(job, saved.progress, archive)
 
 
-def train_and_record(start: Start, store: Store, on_figures: OnFigures = lambda _: None) -> Run:
-    """Ctrl-C or SIGTERM raises Interrupted, once the rollout in hand is done and saved."""
+def train_and_record(
+    start: Start, store: Store, on_figures: OnFigures = lambda _: None, on_step: OnStep | None = None
+) -> Run:
+    """Ctrl-C or SIGTERM raises Interrupted, once the rollout in hand is done and saved.
+
+    `on_figures` is called after each rollout, and `on_step` after each step of "training" and of the evaluation.
+    """
     job, progress, checkpoints = start.job, start.progress, Checkpoints(store, start.job.spec)
     store.files.make_local()
     with contextlib.closing(Trainer(job.reward, job.seed, job.settings, progress.done)) as trainer:
         if start.archive:
             restore(trainer.arrays(), start.archive)
+        trainer.on_step = functools.partial(on_step, "training") if on_step else None
         saved_at, saved_steps = -_CHECKPOINT_SECONDS, progress.done
         try:
-            with _stop_requests() as requests, tensorboard(store, job, progress.run) as plot:
+            plot = tensorboard(store, job, progress.run)
+            with _stop_requests() as requests:
                 for figures in rollouts(job, trainer, progress):
                     is_stopping = bool(requests)
                     if is_stopping or progress.done == job.steps or time.monotonic() > saved_at + _CHECKPOINT_SECONDS:
@@ -67,12 +81,11 @@ def train_and_record(start: Start, store: Store, on_figures: OnFigures = lambda 
                         break
             if requests:
                 raise Interrupted(f"stopped; {_how_to_resume(job, saved_steps)}", requests[0])
-            outcome = audited(job, trainer.policy, progress)
+            run = add_run(store, *audited(job, trainer.policy, progress, on_step=on_step))
         except KeyboardInterrupt:
             raise Interrupted(f"stopped; {_how_to_resume(job, saved_steps)}", signal.SIGINT) from None
-        except RewardError as fault:
-            raise RewardError(f"{fault}; {_how_to_resume(job, saved_steps)}" if saved_steps else str(fault)) from fault
-    run = add_run(store, *outcome)
+        except (RewardError, StoreError) as fault:
+            raise type(fault)(f"{fault}; {_how_to_resume(job, saved_steps)}" if saved_steps else str(fault)) from fault
     checkpoints.file(progress.run).unlink(missing_ok=True)
     return run
 
@@ -101,17 +114,3 @@ def _stop_requests() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-@contextlib.contextmanager
-def tensorboard(store: Store, job: Job, run: str) -> Iterator[OnFigures]:
-    folder = store.files.tensorboard / job.spec.name / f"{job.spec.version}-seed{job.seed}-{run}"
-    writer = import_extra("tensorboard.summary", "train").Writer(str(folder))
-
-    def plot(figures: Mapping[str, float]) -> None:
-        for name in figures.keys() - {"steps"}:
-            writer.add_scalar(name, figures[name], int(figures["steps"]))
-        writer.flush()  # or a chart would lag by two minutes, which a kill would lose
-
-    with contextlib.closing(writer):
-        yield plot

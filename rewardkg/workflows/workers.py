@@ -12,7 +12,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 
 from rewardkg.findings import RewardError, RewardKGError
-from rewardkg.workflows.jobs import Job, Outcome, carry_out
+from rewardkg.workflows.jobs import Job, carry_out
+from rewardkg.workflows.outcomes import Outcome
 
 Finished = Generator[tuple[Job, Outcome | RewardKGError], None, None]
 TRIES = 3

@@ -19,7 +19,9 @@ from rewardkg.spec.models import RewardSpec
 Curve = Sequence[Mapping[str, float]]
 # Okabe and Ito's colours, which readers who are colour-blind can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#333333", "#b8a900")
-_GREY, _MOST_METRICS = "#777777", 6
+_GREY = "#777777"
+_MOST_METRICS = 6
+_MOST_DOTS = 200
 _STYLE = {
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -40,12 +42,12 @@ class Chart:
 
 def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]]) -> list[Chart]:
     """The featured run is drawn in full colour, and the others behind it. A dot is the held-out figure."""
-
-    own = next(curve for run, curve in curves if run is featured)
-    idle = featured.baselines["idle"].paid.mean
+    own = next((curve for run, curve in curves if run is featured), None)
+    if not own:
+        return _over_episodes(spec, featured)
+    idle = featured.baselines["idle"].paid.mean if "idle" in featured.baselines else None
     found = [_over_training("Paid", "paid", {"idle": idle}, featured, curves)]
-    for name, metric in sorted(spec.objective.metrics.items(), key=lambda one: not one[1].has_target)[:_MOST_METRICS]:
-        levels = {"at least": metric.at_least, "at most": metric.at_most}
+    for name, levels in _drawn_metrics(spec).items():
         found.append(_over_training(f"Meant: {name}", f"metrics/{name}", levels, featured, curves))
 
     shares = featured.trained.shares
@@ -59,6 +61,38 @@ def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]])
     return [*found, Chart(title, _picture(draw_terms), [(name, i) for i, name in enumerate(largest)])]
 
 
+def _drawn_metrics(spec: RewardSpec) -> dict[str, dict[str, float | None]]:
+    """Those with a target first, each with its levels."""
+    metrics = sorted(spec.objective.metrics.items(), key=lambda one: not one[1].has_target)[:_MOST_METRICS]
+    return {name: {"at least": metric.at_least, "at most": metric.at_most} for name, metric in metrics}
+
+
+def _over_episodes(spec: RewardSpec, run: Run) -> list[Chart]:
+    """For a run with no learning curve: each metric in each episode that was judged."""
+    players = [("policy", run.trained), *run.baselines.items()][: len(COLOURS)]
+
+    def chart(name: str, levels: Mapping[str, float | None]) -> Chart:
+        def draw(axes: Axes) -> None:
+            for i, (_, evaluation) in reversed(list(enumerate(players))):
+                values = evaluation.by_episode[name][:_MOST_DOTS]
+                style = {"marker": "o", "markersize": 4} if i == 0 else {"marker": "x+1234|"[i - 1], "markersize": 7}
+                axes.plot(range(1, len(values) + 1), values, linestyle="", color=COLOURS[i], **style)  # type: ignore[arg-type]
+            _levels(axes, levels)
+
+        key = [(label, i) for i, (label, _) in enumerate(players)]
+        return Chart(f"Meant: {name}, in each episode", _picture(draw, "episode"), key)
+
+    return [chart(name, levels) for name, levels in _drawn_metrics(spec).items() if name in run.trained.metrics]
+
+
+def _levels(axes: Axes, levels: Mapping[str, float | None]) -> None:
+    for label, level in levels.items():
+        if level is not None:
+            colour, style = (_GREY, ":") if label == "idle" else (COLOURS[2], "--")
+            axes.axhline(level, color=colour, linestyle=style, linewidth=1.2)
+            axes.text(1.01, level, label, color=colour, va="center", transform=axes.get_yaxis_transform())
+
+
 def _over_training(
     title: str, figure: str, levels: Mapping[str, float | None], featured: Run, curves: Sequence[tuple[Run, Curve]]
 ) -> Chart:
@@ -69,14 +103,11 @@ def _over_training(
         for run, curve in curves:
             opacity = 1.0 if run is featured else 0.3
             _line(axes, curve, f"{'episode' if by_episode else 'step'}/{figure}", COLOURS[0], opacity)
-            if by_episode:
+            if by_episode and run.steps is not None:
                 held_out = run.trained.paid if figure == "paid" else run.trained.metrics[figure.partition("/")[2]]
                 axes.plot(run.steps, held_out.mean, "o", color=COLOURS[0], alpha=opacity, markersize=5)
-        for label, level in levels.items():
-            if by_episode and level is not None:
-                colour, style = (_GREY, ":") if label == "idle" else (COLOURS[2], "--")
-                axes.axhline(level, color=colour, linestyle=style, linewidth=1.2)
-                axes.text(1.01, level, label, color=colour, va="center", transform=axes.get_yaxis_transform())
+        if by_episode:
+            _levels(axes, levels)
 
     return Chart(f"{title}, {'an episode' if by_episode else 'a step'}", _picture(draw), [])
 
@@ -90,13 +121,14 @@ def _line(axes: Axes, curve: Curve, column: str, colour: str, opacity: float = 1
         )
 
 
-def _picture(draw: Callable[[Axes], None]) -> str:
+def _picture(draw: Callable[[Axes], None], across: str = "steps of training") -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         figure = Figure(figsize=(3.5, 2.5), layout="constrained")
         draw(axes := figure.subplots())
         axes.set_xlim(left=0)
-        axes.set_xlabel("steps of training")
+        axes.set_xlabel(across)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.locator_params(nbins=5)
+        axes.locator_params("x", integer=True)
         figure.savefig(svg := io.BytesIO(), format="svg", transparent=True, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""Other trainers. Each module is imported only by its user."""

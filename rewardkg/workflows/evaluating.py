@@ -1,0 +1,246 @@
+"""`evaluate`: a verdict on any policy, or on a log of one, and its record."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rewardkg import api
+from rewardkg.audit.evaluation import Evaluation
+from rewardkg.audit.records import Run
+from rewardkg.audit.verdict import VerdictWord
+from rewardkg.findings import RewardKGError
+from rewardkg.policies.policy import Origin
+from rewardkg.replay.logs import Log
+from rewardkg.returns.estimate import Estimate
+from rewardkg.semantics.fingerprint import meaning_of
+from rewardkg.store.runs import add_run, load_run
+from rewardkg.store.store import Store, open_store
+from rewardkg.workflows.logged import observe_logs, origin_of_log
+from rewardkg.workflows.outcomes import Observed, git_state, judged, packages_in_use
+
+if TYPE_CHECKING:
+    from rewardkg.workflows.simulating import Simulation
+
+EPISODES = 10
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    """The result of `evaluate`. Each figure is a mean over the episodes, with its 95% interval."""
+
+    verdict: VerdictWord
+    reason: str
+    exploited: str | None  # the term that gained most, if the verdict is `gamed`
+    metrics: dict[str, Estimate]
+    terms: dict[str, Estimate]
+    paid: Estimate
+    returns: dict[str, Estimate]
+    violations: dict[str, Estimate]
+    baselines: dict[str, Evaluation]
+    notes: list[str]
+    trainer: str
+    run: str | None  # its id in the store, if it was recorded
+
+    def __str__(self) -> str:
+        lines = [f"{self.verdict}: {self.reason}" + (f" (run {self.run})" if self.run else "")]
+        lines += [f"  {name} {found.mean:.4g} {found.interval}" for name, found in self.metrics.items()]
+        return "\n".join(lines + [f"  note: {note}" for note in self.notes])
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the caller knows of how the policy was trained. What is None is taken from the policy, if it says."""
+
+    trainer: str | None = None
+    seed: int | None = None
+    steps: int | None = None
+    link: str | None = None
+    started: datetime | None = None
+    seconds: float | None = None
+    overrides: Sequence[str] = ()
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.link is not None and not re.fullmatch(r"(?i)https?://[^\s<>\"]+", self.link):
+            raise RewardKGError(f"the link {self.link!r} is not an http or https address")
+        if self.trainer is not None and not (self.trainer.strip() and self.trainer.isprintable()):
+            raise RewardKGError("the trainer's name must be one line of text")
+        for name, value in (("training_seed", self.seed), ("steps", self.steps)):
+            if value is not None:
+                _check_whole(name, value, 0, 2**63 - 1)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `evaluate` that say what to observe."""
+
+    policy: Any = None
+    env: Callable[[], Any] | None = None
+    episodes: int | None = None
+    seed: int = 0
+    normalize: Path | None = None
+    log: Log | None = None
+    baselines: Mapping[str, Log] = field(default_factory=dict)
+    simulate_baselines: bool = False
+    columns: Mapping[str, str] = field(default_factory=dict)
+    on_step: Callable[[str, int], None] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.policy is None) == (self.log is None):
+            raise RewardKGError("give a policy to run (--policy), or a log of its episodes (--log), but not both")
+        if self.log is None and (self.baselines or self.columns):
+            raise RewardKGError("baselines and columns go with a log; a policy's baselines are run in its simulator")
+        if self.log is not None and self.normalize:
+            raise RewardKGError("`normalize` goes with a policy, not with a log")
+        if self.log is not None and self.episodes is not None and not self.simulate_baselines:
+            raise RewardKGError("a log is judged on all of its episodes, so leave out `episodes`")
+        if self.episodes is not None:
+            _check_whole("episodes", self.episodes, 2, 1000)  # one episode has no interval
+        _check_whole("seed", self.seed, 0, 2**32 - 1)
+
+
+def _check_whole(name: str, value: Any, low: int, high: int) -> None:
+    if not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise RewardKGError(f"`{name}` must be a whole number from {low} to {high:,}, not {value!r}")
+
+
+def evaluate(
+    spec: api.Source,
+    policy: Any = None,
+    env: Callable[[], Any] | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    store: api.StoreLike | None = None,
+    record: bool = True,
+    *,
+    log: Log | None = None,
+    baselines: Mapping[str, Log] | None = None,
+    simulate_baselines: bool = False,
+    columns: Mapping[str, str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    normalize: str | os.PathLike[str] | None = None,
+    trainer: str | None = None,
+    training_seed: int | None = None,
+    steps: int | None = None,
+    link: str | None = None,
+) -> EvaluationResult:
+    """Judge a policy, or a log of its episodes, by the spec's objective and constraints.
+
+    Args:
+        spec: The reward that the policy was trained on.
+        policy: A function from a batch of observations to a batch of actions; a Stable-Baselines3 model; or text, as
+            `--policy` takes it. Opening a zip or a `module:callable` runs its code.
+        env: A function that makes one simulator, where the spec cannot name it.
+        episodes: How many held-out episodes to run: by default 10, or as many as a recorded run had.
+        seed: Which held-out episodes. It is not the seed of training.
+        store: Where to record the run, unless `record` is false.
+        log: A file or a Minari dataset, in place of a policy. `columns` maps its names, as for `replay`.
+        baselines: Logs to judge that one against, by name. `simulate_baselines` adds `idle` and `random`.
+        overrides: Weights and parameters that were replaced for this training.
+        normalize: The file that `VecNormalize.save` wrote, for a Stable-Baselines3 policy. It is unpickled.
+        trainer, training_seed, steps, link: For the record: how it was trained, and where that is tracked.
+
+    Raises:
+        RewardKGError: If the call, the policy or a log does not fit the spec. Nothing is then recorded.
+    """
+    kept = open_store(store)
+    request = Request(
+        policy=policy,
+        env=env,
+        episodes=episodes,
+        seed=seed,
+        normalize=Path(normalize) if normalize else None,
+        log=log,
+        baselines=baselines or {},
+        simulate_baselines=simulate_baselines,
+        columns=columns or {},
+    )
+    settings = [f"{name}={value}" for name, value in (overrides or {}).items()]
+    training = Training(trainer, training_seed, steps, link, overrides=settings)
+    run = evaluate_and_record(api.checked(spec, kept, overrides), request, training, kept, record)
+    return result_of(run, record)
+
+
+def evaluate_and_record(
+    reward: api.CheckedReward, request: Request, training: Training, store: Store, record: bool = True
+) -> Run:
+    started = training.started or datetime.now(UTC)
+    observed, origin = _observe_log(reward, request) if request.policy is None else _observe(reward, request, store)
+    run = dataclasses.replace(
+        judged(reward.spec, observed, origin),
+        trainer=training.trainer.strip() if training.trainer else origin.trainer,
+        seed=origin.seed if training.seed is None else int(training.seed),
+        steps=origin.steps if training.steps is None else int(training.steps),
+        link=training.link,
+        started=started,
+        seconds=training.seconds,
+        overrides=tuple(training.overrides),
+        evaluation_seed=int(request.seed),
+        packages=packages_in_use() | origin.packages,
+    )
+    if not record:
+        return run
+    curve = {"curve": json.dumps(training.curve).encode()} if training.curve else {}
+    run = dataclasses.replace(run, version=store.keep_version(reward.spec), git=git_state())
+    return add_run(store, run, observed.attachments | curve)
+
+
+def _simulation(reward: api.CheckedReward, request: Request, episodes: int = EPISODES) -> Simulation:
+    from rewardkg.workflows.simulating import Simulation  # a log alone needs no Gymnasium
+
+    episodes = int(request.episodes or episodes)
+    return Simulation(reward, episodes, int(request.seed), request.env, on_step=request.on_step)
+
+
+def _observe(reward: api.CheckedReward, request: Request, store: Store) -> tuple[Observed, Origin]:
+    from rewardkg.workflows.policies import open_policy
+
+    policy = open_policy(request.policy, reward.spec, store, request.normalize)
+    episodes = EPISODES
+    if policy.origin.run:
+        trained = load_run(store, policy.origin.run)
+        episodes = trained.trained.steps.samples
+        trained_on = store.read_spec(trained.version.file)
+        if meaning_of(trained_on).fingerprint != meaning_of(reward.spec).fingerprint:
+            policy.notes.add(
+                f"this policy was trained on another reward, {trained_on.name} {trained_on.version}, "
+                "so the run does not count towards confidence in this one"
+            )
+    gamma = policy.origin.settings.get("gamma")
+    if gamma is not None and gamma != reward.spec.return_.discount:
+        policy.notes.add(f"it was trained with gamma {gamma:g}, but the spec's is {reward.spec.return_.discount:g}")
+    return _simulation(reward, request, episodes).observe(policy), policy.origin
+
+
+def _observe_log(reward: api.CheckedReward, request: Request) -> tuple[Observed, Origin]:
+    assert request.log is not None
+    observed = observe_logs(reward, request.log, request.baselines, request.columns)
+    if request.simulate_baselines:
+        observed.baselines = _simulation(reward, request).baselines() | observed.baselines
+    return observed, origin_of_log(request.log)
+
+
+def result_of(run: Run, is_recorded: bool) -> EvaluationResult:
+    return EvaluationResult(
+        verdict=run.verdict.word,
+        reason=run.verdict.reason,
+        exploited=run.verdict.exploited[1] if run.verdict.exploited else None,
+        metrics=run.trained.metrics,
+        terms=run.trained.terms,
+        paid=run.trained.paid,
+        returns=run.trained.returns,
+        violations=run.trained.violations,
+        baselines=run.baselines,
+        notes=[*run.verdict.remarks, *run.notes],
+        trainer=run.trainer,
+        run=run.id if is_recorded else None,
+    )

@@ -1,0 +1,88 @@
+"""From the figures of some episodes to a run with its verdict, whoever trained the policy."""
+
+from __future__ import annotations
+
+import platform
+import subprocess
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import NamedTuple
+
+from rewardkg.audit.evaluation import Evaluation, Extents, beyond_ranges
+from rewardkg.audit.records import Run, StoredVersion
+from rewardkg.audit.verdict import judge
+from rewardkg.policies.policy import Origin
+from rewardkg.spec.models import RewardSpec
+from rewardkg.store.runs import new_run_id
+
+_PACKAGES = ("rewardkg", "gymnasium", "mujoco", "numpy", "torch")
+
+
+@dataclass
+class Observed:
+    """What was seen of a policy and its baselines, in a simulator or in logs."""
+
+    trained: Evaluation
+    baselines: dict[str, Evaluation]
+    extents: Extents
+    notes: list[str] = field(default_factory=list)
+    attachments: dict[str, bytes] = field(default_factory=dict)
+
+
+class Outcome(NamedTuple):
+    run: Run
+    attachments: dict[str, bytes]
+
+
+def judged(spec: RewardSpec, observed: Observed, origin: Origin) -> Run:
+    """It belongs to no store yet, and starts and ends now."""
+    now = datetime.now(UTC)
+    return Run(
+        id=new_run_id(),
+        version=StoredVersion("", ""),
+        seed=origin.seed,
+        steps=origin.steps,
+        started=now,
+        ended=now,
+        seconds=None,
+        verdict=judge(spec, observed.trained, observed.baselines),
+        trained=observed.trained,
+        baselines=observed.baselines,
+        out_of_range=beyond_ranges(spec, observed.extents),
+        settings=origin.settings,
+        packages=origin.packages,
+        trainer=origin.trainer,
+        evaluated=origin.name,
+        evaluated_sha256=origin.sha256,
+        reevaluates=origin.run,
+        notes=tuple(sorted(observed.notes)),
+        extents=observed.extents,
+    )
+
+
+def package_versions(names: Iterable[str] = _PACKAGES) -> dict[str, str]:
+    """Of the copy that is imported, since one install may shadow another."""
+    versions = {"python": platform.python_version()}
+    for name in names:
+        if imported := getattr(sys.modules.get(name), "__version__", None):
+            versions[name] = str(imported)
+        elif first_on_path := next(iter(metadata.distributions(name=name)), None):
+            versions[name] = first_on_path.version
+    return versions
+
+
+def packages_in_use() -> dict[str, str]:
+    return package_versions(name for name in (*_PACKAGES, "onnxruntime", "minari") if sys.modules.get(name))
+
+
+def git_state() -> tuple[str, bool] | None:
+    def git(*arguments: str) -> str:
+        return subprocess.check_output(["git", *arguments], stderr=subprocess.DEVNULL, text=True, timeout=30).strip()
+
+    try:
+        return git("rev-parse", "HEAD"), bool(git("status", "--porcelain", "--untracked-files=no"))
+    except (OSError, subprocess.SubprocessError):
+        return None
