@@ -34,9 +34,10 @@ test-oldest: $(READY)
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
 	$(BIN)/uv pip compile --quiet --python build/oldest --resolution lowest-direct \
-		--extra train --extra fast --extra jax --extra ray pyproject.toml >build/oldest.txt
-	$(BIN)/uv pip install --quiet --python build/oldest -r build/oldest.txt -e . hypothesis pandas playwright pytest-xdist
-	$(BIN)/uv pip install --quiet --python build/oldest --no-deps --constraint constraints.txt stable-baselines3
+		--extra train --extra fast --extra jax --extra ray --extra sb3 --extra onnx --extra minari \
+		pyproject.toml >build/oldest.txt
+	$(BIN)/uv pip install --quiet --python build/oldest -r build/oldest.txt -e . \
+		highway-env hypothesis jsonschema minigrid onnx pandas pillow playwright pytest-xdist
 	build/oldest/bin/pytest --numprocesses 2 --dist worksteal
 
 benchmark: $(READY)

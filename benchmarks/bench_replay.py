@@ -17,6 +17,19 @@ NOISE = {
     "forward_vel": "random()",
     **{f"{name}_{i}": "2 * random() - 1" for name in ("joint_vel", "action") for i in range(8)},
 }
+HEADER = """\
+rewardkg: 1
+name: long
+version: 1.0.0
+environment: {signals: {x: {}}}
+provenance: {author: me}
+objective: {description: Go far.}
+return: {kind: discounted, gamma: 0.99}
+"""
+WITH_MEMORY = """\
+memory: {best: {update: "max(best, x)"}}
+base: {progress: {expr: "max(x - best, 0)"}}
+"""
 
 
 def write_log(path, rows):
@@ -35,6 +48,18 @@ def cost(*arguments):
     return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
+def one_long_episode(folder):
+    """Seconds for a million steps, with memory and without."""
+    log = folder / "long.csv"
+    query = f"COPY (SELECT round(i / 1000 + random(), 6) AS x FROM range(1000001) t(i)) TO '{log}'"
+    subprocess.run([sys.executable, "-c", f"import duckdb; duckdb.execute({query!r})"], check=True, capture_output=True)
+    seconds = []
+    for body in (WITH_MEMORY, "base: {progress: {expr: x - prev(x)}}"):
+        (folder / "long.reward.yaml").write_text(HEADER + body)
+        seconds.append(min(cost("-m", "rewardkg", "replay", folder / "long.reward.yaml", log)[0] for _ in range(3)))
+    return seconds
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small.csv"), Path(scratch, "large.csv")
@@ -47,6 +72,9 @@ def main():
         ]
         million, reading = map(statistics.median, zip(*pairs, strict=True))
         ten_million, peak = cost(*replay, large)
+        with_memory, without = one_long_episode(Path(scratch))
+    print(f"one long episode: {with_memory:.1f} s with memory, {without:.1f} s without")
+    figure("one long episode, with memory / without", with_memory / without, at_most=3)
     print(f"pandas {reading:.1f} s, a million rows {million:.1f} s, ten million {ten_million:.1f} s")
     figure("a million rows / reading them with pandas", million / reading, at_most=3)
     figure("ten million rows / a million", ten_million / million, at_most=12)

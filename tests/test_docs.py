@@ -25,6 +25,7 @@ def blocks(page, language):
 )
 def test_python_examples_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     exec(code, {})
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.utils import explained_variance
 from toys import audited, trained, two_loops
 
 import rewardkg
@@ -146,3 +147,32 @@ def test_the_same_seed_gives_the_same_policy_and_leaves_torch_as_it_was():
     )
     assert torch.equal(first, again) and not torch.equal(first, other)
     assert torch.equal(torch.get_rng_state(), state) and torch.get_num_threads() == threads
+
+
+def test_the_diagnostics_are_those_of_torchs_own_distributions():
+    """The second epoch, of one minibatch, sees the networks as one epoch leaves them."""
+
+    def updated(epochs):
+        settings = Settings(environments=8, epochs=epochs, minibatches=1, first_learning_rate=0.01, clip_ratio=0.05)
+        trainer = Trainer(rewardkg.load("pendulum-v1"), 0, settings)
+        rollout = trainer.collect(0)
+        advantages, targets = trainer.estimate(rollout)
+        values = trainer.value(rollout.features)
+        return trainer, rollout, advantages, targets, values, trainer.update(rollout, advantages, targets, 0)
+
+    trainer, rollout, advantages, targets, values, _ = updated(1)
+    choices, normal = torch.from_numpy(rollout.choices), torch.distributions.Normal
+    old = normal(torch.from_numpy(rollout.outputs), np.exp(-0.5))
+    new = normal(torch.from_numpy(trainer.policy.actor(rollout.features)), trainer.policy.actor.extra.exp().item())
+    ratio = (new.log_prob(choices) - old.log_prob(choices)).exp().numpy()[..., 0]
+    gains = (advantages - advantages.mean()) / advantages.std()
+    expected = {
+        "train/policy_loss": -np.minimum(ratio * gains, ratio.clip(0.95, 1.05) * gains).mean(),
+        "train/value_loss": ((trainer.value(rollout.features) - targets) ** 2).mean() / 2,
+        "train/approx_kl": (ratio - 1 - np.log(ratio)).mean(),
+        "train/clip_fraction": (abs(ratio - 1) > 0.05).mean(),
+        "train/explained_variance": explained_variance(values.ravel(), targets.ravel()),
+        "train/learning_rate": 0.01,
+    }
+    assert expected["train/clip_fraction"] > 0
+    assert updated(2)[-1] == pytest.approx(expected, rel=1e-3)

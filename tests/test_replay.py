@@ -4,10 +4,11 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pytest
+import strategies
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import ReferenceReward
-from strategies import SHAPES, random_specs
+from strategies import SHAPES
 from support import spec
 
 import rewardkg
@@ -169,7 +170,7 @@ def end_to_end(episodes):
 
 
 @settings(max_examples=15)
-@given(random_specs(), st.integers(0, 1000))
+@given(strategies.rewards(), st.integers(0, 1000))
 def test_random_rewards_replay_as_the_reference_scores_them(tmp_path_factory, reward, seed):
     random, episodes, expected = np.random.default_rng(seed), [], []
     for length in random.integers(1, 5, 6):

@@ -1,5 +1,7 @@
 """Whole episodes, scored at once, against the reference that takes one step at a time."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from strategies import SHAPES, rewards
 from support import spec
 
 from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.recurrence import Recurrence
 from rewardkg.compiler.scoring import RewardScorer
 from rewardkg.spec.resolved import resolve
 
@@ -18,16 +21,17 @@ def episodes_of(lengths, start, signals):
     return Episodes(np.cumsum(lengths) - lengths, start, signals, never, never)
 
 
-@settings(max_examples=80)
-@given(rewards(), st.lists(st.integers(1, 6), min_size=1, max_size=4))
-def test_episodes_of_any_lengths_agree_with_the_reference(reward_spec, lengths):
+@settings(max_examples=140)
+@given(rewards(), st.lists(st.integers(1, 6), min_size=1, max_size=4), st.booleans())
+def test_episodes_of_any_lengths_agree_with_the_reference(reward_spec, lengths, one_by_one):
     random = np.random.default_rng(0)
     start, signals = (
         {name: random.uniform(-2, 2, (count, *shape)) for name, shape in SHAPES.items()}
         for count in (len(lengths), sum(lengths))
     )
     episodes = episodes_of(lengths, start, signals)
-    scored = RewardScorer(resolve(reward_spec)).score(episodes)
+    with mock.patch.object(Recurrence, "_is_quicker_one_by_one", return_value=one_by_one):
+        scored = RewardScorer(resolve(reward_spec)).score(episodes)
 
     expected = []
     for episode, first in enumerate(episodes.first):

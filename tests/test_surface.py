@@ -19,6 +19,7 @@ from rewardkg.audit.confidence import confidence
 from rewardkg.cli import app, comparison_output, training_output
 from rewardkg.expr.nodes import FUNCTIONS
 from rewardkg.graph.vocabulary import declared_terms
+from rewardkg.integrations import sb3
 from rewardkg.library import bundled
 from rewardkg.store.queries import PREFIXES
 from rewardkg.store.store import open_store
@@ -52,11 +53,12 @@ def members(name, kind):
 
 
 def python():
-    for module in (rewardkg, rewardkg.replay, rewardkg.returns):
+    for module in (rewardkg, rewardkg.replay, rewardkg.returns, sb3):
         for key in module.__all__:
             value = getattr(module, key)
             yield from (members if inspect.isclass(value) else parameters)(f"{module.__name__}.{key}", value)
     yield from parameters("rewardkg.returns.FiniteMDP", rewardkg.returns.FiniteMDP)
+    yield from parameters("rewardkg.integrations.sb3.RewardCallback", sb3.RewardCallback)
     for label, instance in {
         "a compiled reward": rewardkg.compile("corridor"),
         "a wrapped Env": rewardkg.wrap(gymnasium.make("CartPole-v1"), "cartpole-v1"),

@@ -1,12 +1,14 @@
 """`train` as it is used: its figures, TensorBoard, stopping and resuming, and a simulation that blows up."""
 
 import copy
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from toys import saved, trained, two_loops, walker
 
 import rewardkg
 from rewardkg.audit.evaluation import measure, out_of_range
+from rewardkg.cli import progress
 from rewardkg.envs.making import make_batch
 from rewardkg.envs.rollouts import HeldOut
 from rewardkg.findings import Interrupted
@@ -171,3 +174,26 @@ def test_a_policy_is_never_unpickled(cli):
     assert policy.act(observations) == pytest.approx(2 * (x @ arrays["weight2"].T + arrays["bias2"]), abs=1e-5)
     with pytest.raises(rewardkg.RewardKGError, match="a batch of observations"):
         policy.act(observations[0])
+
+
+def test_settings_are_flags_and_are_recorded(cli):
+    flags = "--environments", 4, "--rollout-steps", 10, "--learning-rate", 0.01, "--epochs", 2
+    result = json.loads(cli("train", saved(CURRICULUM, "c.yaml"), "--steps", 70, *flags, "--format", "json").out)
+    recorded = {row["name"]: row["value"] for row in rewardkg.query("run-setup") if row["kind"] == "setting"}
+    assert (result["steps"], result["settings"]) == (80, recorded)
+    assert (recorded["epochs"], recorded["last_learning_rate"]) == (2, 0.001)
+    assert scalars("train/learning_rate") == [(40, pytest.approx(0.01)), (80, pytest.approx(0.0055))]
+    for name in ("policy_loss", "value_loss", "approx_kl", "clip_fraction", "explained_variance"):
+        assert len(scalars(f"train/{name}")) == 2
+    assert "does not split into 3" in cli("train", "c.yaml", "--minibatches", 3).err
+    assert "--gae-lambda must be from 0 to 1" in cli("train", "c.yaml", "--gae-lambda", "nan").err
+    stop_after(2)
+    assert "was started with --epochs 5" in cli("train", "c.yaml", "--resume", "--epochs", 2).err
+
+
+def test_a_slow_simulator_shows_progress_within_its_first_rollout(cli, monkeypatch):
+    clock = itertools.count(0, 1.5)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    lines = cli("train", saved(CURRICULUM, "c.yaml"), "--steps", 1).err.splitlines()
+    assert "example 1.0.0: at step 128 of 2,048" in lines
+    assert any("held-out episodes, policy" in line for line in lines)

@@ -99,7 +99,9 @@ def compare(
         raise RewardKGError("`--ray` takes an address, and no `--workers`: a cluster gives each run one of its cores")
     kept = open_store(store)
     if recorded or any(has_run(kept, spec) for spec in specs):
-        typed = {name for name in context.params if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"}
+        typed = {
+            name for name in context.params if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
+        }
         if unused := typed & {"seeds", "episodes", "workers", "ray", *flags}:
             raise RewardKGError(f"recorded runs are ranked without training, so leave out {flag(min(unused))}")
         comparison_id, comparison, designs = rank_recorded(specs, kept, steps if "steps" in typed else None)
