@@ -1,6 +1,7 @@
 """Collect a Minari dataset through `wrap`, and read it as a log."""
 
 import json
+import math
 import shutil
 import warnings
 
@@ -24,6 +25,7 @@ class OnlyRewardInfos(minari.StepDataCallback):
 
     def __call__(self, env, obs, info, **rest):
         kept = {key: info[key] for key in ("reward_signals", "reward_terms", "original_reward") if key in info}
+        kept["x_velocity"] = info.get("x_velocity", math.nan)  # the spec reads it, and a reset has none
         return super().__call__(env, obs, kept, **rest)
 
 

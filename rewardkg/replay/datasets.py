@@ -117,8 +117,7 @@ class DatasetTable:
             if not isinstance(step, tuple):
                 value = value[step]
             elif isinstance(value, tuple):  # a Tuple space
-                value = value[step[0]]
-                value = value[(slice(None), *step[1:])]
+                value = np.asarray(value[step[0]])[(slice(None), *step[1:])]
             else:
                 value = value[(slice(None), *step)]
         return value

@@ -44,7 +44,7 @@ def add_run(store: Store, run: Run, attachments: Mapping[str, bytes]) -> Run:
 
 def _add_under_its_id(store: Store, run: Run, attachments: Mapping[str, bytes]) -> bool:
     """False if the id is taken."""
-    added = []
+    added: list[str] = []
 
     def take_back() -> None:
         for file in added:

@@ -70,9 +70,12 @@ class Policy:
         self.inputs, self.outputs = spaces.flatdim(observation_space), spaces.flatdim(action_space)
         self.moments = RunningMoments((self.inputs,))
         self.actor = Network(self.inputs, self.outputs, self.outputs * isinstance(action_space, spaces.Box))
-        self.distribution = (
-            Gaussian(action_space, self.actor.extra) if isinstance(action_space, spaces.Box) else Softmax(action_space)
-        )
+        self.distribution: Gaussian | Softmax
+        if isinstance(action_space, spaces.Box):
+            self.distribution = Gaussian(action_space, self.actor.extra)
+        else:
+            assert isinstance(action_space, spaces.Discrete)
+            self.distribution = Softmax(action_space)
 
     def act(self, observations: Any) -> Array:
         """The most likely action for each of a batch of observations."""
