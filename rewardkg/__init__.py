@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rewardkg.registration import register_environments
 
 if TYPE_CHECKING:
-    from rewardkg.api import check, compile, diff, load
+    from rewardkg.api import check, compile, diff, load, save
     from rewardkg.compiler.results import RewardOutput, RewardState
     from rewardkg.compiler.reward import CompiledReward
     from rewardkg.envs.wrappers import wrap
@@ -22,25 +22,19 @@ if TYPE_CHECKING:
     )
     from rewardkg.graph.convert import from_graph, to_graph
     from rewardkg.semantics.difference import Change, Difference
+    from rewardkg.spec.environment import ByLabel, Dynamics, Ending, Environment, Parameter, Schedule, Signal, Wrapper
     from rewardkg.spec.models import (
         Constraint,
-        Dynamics,
-        Ending,
-        Environment,
         Example,
         Expectation,
         Memory,
         Metric,
         Objective,
-        Parameter,
         Provenance,
         Return,
         RewardSpec,
-        Schedule,
-        Signal,
         Term,
         Uncertainty,
-        Wrapper,
     )
     from rewardkg.store.queries import query
     from rewardkg.workflows.evaluating import EvaluationResult, evaluate
@@ -48,6 +42,7 @@ if TYPE_CHECKING:
     from rewardkg.workflows.publishing import Publication, publish
 
 __all__ = [
+    "ByLabel",
     "Change",
     "CompiledReward",
     "Constraint",
@@ -91,12 +86,13 @@ __all__ = [
     "load_policy",
     "publish",
     "query",
+    "save",
     "to_graph",
     "wrap",
 ]
 # Where each name is imported from, on first use. The rest are the spec's models.
 _MODULES = {
-    "api": ("check", "compile", "diff", "load"),
+    "api": ("check", "compile", "diff", "load", "save"),
     "compiler.results": ("RewardOutput", "RewardState"),
     "compiler.reward": ("CompiledReward",),
     "envs.wrappers": ("wrap",),
@@ -112,6 +108,7 @@ _MODULES = {
     ),
     "graph.convert": ("from_graph", "to_graph"),
     "semantics.difference": ("Change", "Difference"),
+    "spec.environment": ("ByLabel", "Dynamics", "Ending", "Environment", "Parameter", "Schedule", "Signal", "Wrapper"),
     "store.queries": ("query",),
     "workflows.evaluating": ("EvaluationResult", "evaluate"),
     "workflows.policies": ("TrainedPolicy", "load_policy"),

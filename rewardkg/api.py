@@ -1,4 +1,4 @@
-"""`load`, `check`, `compile` and `diff`."""
+"""`load`, `save`, `check`, `compile` and `diff`."""
 
 from __future__ import annotations
 
@@ -12,15 +12,19 @@ from rdflib import Graph
 
 from rewardkg.compiler.backend import BackendName
 from rewardkg.compiler.reward import CompiledReward, Guard
-from rewardkg.findings import InvalidReward, Report
+from rewardkg.expr import limits
+from rewardkg.findings import InvalidReward, Report, RewardKGError
 from rewardkg.graph.convert import from_graph
 from rewardkg.graph.formats import SUFFIXES, read_graph
+from rewardkg.replacing import write_whole
 from rewardkg.semantics.difference import Difference, difference
-from rewardkg.spec.loader import find, read_environment, read_reward
+from rewardkg.spec.loader import find, read_environment, read_reward, validate
 from rewardkg.spec.models import RewardSpec, sources_of, with_sources
 from rewardkg.spec.overrides import overridden
 from rewardkg.spec.resolved import ResolvedReward, resolve, resolve_whole
 from rewardkg.spec.sources import Document, Sources
+from rewardkg.spec.yaml_reader import read_yaml
+from rewardkg.spec.yaml_writer import as_yaml
 from rewardkg.store.store import Store, open_store, stored_name
 from rewardkg.validators.checker import check_environment, check_graph, check_spec, check_through_graph
 
@@ -46,10 +50,33 @@ def load(source: str | os.PathLike[str], store: StoreLike | None = None) -> Rewa
 
     Raises InvalidReward if it cannot be read or names something undeclared. All other faults are for `check`.
     """
-    spec = read(source, store)
+    return _readable(read(source, store))
+
+
+def _readable(spec: RewardSpec) -> RewardSpec:
     if unreadable := [f for f in resolve(spec).findings if f.rule in ("invalid-spec", "unknown-name")]:
         raise InvalidReward(map(sources_of(spec).locate, unreadable))
     return spec
+
+
+def save(spec: Source, path: str | os.PathLike[str]) -> None:
+    """Write a reward, with its environment, as one YAML file that `load` reads back as the same spec.
+
+    Raises InvalidReward where `load` would, and RewardKGError if the file cannot be written. An older file is then
+    left as it was.
+    """
+    if Path(path).suffix.lower() in SUFFIXES:
+        raise RewardKGError(f"`save` writes YAML, and {path} would be read as RDF; for that, use `to_graph`")
+    write_whole(Path(path), faithful_yaml(read(spec)).encode())
+
+
+def faithful_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None) -> str:
+    """The text is read back first, since `model_copy` can make a spec that no file could hold."""
+    text = as_yaml(spec, comments)
+    if len(text.encode()) > limits.SPEC_BYTES:
+        raise RewardKGError("as YAML, the spec passes the limit of 1 MB")
+    _readable(validate(RewardSpec, read_yaml(Document("", text)), Sources()))
+    return text
 
 
 def read(source: Source, store: StoreLike | None = None) -> RewardSpec:

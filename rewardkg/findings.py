@@ -85,6 +85,10 @@ class Report:
         """True when there is no error. Warnings do not count."""
         return not self.errors
 
+    def __str__(self) -> str:
+        lines = [*map(str, self.findings), *(f"note: {note}" for note in self.notes)]
+        return "\n".join(lines if self.findings else [*lines, "no findings"])
+
 
 class RewardKGError(Exception):
     """The base of every error that names a mistake in the input or the call."""

@@ -3,6 +3,7 @@
 import ast
 
 import numpy as np
+from scipy import special
 from scipy.spatial.transform import Rotation
 
 
@@ -21,7 +22,11 @@ FUNCTIONS = {
         for name in ["atan2", "clip", "isfinite", "dot", "sum", "mean", "prod", "var", "any", "all"]
     },
     "where": np.where,
-    "norm": lambda x, axis=None: np.sqrt(np.sum(np.square(x), axis=axis)),
+    "norm": lambda x, axis=None, ord=2: np.sum(np.abs(x) ** ord, axis=axis) ** (1 / ord),
+    "erf": special.erf,
+    "floor": np.floor,
+    "std": np.std,
+    "cross": np.cross,
     "min": _extreme(np.min, np.minimum),
     "max": _extreme(np.max, np.maximum),
     "wrap_angle": lambda x: (x + np.pi) % (2 * np.pi) - np.pi,

@@ -10,7 +10,6 @@ from support import ROOT
 from rewardkg.cli import app
 from rewardkg.expr.nodes import FUNCTIONS
 from rewardkg.library import bundled
-from rewardkg.spec import models
 from rewardkg.spec.fields import Model
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
@@ -45,12 +44,7 @@ def test_links_lead_somewhere():
 
 
 def test_every_key_function_and_bundled_reward_is_documented():
-    keys = {
-        field.alias or name
-        for model in Model.__subclasses__()
-        if model.__module__ == models.__name__
-        for name, field in model.model_fields.items()
-    }
+    keys = {field.alias or name for model in Model.__subclasses__() for name, field in model.model_fields.items()}
     for page, names in {
         "format.md": keys,
         "expressions.md": filter(str.isidentifier, FUNCTIONS),

@@ -12,7 +12,8 @@ from rewardkg.audit.shares import metric_estimate
 from rewardkg.compiler.scoring import EpisodeFigures, ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.returns.estimate import Estimate
-from rewardkg.semantics.ranges import outside
+from rewardkg.semantics.ranges import extent_is_outside, outside
+from rewardkg.spec.fields import is_by_element
 from rewardkg.spec.models import RewardSpec
 
 
@@ -51,8 +52,12 @@ class Measurement:
         for name, paid in scored.terms.items():
             self._sizes[name] = self._sizes.get(name, 0.0) + float(np.abs(paid).sum())
         for name, values in scored.episodes.signals.items():
-            low, high = self.extents.get(name, (math.inf, -math.inf))
-            self.extents[name] = min(low, float(values.min())), max(high, float(values.max()))
+            parts = {name: values}
+            if name in self._spec.environment.signals and is_by_element(self._spec.environment.signals[name].range):
+                parts |= {f"{name}[{i}]": column for i, column in enumerate(values.reshape(len(values), -1).T)}
+            for key, part in parts.items():
+                low, high = self.extents.get(key, (math.inf, -math.inf))
+                self.extents[key] = min(low, float(part.min())), max(high, float(part.max()))
         return self
 
     @np.errstate(invalid="ignore", over="ignore")  # a metric may be no number, which the verdict then says
@@ -90,7 +95,15 @@ def out_of_range(scored: ScoredEpisodes) -> tuple[str, ...]:
 
 def beyond_ranges(spec: RewardSpec, extents: Extents) -> tuple[str, ...]:
     """The signals that broke an assumption of the checker's proofs."""
-    declared = spec.environment.signals
-    return tuple(
-        name for name in sorted(extents.keys() & declared) if outside(declared[name], np.array(extents[name])).any()
-    )
+    strayed = []
+    for name in sorted(extents.keys() & spec.environment.signals):
+        signal = spec.environment.signals[name]
+        elements = [f"{name}[{i}]" for i in range(math.prod(signal.shape))]
+        if is_by_element(signal.range) and all(element in extents for element in elements):
+            reached = np.array([extents[element] for element in elements]).T.reshape(2, *signal.shape)
+            is_beyond = outside(signal, reached).any()
+        else:
+            is_beyond = extent_is_outside(signal, *extents[name])
+        if is_beyond:
+            strayed.append(name)
+    return tuple(strayed)

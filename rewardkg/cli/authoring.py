@@ -92,25 +92,29 @@ def export(
         str | None, typer.Argument(metavar="[SPEC]", help="Leave it out to export the whole store.")
     ] = None,
     format: Annotated[
-        Literal["turtle", "json-ld", "ntriples", "nquads"] | None,
+        Literal["turtle", "json-ld", "ntriples", "nquads", "yaml"] | None,
         typer.Option(help="Turtle by default; the store is N-Quads."),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file to write instead of printing.")] = None,
     store: StoreOption = None,
 ) -> None:
-    """Print a reward, or the whole store, as RDF."""
+    """Print a reward as RDF or as one YAML file, or the whole store as RDF."""
     from rewardkg import api
     from rewardkg.graph.convert import to_graph
     from rewardkg.graph.formats import serialize
     from rewardkg.store.files import open_files
     from rewardkg.store.queries import as_quads
 
-    if spec is not None and format != "nquads":
+    if format is None and spec is not None and output and output.suffix.lower() in (".yaml", ".yml"):
+        format = "yaml"
+    if spec is not None and format == "yaml":
+        data = api.faithful_yaml(api.load(spec, store)).encode()
+    elif spec is not None and format != "nquads":
         data = serialize(to_graph(api.load(spec, store)), format or "turtle").encode()
     elif spec is None and format in (None, "nquads"):
         data = as_quads(open_files(store))
     else:
-        raise RewardKGError("give a SPEC for turtle, json-ld or ntriples, and none for the whole store as nquads")
+        raise RewardKGError("give a SPEC for yaml, turtle, json-ld or ntriples, and none for the whole store as nquads")
     if output:
         write_whole(output, data)
     else:
@@ -124,13 +128,19 @@ def schema(
 ) -> None:
     """Print JSON Schema for editors, or the SHACL shapes or the OWL ontology as Turtle."""
     from rewardkg import ontology, shapes
-    from rewardkg.spec.models import Environment, RewardSpec
+    from rewardkg.spec.environment import Environment
+    from rewardkg.spec.models import RewardSpec
 
     if of in ("shapes", "ontology"):
         typer.echo((shapes.turtle() if of == "shapes" else ontology.turtle()).encode(), nl=False)
     else:
         model = RewardSpec if of == "reward" else Environment
-        print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()})
+        whole = model.model_json_schema()
+        if of == "reward":
+            # A file that extends another holds only changes, so little can be asked of it.
+            changes = {"required": ["name", "version"], "properties": {"extends": {"type": "string"}}}
+            whole = {"$defs": whole.pop("$defs"), "if": {"required": ["extends"]}, "then": changes, "else": whole}
+        print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **whole})
 
 
 def library(name: Annotated[str | None, typer.Argument(help="Leave it out to list them.")] = None) -> None:

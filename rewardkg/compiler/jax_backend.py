@@ -44,6 +44,7 @@ def _number(flags: Any, dtype: Any) -> Any:
 
 _OWN: dict[str, Any] = {
     "sqrt": _sqrt,
+    "erf": jax.lax.erf,
     "sum_of_squares": _sum_of_squares,
     "norm": lambda x, axis: _sqrt(_sum_of_squares(x, axis)),
     "count": jnp.sum,

@@ -101,6 +101,7 @@ def _isfinite(builder: Any, x: Any) -> Any:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": _llvm("fabs"),
     "sqrt": _llvm("sqrt"),
+    "floor": _llvm("floor"),
     "minimum": _extreme("<"),
     "maximum": _extreme(">"),
     "where": lambda builder, condition, a, b: builder.select(condition, a, b),

@@ -7,6 +7,7 @@ apart in memory. With this type, every operation serves a block of environments 
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -100,7 +101,7 @@ def function(name: str) -> Any:
         if name in lane_math.FUNCTIONS:
             return lane_math.FUNCTIONS[name](builder, *operands)
         unpacked = signature.return_type(*signature.args[0])
-        return _lane_by_lane(getattr(np, name), context, builder, unpacked, operands)
+        return _lane_by_lane(math.erf if name == "erf" else getattr(np, name), context, builder, unpacked, operands)
 
     def typed(context, *operands):  # type: ignore[no-untyped-def]
         result = operands[-1].flags if name == "isfinite" else operands[-1]

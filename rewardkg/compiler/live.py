@@ -11,7 +11,8 @@ import numpy as np
 from rewardkg.compiler.backend import Backend, Kind
 from rewardkg.expr.nodes import Array, Input, leaf
 from rewardkg.findings import RewardError, RewardKGError
-from rewardkg.spec.models import RewardSpec, Schedule
+from rewardkg.spec.environment import Schedule
+from rewardkg.spec.models import RewardSpec, value_of
 from rewardkg.spec.overrides import Setting, find_setting
 from rewardkg.spec.resolved import ResolvedReward, resolve_whole, resolve_with_live
 from rewardkg.spec.resolver import live_parameter
@@ -59,7 +60,7 @@ class LiveValues:
                 self.values[Setting(payment.name, "weight")] = payment.term.weight
         self._parameters = {name: live_parameter(spec, name) for name, key in self.settings if key == "value"}
         for name in self._parameters:
-            self.values[Setting(name, "value")] = np.array(spec.parameter(name).value, float)
+            self.values[Setting(name, "value")] = np.array(value_of(spec, name), float)
         self.inputs = (*([self.weights] if self.weights else []), *self._parameters.values())
         self._by_name: dict[str, Setting] = {}
 

@@ -13,7 +13,7 @@ import numpy as np
 from rewardkg.compiler.array_code import generate
 from rewardkg.compiler.backend import Backend, Kind
 from rewardkg.compiler.program import Kernel, Program
-from rewardkg.expr.nodes import Array
+from rewardkg.expr.nodes import Array, erf
 
 _LARGEST_COPIED = 32  # elements for each environment
 _LAYOUT = operator.attrgetter("__class__", "dtype", "shape")
@@ -42,6 +42,7 @@ _FASTER = {
     "sum_of_squares": _sum_of_squares,
     "norm": lambda x, axis: np.sqrt(_sum_of_squares(x, axis)),
     "masked": np.multiply,
+    "erf": erf,
     "prod": np.multiply.reduce,
     "amin": np.minimum.reduce,
     "amax": np.maximum.reduce,

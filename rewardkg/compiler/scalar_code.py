@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -65,7 +66,7 @@ def scalar_scan(step: Program, carried: int) -> Scan:
         "        trace += state",
         "    return trace",
     ]
-    namespace = dict(writer.values)
+    namespace = {"erf": math.erf, **writer.values}
     exec(compile("\n".join(source), "<memory>", "exec"), namespace)
     scan = namespace["scan"]
     namespace |= {name: getattr(np, name) for name in scan.__code__.co_names if name not in (*namespace, "zip", "abs")}

@@ -51,7 +51,7 @@ class StateLayout:
         self.memory: list[Carried] = []
         for name, node in resolved.memory.items():
             if node in leaves:
-                start = constant(np.broadcast_to(spec.memory[name].initial, node.shape))
+                start = constant(np.broadcast_to(resolved.initial(name), node.shape))
                 self.memory.append(Carried(node, start, resolved.updates[name]))
 
         declared = {name: spec.environment.initial(name) for name in self.reset_signals}

@@ -15,7 +15,8 @@ from rewardkg.envs.taps import tapped
 from rewardkg.envs.wrappers import RewardWrapper
 from rewardkg.findings import RewardKGError
 from rewardkg.registration import QUADRUPED
-from rewardkg.spec.models import Environment, RewardSpec
+from rewardkg.spec.environment import Environment
+from rewardkg.spec.models import RewardSpec
 
 EnvFactory = Callable[[], gymnasium.Env[Any, Any]]
 

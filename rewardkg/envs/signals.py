@@ -12,7 +12,7 @@ from gymnasium.vector.utils import create_empty_array
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError, did_you_mean
-from rewardkg.spec.models import Environment
+from rewardkg.spec.environment import Environment
 from rewardkg.spec.origins import Index, Origin, parse_origin
 
 Roots = Mapping[str, Any]  # obs, info, action and reward, as far as they exist at this moment

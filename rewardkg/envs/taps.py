@@ -16,7 +16,7 @@ from rewardkg.envs.signals import Roots, SignalReader
 from rewardkg.envs.stacks import layers
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError, RewardKGError
-from rewardkg.spec.models import Environment, Wrapper
+from rewardkg.spec.environment import Environment, Wrapper
 
 
 class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -1,6 +1,6 @@
 """The expression language: text to tree (`syntax`), and typed nodes built from one table (`operators`)."""
 
-from rewardkg.expr import functions, operators
+from rewardkg.expr import arranging, functions, operators, rotations
 
-# Importing these two fills the table that every other module reads.
-__all__ = ["functions", "operators"]
+# Importing these fills the table that every other module reads.
+__all__ = ["arranging", "functions", "operators", "rotations"]

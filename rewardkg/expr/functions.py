@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rewardkg.expr import units
-from rewardkg.expr.indexing import select, stack, whole_numbers
+from rewardkg.expr.indexing import select, whole_numbers
 from rewardkg.expr.nodes import (
     FUNCTIONS,
     OPERATORS,
@@ -30,7 +30,7 @@ Builder = TypeVar("Builder", bound=Callable[..., Node])
 TRUE, FALSE, ZERO, ONE = constant(True), constant(False), constant(0.0), constant(1.0)
 
 
-def _function(name: str) -> Callable[[Builder], Builder]:
+def function(name: str) -> Callable[[Builder], Builder]:
     """Register a function. Its signature is the one users call; None and text arrive only where it says."""
 
     def register(build: Builder) -> Builder:
@@ -40,7 +40,7 @@ def _function(name: str) -> Callable[[Builder], Builder]:
     return register
 
 
-def _pure(value: float) -> Node:
+def pure(value: float) -> Node:
     """A factor that keeps the unit of what it multiplies, as a number written in a spec does not."""
     return constant(value, units.ONE)
 
@@ -53,7 +53,7 @@ def sum_of(values: Iterable[Node]) -> Node:
     return functools.reduce(lambda a, b: b if a is ZERO else a if b is ZERO else a + b, values, ZERO)
 
 
-def _axes(x: Node, axis: Node | None) -> list[int]:
+def axes_of(x: Node, axis: Node | None) -> list[int]:
     rank = len(x.shape)
     if axis is None:
         return list(range(rank))
@@ -65,22 +65,22 @@ def _axes(x: Node, axis: Node | None) -> list[int]:
     return sorted(one % rank for one in axes)
 
 
-def _reduce(name: str, x: Node, axis: Node | None) -> Node:
+def reduced(name: str, x: Node, axis: Node | None) -> Node:
     op = OPERATORS[name]
     result = as_boolean(x) if op.boolean else as_number(x)
-    for one in reversed(_axes(x, axis)):
+    for one in reversed(axes_of(x, axis)):
         result = make(op, [result], result.shape[:one] + result.shape[one + 1 :], one)
     return result
 
 
 def _register_reduction(name: str, pairwise: str | None = None) -> None:
     def reduction(x: Node, /, *, axis: Node | None = None) -> Node:
-        return _reduce(name, x, axis)
+        return reduced(name, x, axis)
 
     def extreme(x: Node, y: Node | None = None, /, *, axis: Node | None = None) -> Node:
         if y is not None and axis is not None:
             raise ExpressionError(f"`{name}` takes a second value or `axis`, not both")
-        return _reduce(name, x, axis) if y is None else apply(str(pairwise), x, y)
+        return reduced(name, x, axis) if y is None else apply(str(pairwise), x, y)
 
     FUNCTIONS[name] = extreme if pairwise else reduction
 
@@ -91,27 +91,68 @@ _register_reduction("min", "minimum")
 _register_reduction("max", "maximum")
 
 
-@_function("mean")
+@function("mean")
 def _mean(x: Node, /, *, axis: Node | None = None) -> Node:
-    total = _reduce("sum", x, axis)
-    return total / _pure(x.size / total.size)
+    total = reduced("sum", x, axis)
+    return total / pure(x.size / total.size)
 
 
-@_function("var")
-def _var(x: Node, /, *, axis: Node | None = None) -> Node:
-    """mean((x - mean(x))^2): it divides by n."""
-    axes = _axes(x, axis)
-    kept = tuple(None if one in axes else slice(None) for one in range(len(x.shape)))
-    return _mean((x - select(_mean(x, axis=axis), kept)) ** 2, axis=axis)
+@function("var")
+def _var(x: Node, /, *, axis: Node | None = None, ddof: Node = ZERO) -> Node:
+    """sum((x - mean(x))^2) / (n - ddof)"""
+    axes = axes_of(x, axis)
+    count = math.prod(x.shape[one] for one in axes)
+    if ddof.scalar is None or not 0 <= ddof.scalar < count:
+        raise ExpressionError(f"`ddof` must be a constant from 0 to below {count}, the number of elements")
+    deviations = x - _with_axes(_mean(x, axis=axis), x, axes)
+    return reduced("sum", deviations**2, axis) / pure(count - ddof.scalar)
 
 
-@_function("norm")
-def _norm(x: Node, /, *, axis: Node | None = None) -> Node:
-    """sqrt(sum(x^2))"""
-    return call("sqrt", _reduce("sum", x**2, axis))
+def _with_axes(result: Node, x: Node, axes: list[int]) -> Node:
+    """The result of reducing `x`, with those axes back in place at size 1."""
+    return select(result, tuple(None if one in axes else slice(None) for one in range(len(x.shape))))
 
 
-@_function("dot")
+@function("std")
+def _std(x: Node, /, *, axis: Node | None = None, ddof: Node = ZERO) -> Node:
+    return call("sqrt", _var(x, axis=axis, ddof=ddof))
+
+
+@function("norm")
+def _norm(x: Node, /, *, axis: Node | None = None, ord: Node | str | None = None) -> Node:
+    """sum(|x|^ord)^(1 / ord). A matrix counts as one long vector."""
+    if ord == "inf":
+        return reduced("max", call("abs", x), axis)
+    power = 2.0 if ord is None else getattr(ord, "scalar", None)
+    if power is None or power <= 0:
+        raise ExpressionError("`ord` is a constant above 0, or 'inf' in quotes")
+    if power == 2:
+        return call("sqrt", reduced("sum", x**2, axis))
+    if power == 1:
+        return reduced("sum", call("abs", x), axis)
+    return reduced("sum", call("abs", x) ** power, axis) ** (1 / power)
+
+
+def _register_position(name: str, extreme: str) -> None:
+    def position(x: Node, /, *, axis: Node | None = None) -> Node:
+        """Of the first such element; with no axis, in the flattened array. NaN if any element is."""
+        axes = axes_of(x, axis)
+        if axis is not None and len(axes) != 1:
+            raise ExpressionError(f"`{name}` takes one axis")
+        shape = [size if one in axes else 1 for one, size in enumerate(x.shape)]
+        positions = np.arange(math.prod(shape)).reshape(shape)
+        best = reduced(extreme, x, axis)
+        hits = call("where", call("==", x, _with_axes(best, x, axes)), constant(positions), float(positions.max()))
+        return apply("provided", reduced("min", hits, axis), call("==", best, best), constant(math.nan))
+
+    FUNCTIONS[name] = position
+
+
+_register_position("argmin", "min")
+_register_position("argmax", "max")
+
+
+@function("dot")
 def _dot(x: Node, y: Node, /) -> Node:
     """NumPy's `dot`: the sum of products over the last axis of x and the last but one of y."""
     if not x.shape or not y.shape:
@@ -119,12 +160,24 @@ def _dot(x: Node, y: Node, /) -> Node:
     if x.shape[-1] != y.shape[-2:][0]:
         raise mismatch(f"`dot` cannot combine shapes {list(x.shape)} and {list(y.shape)}")
     if len(y.shape) == 1:
-        return _reduce("sum", x * y, constant(-1))
+        return reduced("sum", x * y, constant(-1))
     spread = (*[slice(None)] * (len(x.shape) - 1), *[None] * (len(y.shape) - 2), slice(None), None)
-    return _reduce("sum", select(x, spread) * y, constant(-2))
+    return reduced("sum", select(x, spread) * y, constant(-2))
 
 
-@_function("clip")
+@function("@")
+def _matrix_product(x: Node, y: Node, /) -> Node:
+    """NumPy's `matmul`."""
+    if not x.shape or not y.shape or x.shape[-1] != y.shape[-2:][0]:
+        raise mismatch(f"`@` cannot combine shapes {list(x.shape)} and {list(y.shape)}")
+    if len(y.shape) == 1:
+        return reduced("sum", x * y, constant(-1))
+    rows = select(x, (*[slice(None)] * len(x.shape), None))
+    columns = y if len(x.shape) == 1 else select(y, (*[slice(None)] * (len(y.shape) - 2), None))
+    return reduced("sum", rows * columns, constant(-2))
+
+
+@function("clip")
 def _clip(x: Node, lo: Node | None, hi: Node | None, /) -> Node:
     """min(max(x, lo), hi); None leaves an end open."""
     if lo is not None and hi is not None and lo.value is not None and hi.value is not None:
@@ -135,45 +188,10 @@ def _clip(x: Node, lo: Node | None, hi: Node | None, /) -> Node:
     return raised if hi is None else apply("minimum", raised, hi)
 
 
-@_function("wrap_angle")
+@function("wrap_angle")
 def _wrap_angle(x: Node, /) -> Node:
     """The same angle in [-pi, pi)."""
     return call("%", apply("radians", x) + math.pi, math.tau) - math.pi
-
-
-def _components(x: Node, count: int, what: str) -> list[Node]:
-    if x.shape[-1:] != (count,):
-        raise mismatch(f"{what} has {count} elements in its last axis, but this has shape {list(x.shape)}")
-    return [select(x, (*[slice(None)] * (len(x.shape) - 1), i)) for i in range(count)]
-
-
-def _cross(a: list[Node], b: list[Node]) -> list[Node]:
-    return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
-
-
-@_function("quat_angle")
-def _quat_angle(p: Node, q: Node, /) -> Node:
-    """The angle in [0, pi] of the rotation between two quaternions: 2 atan2(|v|, |w|) of conj(p) q.
-
-    Unlike 2 acos(|p . q|), this is accurate near zero and needs no unit length.
-    """
-    (pw, *pv), (qw, *qv) = _components(p, 4, "a quaternion"), _components(q, 4, "a quaternion")
-    vector = [pw * b - qw * a - c for a, b, c in zip(pv, qv, _cross(pv, qv), strict=True)]
-    sine = call("sqrt", sum_of(part**2 for part in vector))
-    return call("abs", call("atan2", sine, call("abs", _reduce("sum", p * q, constant(-1))))) * _pure(2)
-
-
-@_function("quat_rotate_inverse")
-def _quat_rotate_inverse(q: Node, v: Node, /) -> Node:
-    """A world vector in the frame of the unit quaternion (w, u): v + 2 u x (u x v - w v)."""
-    (w, *u), parts = _components(q, 4, "a quaternion"), _components(v, 3, "a vector")
-    inner = [turned - w * part for turned, part in zip(_cross(u, parts), parts, strict=True)]
-    rotated = stack([part + change * 2 for part, change in zip(parts, _cross(u, inner), strict=True)])
-    if len(rotated.shape) == 1:
-        return rotated
-    # The components are stacked first; they belong last.
-    positions = np.moveaxis(np.indices(rotated.shape), 1, -1)
-    return select(rotated, tuple(positions))
 
 
 def _sech(x: Node) -> Node:
@@ -194,19 +212,17 @@ _SIGMOIDS: dict[str, Callable[[Node, float], Node]] = {
 }
 
 
-@_function("tolerance")
+@function("tolerance")
 def _tolerance(
     x: Node,
-    bounds: Node | None = None,
+    bounds: list[Node | None] | Node | None = None,
     margin: Node = ZERO,
     sigmoid: str = "gaussian",
     value_at_margin: Node | None = None,
 ) -> Node:
     """1 inside the bounds, and outside a sigmoid of the distance that is `value_at_margin` at `margin`."""
-    if bounds is not None and bounds.shape[:1] != (2,):
-        raise mismatch("`bounds` is a pair: [lower, upper]")
     lower, upper = (ZERO, ZERO) if bounds is None else _pair(bounds)
-    if lower.scalar is not None and upper.scalar is not None and lower.scalar > upper.scalar:
+    if lower and upper and lower.scalar is not None and upper.scalar is not None and lower.scalar > upper.scalar:
         raise ExpressionError("the lower of the `bounds` is above the upper")
     if sigmoid not in _SIGMOIDS:
         hint = did_you_mean(sigmoid, _SIGMOIDS) or f"choose from {', '.join(_SIGMOIDS)}"
@@ -217,7 +233,15 @@ def _tolerance(
     if margin.value is not None and (margin.value < 0).any():
         raise ExpressionError("`margin` cannot be negative")
 
-    distance = call("max", call("max", lower - x, x - upper), ZERO)
+    if lower and upper:
+        beyond = call("max", lower - x, x - upper)
+    elif lower:
+        beyond = lower - x
+    elif upper:
+        beyond = x - upper
+    else:
+        raise ExpressionError("one of the `bounds` may be None, but not both")
+    distance = call("max", beyond, ZERO)
     inside = call("<=", distance, ZERO)
     if margin.scalar == 0:
         return as_number(inside)
@@ -225,5 +249,10 @@ def _tolerance(
     return soft if margin.scalar is not None else call("where", call(">", margin, ZERO), soft, inside)
 
 
-def _pair(bounds: Node) -> tuple[Node, ...]:
+def _pair(bounds: list[Node | None] | Node) -> tuple[Node | None, ...]:
+    count = (len(bounds),) if isinstance(bounds, list) else bounds.shape[:1]
+    if count != (2,):
+        raise mismatch("`bounds` is a pair: [lower, upper]")
+    if isinstance(bounds, list):
+        return tuple(bounds)
     return bounds.args if bounds.op.name == "stack" else (select(bounds, (0,)), select(bounds, (1,)))

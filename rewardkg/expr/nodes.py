@@ -220,6 +220,13 @@ def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
     return substituted([root], replacements)[0]
 
 
+def erf(x: Any) -> Any:
+    """The one operator that NumPy lacks. SciPy is slow to import, so that waits until now."""
+    from scipy import special
+
+    return special.erf(x)
+
+
 def run_numpy(node: Node, operands: Sequence[Any]) -> Array:
     """One node's operator on float64 arrays."""
     with np.errstate(all="ignore"):
@@ -231,6 +238,6 @@ def run_numpy(node: Node, operands: Sequence[Any]) -> Array:
 def _numpy_function(op: Operator, count: int) -> Callable[..., Array]:
     names = [f"x{i}" for i in range(count)]
     body = op.code.format(*names, all=", ".join(names), detail="detail")
-    namespace = {**vars(np), "number": lambda x: x.astype(float)}
+    namespace = {**vars(np), "erf": erf, "number": lambda x: x.astype(float)}
     function: Callable[..., Array] = eval(f"lambda detail, {', '.join(names)}: {body}", namespace)
     return function

@@ -13,7 +13,7 @@ import numpy as np
 
 from rewardkg.expr import intervals as iv
 from rewardkg.expr import units
-from rewardkg.expr.nodes import FUNCTIONS, OPERATORS, Node, Operator, apply, call, constant
+from rewardkg.expr.nodes import FUNCTIONS, OPERATORS, Node, Operator, apply, call, constant, erf
 
 
 def _internal(name: str, code: str, takes: str, unit: Any, interval: Any, **more: Any) -> None:
@@ -109,6 +109,8 @@ _elementwise("exp", "exp({0})", "n", units.unlabelled, iv.rising(np.exp))
 _elementwise("log", "log({0})", "n", units.unlabelled, iv.rising(np.log, lo=0),
              domain=lambda x: call(">=", x, 0.0) & _nonzero(x), undefined="the argument may be zero or negative")
 _elementwise("tanh", "tanh({0})", "n", units.unlabelled, iv.rising(np.tanh))
+_elementwise("erf", "erf({0})", "n", units.unlabelled, iv.rising(erf))
+_elementwise("floor", "floor({0})", "n", units.first, iv.rising(np.floor))
 _elementwise("sin", "sin({0})", "n", _from_radians, iv.wave(np.sin, peak=math.pi / 2))
 _elementwise("cos", "cos({0})", "n", _from_radians, iv.wave(np.cos, peak=0))
 _elementwise("asin", "arcsin({0})", "n", _radians, iv.rising(np.arcsin, -1, 1), **_INVERSE_TRIG)

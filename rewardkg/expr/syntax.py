@@ -57,7 +57,7 @@ class Call:
 
 Tree = Number | Text | Name | Call
 
-_BINARY = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "**": ast.Pow, "%": ast.Mod}
+_BINARY = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "**": ast.Pow, "%": ast.Mod, "@": ast.MatMult}
 _COMPARISONS = {"<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE, "==": ast.Eq, "!=": ast.NotEq}
 _LOGICAL = {"and": ast.And, "or": ast.Or}
 _UNARY = {"-x": ast.USub, "not": ast.Not}
@@ -69,8 +69,7 @@ _INSTEAD: dict[type[ast.AST], str] = {
     ast.BitAnd: "write `and`, which works on each element",
     ast.BitOr: "write `or`, which works on each element",
     ast.Invert: "write `not`, which works on each element",
-    ast.MatMult: "write `dot(a, b)`",
-    ast.FloorDiv: "write `(a - a % b) / b`",
+    ast.FloorDiv: "write `floor(a / b)`",
     ast.Attribute: "call functions by their bare name, as in `exp(x)`, and read attributes with a signal's `from`",
 }
 # Trees that are syntax and not functions. None of these can be spelt as a function's name.

@@ -49,7 +49,7 @@ class Expression:
                     out.add(node, _VALUE, double(number))
                 case Text(text):
                     out.add(node, _VALUE, Literal(text))
-                case Name(name) if name in BUILT_IN:
+                case Name(name) if out.trees.is_built_in(name):
                     out.add(node, _REFERS_TO, RKG[name])
                 case Name(name) if name in out.trees.sections:
                     out.add(node, _REFERS_TO, out.iri((*out.trees.sections[name], name)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,10 @@ from rdflib import DCTERMS, PROV, Literal, URIRef
 from rdflib.term import Node as Term
 
 from rewardkg.findings import KeyPath
-from rewardkg.graph.codecs import NAME, Choice, Entries, Fields, Part, Reader, Value, Writer
+from rewardkg.graph.codecs import NAME, Choice, Codec, Entries, Fields, Part, Reader, Value, Writer
 from rewardkg.graph.expressions import Expression
 from rewardkg.graph.vocabulary import RKG, version_iri
+from rewardkg.spec.fields import is_by_element
 
 _ENDS = Fields({"low": Value(RKG.low), "high": Value(RKG.high)})
 _POINT = Fields({"progress": Value(RKG.progress), "value": Value(RKG.value)})
@@ -72,28 +73,67 @@ class _Parent:
         return None if parent is None else version
 
 
-class _RateOf:
+@dataclass
+class _OtherSignal:
+    predicate: URIRef
+
     def write(self, out: Writer, subject: URIRef, value: Any, path: KeyPath) -> None:
-        other = out.iri((*path[:-2], value))
-        out.add(subject, RKG.rateOf, other)
+        other = out.iri(("environment", "signals", value))
+        out.add(subject, self.predicate, other)
         out.add(other, NAME, Literal(value))
 
     def read(self, source: Reader, subject: Term, path: KeyPath) -> Any:
-        other = source.one(subject, RKG.rateOf, path)
+        other = source.one(subject, self.predicate, path)
         return None if other is None else source.value(other, NAME, path) or str(other)
+
+
+@dataclass
+class _Either:
+    first: Codec
+    second: Codec
+    is_second: Callable[[Any], bool]
+
+    def write(self, out: Writer, subject: URIRef, value: Any, path: KeyPath) -> None:
+        codec = self.second if self.is_second(value) else self.first
+        codec.write(out, subject, value, path)
+
+    def read(self, source: Reader, subject: Term, path: KeyPath) -> Any:
+        first, second = self.first.read(source, subject, path), self.second.read(source, subject, path)
+        if first is not None and second is not None:
+            raise source.refusal("this has two values at once", path)
+        return second if first is None else first
+
+
+@dataclass
+class _UnlessEmpty:
+    codec: Codec
+
+    def write(self, out: Writer, subject: URIRef, value: Any, path: KeyPath) -> None:
+        if value:
+            self.codec.write(out, subject, value, path)
+
+    def read(self, source: Reader, subject: Term, path: KeyPath) -> Any:
+        return self.codec.read(source, subject, path)
 
 
 _DESCRIPTION, _REASON, _UNIT = Value(DCTERMS.description), Value(RKG.reason), Value(RKG.unit)
 _RANGE = Part(RKG.range, RKG.Range, _Ends())
-_PARAMETERS = Entries(
-    RKG.parameter, (RKG.Parameter,), Fields({"value": _FixedOrScheduled(Value(RKG.value)), "unit": _UNIT})
+_BY_LABEL = Fields(
+    {"like": _OtherSignal(RKG.like), "values": Entries(RKG.labelValue, (RKG.LabelValue,), Value(RKG.value))}
 )
+_VALUE = _Either(
+    _FixedOrScheduled(Value(RKG.value)),
+    Part(RKG.byLabel, RKG.ValuesByLabel, _BY_LABEL),
+    is_second=lambda value: isinstance(value, Mapping) and "like" in value,
+)
+_PARAMETERS = Entries(RKG.parameter, (RKG.Parameter,), Fields({"value": _VALUE, "unit": _UNIT}))
 _SIGNAL = Fields(
     {
         "from": Value(RKG.readFrom),
         "shape": Value(RKG.shape),
+        "labels": _UnlessEmpty(Value(RKG.labels)),
         "unit": _UNIT,
-        "range": _RANGE,
+        "range": _Either(_RANGE, Value(RKG.elementRanges), is_second=is_by_element),
         "kind": Choice(
             {
                 "measurement": RKG.Measurement,
@@ -105,7 +145,7 @@ _SIGNAL = Fields(
                 "return": RKG.Return,
             }
         ),
-        "rate_of": _RateOf(),
+        "rate_of": _OtherSignal(RKG.rateOf),
         "initial": Value(RKG.initial),
         "description": _DESCRIPTION,
     }
@@ -120,6 +160,7 @@ _ENVIRONMENT = Fields(
         "description": _DESCRIPTION,
         "gymnasium": Value(RKG.gymnasiumId),
         "options": Value(RKG.options),
+        "mjlab": Value(RKG.mjlabTask),
         "wrappers": Entries(RKG.wrapper, (RKG.Wrapper,), _WRAPPER, named=False),
         "idle": Value(RKG.idleAction, always_json=True),
         "dt": Value(RKG.stepSeconds),

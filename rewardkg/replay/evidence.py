@@ -18,8 +18,8 @@ from rewardkg.replay.culprits import Culprits
 from rewardkg.replay.logs import Rows
 from rewardkg.replay.transitions import LoggedEpisodes
 from rewardkg.semantics.classes import is_terminal
-from rewardkg.semantics.ranges import Ranges, outside
-from rewardkg.spec.fields import ends
+from rewardkg.semantics.ranges import Ranges, extent_is_outside, outside
+from rewardkg.spec.fields import ends, is_by_element
 from rewardkg.spec.resolved import ResolvedReward
 
 _MOSTLY, _DOMINANT = 0.5, 0.95
@@ -70,7 +70,7 @@ class Evidence:
         self._steps += len(scored.rewards)
         for name, values in scored.episodes.signals.items():
             (extent := self.signals.setdefault(name, Extent())).take_in(values)
-            if outside(env.signals[name], np.array([extent.low, extent.high])).any():
+            if is_by_element(env.signals[name].range) or extent_is_outside(env.signals[name], extent.low, extent.high):
                 self._count(
                     ("outside", name), outside(env.signals[name], values).reshape(len(values), -1).any(1), logged
                 )
@@ -157,6 +157,8 @@ class Evidence:
             kind, name = key
             if kind == "outside":
                 extent, declared = self.signals[name], "[{:g}, {:g}]".format(*ends(env.signals[name].range))
+                if is_by_element(env.signals[name].range):
+                    declared = "for some element"
                 message = (
                     f"`{name}` leaves its range {declared} on {self._share(key)}; it spans [{extent.low:.7g}, "
                     f"{extent.high:.7g}]"

@@ -15,7 +15,7 @@ from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError
 from rewardkg.replay.columns import FLAGS, GROUPS, Columns
 from rewardkg.replay.logs import Rows
-from rewardkg.spec.models import Environment
+from rewardkg.spec.environment import Environment
 
 _CELLS_A_CHUNK = 2_000_000
 _MOST_LISTED = 12

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from rewardkg.expr.nodes import Node
-from rewardkg.spec.models import Environment
-from rewardkg.spec.origins import parse_origin
+from rewardkg.spec.environment import Environment
+from rewardkg.spec.origins import is_own_reward, parse_origin
 from rewardkg.spec.resolved import ResolvedReward
 
 
@@ -50,4 +50,6 @@ def bears_on(resolved: ResolvedReward, nodes: list[Node], metric: str) -> bool:
         signals_read(resolved, nodes),
         signals_read(resolved, [resolved.metrics[metric]]),
     )
-    return not needed or any(env.signals[name].from_ == "reward" for name in seen) or bool(seen & _linked(env, needed))
+    return (
+        not needed or any(is_own_reward(env.signals[name].from_) for name in seen) or bool(seen & _linked(env, needed))
+    )

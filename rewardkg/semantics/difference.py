@@ -10,7 +10,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from rewardkg.semantics.fingerprint import Meaning, TermMeaning, meaning_of
-from rewardkg.spec.models import RewardSpec, Schedule
+from rewardkg.spec.environment import Schedule
+from rewardkg.spec.models import RewardSpec, value_of
 
 ChangeClass = Literal["cosmetic", "policy-preserving", "shaping", "objective"]
 Bump = Literal["major", "minor", "patch"]
@@ -169,7 +170,7 @@ def _others(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) -
 
 def _helpers(old: RewardSpec, new: RewardSpec) -> Iterator[Change]:
     """These say why a term differs whose own text does not."""
-    values = [{name: p.value for name, p in {**s.environment.parameters, **s.parameters}.items()} for s in (old, new)]
+    values = [{name: value_of(s, name) for name in {**s.environment.parameters, **s.parameters}} for s in (old, new)]
     for what, sides in {
         "parameter": (values[0], values[1]),
         "define": (old.define, new.define),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rewardkg.findings import InvalidReward, Place, import_extra, invalid
-from rewardkg.spec.models import Dynamics, Environment
+from rewardkg.spec.environment import Dynamics, Environment
 
 _TOY_TEXT = "gymnasium.envs.toy_text."
 _LARGEST_OPTIONS = 20_000  # characters; a lake's table grows with its map

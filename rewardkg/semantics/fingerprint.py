@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 from rewardkg.expr import syntax
 from rewardkg.expr.syntax import Call, Name, Number, Text, Tree
 from rewardkg.findings import KeyPath, Place
-from rewardkg.spec.models import RewardSpec, Schedule
-from rewardkg.spec.resolved import resolve
+from rewardkg.spec.environment import Schedule
+from rewardkg.spec.models import RewardSpec, value_of
+from rewardkg.spec.resolved import ResolvedReward, resolve
 from rewardkg.spec.trees import parse_all
 
 FINGERPRINT_VERSION = 1
@@ -76,6 +77,8 @@ def meaning_of(spec: RewardSpec) -> Meaning:
     optional: dict[str, Any] = {}
     if env.wrappers:
         optional["wrappers"] = [(wrapper.class_, wrapper.options) for wrapper in env.wrappers]
+    if env.mjlab is not None:
+        optional["mjlab"] = env.mjlab
     if env.idle is not None:
         optional["idle"] = env.idle
     return Meaning(
@@ -122,8 +125,8 @@ class _Formulas:
         self._known: dict[KeyPath, tuple[Any, frozenset[str]]] = {}
 
     @functools.cached_property
-    def _masks(self) -> set[Place]:
-        return resolve(self._spec).masks
+    def _resolved(self) -> ResolvedReward:
+        return resolve(self._spec)
 
     def of(self, path: KeyPath) -> str:
         """The hash of an expression, and of all the memory that it depends on."""
@@ -157,9 +160,12 @@ class _Formulas:
         assert isinstance(tree, Call)
         args = [self._form(arg, path, memory) for arg in tree.args]
         if tree.operator == syntax.INDEX:
+            # A label means the position that it has, as if that were written.
+            if len(args) > 1 and (place := Place(path, tree.args[1].span)) in self._resolved.by_label:
+                args[1] = _as_numbers(self._resolved.by_label[place])
             # Only here do true and false mean something other than 1 and 0.
             for position, key in enumerate(tree.args):
-                if position and not isinstance(key, Number) and Place(path, key.span) in self._masks:
+                if position and not isinstance(key, Number) and Place(path, key.span) in self._resolved.masks:
                     args[position] = digest(["mask", args[position]])
         if tree.operator == "-x" and isinstance(args[0], float):
             return 0.0 - args[0]
@@ -176,7 +182,7 @@ class _Formulas:
         if parameter := self._spec.parameters.get(name) or self._spec.environment.parameters.get(name):
             if isinstance(parameter.value, Schedule):
                 return digest(_over_time(parameter.value))
-            return _as_numbers(parameter.value)
+            return _as_numbers(value_of(self._spec, name))
         if name in self._spec.memory:
             memory.add(name)
         return name

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from rewardkg.expr.bounds import Bounds
 from rewardkg.expr.intervals import Interval
 from rewardkg.expr.nodes import Array, Node
-from rewardkg.spec.fields import ends
-from rewardkg.spec.models import Signal
+from rewardkg.spec.environment import Signal
+from rewardkg.spec.fields import element_ends
 from rewardkg.spec.resolved import ResolvedReward
+from rewardkg.spec.resolver import STEPS_TAKEN
 
 _JOINS, _WIDENINGS, _NARROWINGS = 3, 12, 3
 Ends = tuple[float, float]
@@ -20,9 +22,15 @@ _ROUNDING = 1e-6
 
 
 def outside(signal: Signal, values: Array) -> Array:
-    """Where values are beyond the declared range, by more than a simulator's rounding."""
-    lo, hi = ends(signal.range)
+    """Where values, [..., *shape], are beyond the declared range by more than a simulator's rounding."""
+    lo, hi = element_ends(signal.range, signal.shape)
     return np.asarray((values < lo - _ROUNDING * abs(lo)) | (values > hi + _ROUNDING * abs(hi)))
+
+
+def extent_is_outside(signal: Signal, low: float, high: float) -> bool:
+    """Whether the lowest or the highest of all its elements is one that no element may be."""
+    reached = np.array([low, high]).reshape(2, *[1] * len(signal.shape))
+    return bool(outside(signal, reached).reshape(2, -1).all(1).any())
 
 
 class Ranges:
@@ -38,20 +46,27 @@ class Ranges:
         return Bounds(self.interval)
 
     def interval(self, leaf: Node) -> Interval:
-        return Interval(*np.array(self.of_input(leaf))[:, None])
+        return Interval(*np.array(self.of_elements(leaf), float)[..., None])
 
     def of_input(self, leaf: Node) -> Ends:
+        lo, hi = self.of_elements(leaf)
+        return float(np.min(lo)), float(np.max(hi))
+
+    def of_elements(self, leaf: Node) -> tuple[Any, Any]:
+        """Two numbers, or two arrays of the leaf's shape."""
         kind, name, lag, _ = leaf.detail
+        if leaf is STEPS_TAKEN:
+            return 0.0, (self._resolved.spec.environment.max_steps or np.inf) - 1.0
         if kind == "memory":
             return self._memory.get(name, _ANYTHING)
         if kind != "signal":
             return 0.0, 1.0
         env = self._resolved.spec.environment
-        lo, hi = ends(env.signals[name].range)
+        lo, hi = element_ends(env.signals[name].range, leaf.shape)
         if self._slack:
             lo, hi = lo - abs(lo) * self._slack, hi + abs(hi) * self._slack
         if lag and (initial := env.initial(name)) is not None:
-            return min(lo, np.min(initial)), max(hi, np.max(initial))
+            return np.minimum(lo, np.min(initial)), np.maximum(hi, np.max(initial))
         return lo, hi
 
     def _bound_memory(self) -> dict[str, Ends]:

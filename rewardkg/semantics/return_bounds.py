@@ -51,8 +51,7 @@ def _return_of(ordinary_step: float, last_step: float, gamma: float, length: int
 def _paid_by_potentials(resolved: ResolvedReward) -> Node:
     """Over a whole episode, a potential term adds up to minus its value at the start."""
     at_start = {
-        leaf: constant(np.broadcast_to(resolved.spec.memory[name].initial, leaf.shape))
-        for name, leaf in resolved.memory.items()
+        leaf: constant(np.broadcast_to(resolved.initial(name), leaf.shape)) for name, leaf in resolved.memory.items()
     }
     return sum_of(
         -substitute(payment.potential_before, at_start) * payment.scale

@@ -16,7 +16,7 @@ from rewardkg.compiler.scorer import Scorer
 from rewardkg.expr.functions import any_of
 from rewardkg.expr.nodes import Array, Node, as_number, call, ordered
 from rewardkg.semantics.witness import Witness
-from rewardkg.spec.fields import ends
+from rewardkg.spec.fields import element_ends, ends
 from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.spec.resolver import PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
 
@@ -92,10 +92,16 @@ class Search:
         signal = self._resolved.spec.environment.signals[name]
         lo, hi = ends(signal.range)
         if self._steady and signal.rate_of:
+            lows, highs = element_ends(signal.range, signal.shape)
+            lo, hi = np.max(lows), np.min(highs)  # every element must be able to rest
             return max(lo, 0.0), min(hi, 0.0)
         lowest = min(hi, 0) - self._reach if lo == -np.inf else lo
         highest = max(lo, 0) + self._reach if hi == np.inf else hi
         return lowest, highest
+
+    def _within(self, name: str, values: Array) -> Array:
+        signal = self._resolved.spec.environment.signals[name]
+        return np.asarray(values.clip(*self._limits(name)).clip(*element_ends(signal.range, signal.shape)))
 
     def _scores(self, draws: _Draws) -> Array:
         """[steps, episodes], with -inf on a step that does not count."""
@@ -131,7 +137,7 @@ class Search:
                 moved = np.where(random.random(whole) < 0.3, values, old + stride * random.standard_normal(full))
                 values = np.where(random.random(whole) < 0.5, old, moved)
                 values[:, 0] = old[:, 0]
-            signals[name] = np.broadcast_to(np.clip(values, lo, hi), (steps + 1, count, *shape)).copy()
+            signals[name] = np.broadcast_to(self._within(name, values), (steps + 1, count, *shape)).copy()
 
         def flag(leaf: Node) -> Array:
             return (random.random((steps, count)) < 0.5 / steps) & (leaf in self._free and not self._steady)
@@ -160,7 +166,7 @@ class Search:
         """The same fault with rounder numbers, so that a person can check it."""
         for name in list(episode.signals)[:20]:
             for digits in (-20, 0, 1, 2, 3, 4):  # the first makes everything zero
-                values = np.clip(episode.signals[name].round(digits), *self._limits(name))
+                values = self._within(name, episode.signals[name].round(digits))
                 trial = replace(episode, signals={**episode.signals, name: values})
                 if self._scores(trial).max() > above:
                     episode = trial
@@ -172,7 +178,7 @@ class Search:
     def _as_example(self, episode: _Draws, steps: int) -> dict[str, Any]:
         signals = self._resolved.spec.environment.signals
         # The signals that play no part are given too, so that the example can be run as it is.
-        idle = {name: float(np.clip(0, *ends(signal.range))) for name, signal in signals.items()}
+        idle = {name: np.clip(0.0, *element_ends(one.range, one.shape)).tolist() for name, one in signals.items()}
         start, *rows = (
             idle | {name: values[t, 0].tolist() for name, values in episode.signals.items()} for t in range(steps + 1)
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rewardkg.expr.nodes import Node
-from rewardkg.spec.models import Environment
+from rewardkg.spec.environment import Environment
 
 
 def figure(value: float, signed: bool = False) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,8 +12,9 @@ from rewardkg.expr import limits
 from rewardkg.expr.syntax import ExpressionError
 from rewardkg.expr.units import parse_unit
 from rewardkg.findings import Finding, KeyPath, Place, did_you_mean, error, invalid
-from rewardkg.spec.fields import shape_of
-from rewardkg.spec.models import Dynamics, Environment, Example, RewardSpec
+from rewardkg.spec.environment import Dynamics, Environment
+from rewardkg.spec.fields import is_by_element, shape_of
+from rewardkg.spec.models import Example, RewardSpec, value_of
 from rewardkg.spec.origins import parse_origin
 
 RESERVED = ("dt", "pi", "terminated", "truncated", "repeat")
@@ -89,6 +90,8 @@ def _environment(env: Environment) -> Iterator[Finding]:
         )
     if env.time_limit is not None and env.max_steps is None:
         yield invalid("`time_limit` needs `max_steps`", Place((*_ENV, "time_limit"), on_key=True))
+    if env.mjlab is not None and env.gymnasium is not None:
+        yield invalid("an environment has one of `gymnasium` and `mjlab`", Place((*_ENV, "mjlab"), on_key=True))
     place = Place((*_ENV, "dynamics"), on_key=True)
     if env.dynamics == "gymnasium" and env.gymnasium is None:
         yield invalid("`dynamics: gymnasium` needs the task's id under `gymnasium`", place)
@@ -114,6 +117,15 @@ def _signals(env: Environment) -> Iterator[Finding]:
         yield from _readable(parse_origin, signal.from_, (*path, "from"))
         yield from _readable(parse_unit, signal.unit, (*path, "unit"))
         yield from _fits(signal.initial, signal.shape, (*path, "initial"))
+        if signal.labels and signal.shape[:1] != (len(signal.labels),):
+            message = f"there are {len(signal.labels)} labels, but the signal has shape {list(signal.shape)}"
+            yield error("shape-mismatch", message, Place((*path, "labels")), "they name the entries of its first axis")
+        if repeated := [label for label, count in Counter(signal.labels).items() if count > 1]:
+            yield invalid(f"the label `{repeated[0]}` is given twice", Place((*path, "labels")))
+        if is_by_element(signal.range) and shape_of(signal.range) != (*signal.shape, 2):
+            given = list(shape_of(signal.range)[:-1])
+            message = f"these are ranges for shape {given}, but the signal has shape {list(signal.shape)}"
+            yield error("shape-mismatch", message, Place((*path, "range")), "give one [low, high] for each element")
         if signal.rate_of is not None:
             others = env.signals.keys() - {name}
             yield from _known(signal.rate_of, others, "other signal", Place((*path, "rate_of")))
@@ -124,6 +136,10 @@ def _values(spec: RewardSpec) -> Iterator[Finding]:
         for name, parameter in parameters.items():
             path = (*section, "parameters", name)
             yield from _readable(parse_unit, parameter.unit, (*path, "unit"))
+            try:
+                value_of(spec, name)
+            except ExpressionError as fault:
+                yield error(fault.rule, fault.message, Place(path, on_key=True), fault.help)
     for name, memory in spec.memory.items():
         if memory.shape is not None:
             yield from _fits(memory.initial, memory.shape, ("memory", name, "initial"))

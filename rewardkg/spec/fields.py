@@ -7,7 +7,7 @@ import math
 import numbers
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ class Model(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
+        alias_generator=lambda name: name.removesuffix("_"),  # type checkers see `from_`, and files have `from`
         validate_by_name=True,
         serialize_by_alias=True,
         use_attribute_docstrings=True,
@@ -80,11 +81,11 @@ def _to_array_or_mask(value: Any) -> Any:
     """As `_to_array`, but what is all true and false stays so: as an index, that is a mask."""
     array = _to_array(value)
     as_given = np.asarray(value)
-    return _as_tuples(as_given.tolist()) if as_given.dtype == bool else array
+    return as_tuples(as_given.tolist()) if as_given.dtype == bool else array
 
 
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+def as_tuples(value: Any) -> Any:
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
@@ -109,8 +110,38 @@ def _to_range(value: Any) -> tuple[float | None, float | None]:
     return lo, hi
 
 
-def ends(bounds: tuple[float | None, float | None] | None) -> tuple[float, float]:
-    """A range with its open ends as infinities."""
+def is_by_element(bounds: Any) -> bool:
+    return bool(bounds) and isinstance(bounds[0], list | tuple)
+
+
+def _to_signal_range(value: Any, depth: int = 0) -> Any:
+    """[low, high], or evenly nested lists of such pairs."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, list | tuple) or not is_by_element(value) or depth == limits.AXES:
+        return _to_range(value)
+    try:
+        items = tuple(_to_signal_range(item, depth + 1) for item in value)
+    except ValueError as fault:
+        raise ValueError(f"{fault}, for each element" if depth == 0 else str(fault)) from None
+    if len(set(map(shape_of, items))) > 1:
+        raise ValueError("the items of a list must all have the same length")
+    return items
+
+
+def element_ends(bounds: Any, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    """The low and the high ends of a signal's range: numbers, or arrays of its shape if it has one for each element."""
+    if not is_by_element(bounds) or shape_of(bounds) != (*shape, 2):
+        return ends(bounds)
+    pairs = np.array(bounds, float)  # an open end becomes NaN
+    return np.fmax(pairs[..., 0], -math.inf), np.fmin(pairs[..., 1], math.inf)
+
+
+def ends(bounds: Any) -> tuple[float, float]:
+    """A range with its open ends as infinities. Of one for each element, it is the range that holds them all."""
+    if is_by_element(bounds):
+        lows, highs = zip(*map(ends, bounds), strict=True)
+        return min(lows), max(highs)
     lo, hi = bounds or (None, None)
     return -math.inf if lo is None else lo, math.inf if hi is None else hi
 
@@ -172,6 +203,8 @@ Values = Annotated[Any, PlainValidator(_to_array, json_schema_input_type=float |
 ValuesOrMask = Annotated[Any, PlainValidator(_to_array_or_mask, json_schema_input_type=float | bool | list[Any])]
 Expression = Annotated[Text, BeforeValidator(_to_expression, json_schema_input_type=str | float | bool)]
 Range = Annotated[tuple[float | None, float | None], BeforeValidator(_to_range)]
+SignalRange = Annotated[Any, PlainValidator(_to_signal_range, json_schema_input_type=list[Any])]
+Bounds = Sequence[float | None]  # a range, as it may be written
 Shape = Annotated[tuple[int, ...], BeforeValidator(_to_shape, json_schema_input_type=list[int] | int)]
 Version = Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+$"), BeforeValidator(_to_version)]
 Options = Annotated[Mapping[str, Any], AfterValidator(_to_json)]

@@ -14,11 +14,14 @@ from pydantic_core import ErrorDetails
 from rewardkg.expr import limits
 from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, SpecNotFound, did_you_mean, invalid, nearest
 from rewardkg.library import bundled
-from rewardkg.spec.models import FORMAT_VERSION, Environment, Return, RewardSpec, with_sources
+from rewardkg.spec.environment import FORMAT_VERSION, Environment
+from rewardkg.spec.extending import extended
+from rewardkg.spec.models import Return, RewardSpec, with_sources
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.yaml_reader import read_yaml
 
 AnyModel = TypeVar("AnyModel", bound=BaseModel)
+_LONGEST_CHAIN = 16
 _EXPECTED = {
     "dict_type": "a mapping of keys to values",
     "mapping_type": "a mapping of keys to values",
@@ -45,18 +48,41 @@ def find(name: str | os.PathLike[str], kind: Literal["reward", "env"], folder: P
 
 def read_reward(path: Path) -> RewardSpec:
     """A reward file with its environment inlined. Its expressions are not looked at yet."""
-    sources = Sources(Document.read(path, limits.SPEC_BYTES))
-    data = _read_versioned(sources.reward)
+    data, sources = _reward_data(path, ())
+    return with_sources(validate(RewardSpec, data, sources), sources)
+
+
+def _reward_data(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], Sources]:
+    """`children` are the files that lead here by `extends`."""
+    document = Document.read(path, limits.SPEC_BYTES)
+    sources = Sources(document)
+    data = _read_versioned(document)
     if "signals" in data and "environment" not in data:
         raise InvalidReward([sources.locate(invalid("this is an environment, and a reward is needed", Place()))])
-    if isinstance(data.get("environment"), str):
-        try:
-            found = find(data["environment"], "env", path.parent)
-            sources.environment = Document.read(Path(os.path.normpath(found)), limits.SPEC_BYTES)
-        except SpecNotFound as fault:
-            raise InvalidReward([sources.locate(invalid(str(fault), Place(("environment",))))]) from None
+    named_environment = data.get("environment") if isinstance(data.get("environment"), str) else None
+    if "extends" in data:
+        parent_file = _named_file(data.pop("extends"), "extends", path, document)
+        chain = (*children, path.resolve())
+        if parent_file.resolve() in chain or len(chain) > _LONGEST_CHAIN:
+            message = f"`extends` goes round in a circle, or through more than {_LONGEST_CHAIN} files"
+            raise document.refusal(message, document.span_of(Place(("extends",))))
+        parent, sources.parent = _reward_data(parent_file, chain)
+        data = extended(parent, data, document)
+    if named_environment is not None:
+        environment_file = _named_file(named_environment, "environment", path, document)
+        sources.environment = Document.read(environment_file, limits.SPEC_BYTES)
         data["environment"] = _read_versioned(sources.environment)
-    return with_sources(validate(RewardSpec, data, sources), sources)
+    return data, sources
+
+
+def _named_file(name: Any, key: str, path: Path, document: Document) -> Path:
+    span = document.span_of(Place((key,)))
+    if not isinstance(name, str):
+        raise document.refusal(f"`{key}` is one path, or the name of a bundled reward", span)
+    try:
+        return Path(os.path.normpath(find(name, "env" if key == "environment" else "reward", path.parent)))
+    except SpecNotFound as fault:
+        raise document.refusal(str(fault), span) from None
 
 
 def read_environment(path: Path) -> RewardSpec:
@@ -116,7 +142,11 @@ def _is_echo(detail: ErrorDetails, details: list[ErrorDetails]) -> bool:
 
 
 def _explain(model: type[BaseModel], detail: ErrorDetails) -> Finding:
-    path = tuple(part for part in detail["loc"] if part not in ("<schedule>", "<fixed>", "<named>", "<table>", "[key]"))
+    path = tuple(
+        part
+        for part in detail["loc"]
+        if part not in ("<schedule>", "<fixed>", "<labelled>", "<named>", "<table>", "[key]")
+    )
     place = Place(path, on_key="[key]" in detail["loc"])
     key = next((part for part in reversed(path) if isinstance(part, str)), "the spec")
     match detail["type"]:

@@ -2,198 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, PrivateAttr, Tag
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, Tag
 
+from rewardkg.spec.environment import (
+    BY_FORM,
+    AnyParameter,
+    ByLabel,
+    Environment,
+    FormatVersion,
+    Parameter,
+    Schedule,
+    Scheduled,
+)
 from rewardkg.spec.fields import (
+    Bounds,
     Expression,
     Flag,
-    FrozenDict,
-    ImportPath,
     Label,
     Model,
     Named,
     Number,
-    Options,
     Range,
     Shape,
     Text,
     Values,
-    ValuesOrMask,
     Version,
-    Whole,
     empty,
     shape_of,
 )
+from rewardkg.spec.labels import spread_over
 from rewardkg.spec.sources import Sources
-
-FORMAT_VERSION = 1
-Quantity = Literal["measurement", "reward", "cost", "utility", "probability", "value", "return"]
-
-
-def _format_version(value: Any) -> Any:
-    if isinstance(value, bool) or value != FORMAT_VERSION:
-        newer = isinstance(value, int) and value > FORMAT_VERSION
-        raise ValueError(
-            f"expected the number {FORMAT_VERSION}, the format that this release reads"
-            + ("; upgrade rewardkg" if newer else "")
-        )
-    return FORMAT_VERSION
-
-
-FormatVersion = Annotated[Literal[1], BeforeValidator(_format_version)]
-
-
-def _alike(points: Mapping[float, Any]) -> Mapping[float, Any]:
-    if len(set(map(shape_of, points.values()))) > 1:
-        raise ValueError("the points of a schedule must all have one shape")
-    return FrozenDict(points)
-
-
-class Schedule(Model):
-    """A value that changes over training."""
-
-    schedule: Annotated[
-        Mapping[Annotated[float, Field(ge=0, le=1)], Values], Field(min_length=1), AfterValidator(_alike)
-    ]
-    """Training progress in [0, 1]: the value from that point on."""
-    interpolate: Literal["step", "linear"] = "step"
-
-
-# Tags in angle brackets are left out of the paths in findings.
-_Scheduled = Annotated[Schedule, Tag("<schedule>")]
-_BY_FORM = Discriminator(lambda value: "<schedule>" if isinstance(value, Mapping | Schedule) else "<fixed>")
-
-
-class Parameter(Model):
-    value: Annotated[Annotated[ValuesOrMask, Tag("<fixed>")] | _Scheduled, _BY_FORM]
-    unit: Text | None = None
-
-
-def _long_form(value: Any) -> Any:
-    if isinstance(value, Mapping) and "schedule" in value:
-        return {
-            "value": {key: item for key, item in value.items() if key != "unit"},
-            "unit": value.get("unit"),
-        }
-    return value if isinstance(value, Mapping | Parameter) else {"value": value}
-
-
-_AnyParameter = Annotated[
-    Parameter, BeforeValidator(_long_form, json_schema_input_type=Parameter | Schedule | float | list[Any])
-]
-
-
-class Signal(Model):
-    """A quantity that the reward may read."""
-
-    from_: Text | None = Field(None, alias="from")
-    """obs, obs[16], obs[0:8], obs.key, info.key, action, reward or env.attribute. Else the caller gives it."""
-    shape: Shape = ()
-    unit: Text | None = None
-    range: Range | None = None
-    """An assumption for the analyses; nothing is clipped to it."""
-    kind: Quantity = "measurement"
-    rate_of: Text | None = None
-    """The signal whose time derivative this is."""
-    initial: Values | None = None
-    """The value before the first step. It wins over what a reset passes."""
-    description: Text | None = None
-
-
-class Ending(Model):
-    when: Expression
-    outcome: Literal["success", "failure"] | None = None
-
-
-def _with_probability(row: Any) -> Any:
-    if not isinstance(row, list | tuple) or len(row) not in (3, 4):
-        raise ValueError("a transition is [state, action, next state] or [state, action, next state, probability]")
-    return (*row, 1.0)[:4]
-
-
-_Transition = Annotated[
-    tuple[Whole, Whole, Whole, Annotated[Number, Field(ge=0, le=1)]],
-    BeforeValidator(_with_probability, json_schema_input_type=list[float]),
-]
-
-
-class Dynamics(Model):
-    """The transition table of a finite MDP."""
-
-    start: Whole
-    transitions: Annotated[tuple[_Transition, ...], Field(min_length=1)]
-
-
-_AnyDynamics = Annotated[
-    Annotated[Literal["gymnasium"], Tag("<named>")] | Annotated[Dynamics, Tag("<table>")],
-    Discriminator(lambda value: "<named>" if isinstance(value, str) else "<table>"),
-]
-
-
-class Wrapper(Model):
-    """A Gymnasium wrapper between the simulator, whose raw observation the signals read, and the policy."""
-
-    class_: ImportPath = Field(alias="class")
-    """module:Class."""
-    options: Options = empty()
-    """Its keyword arguments."""
-
-
-_AnyWrapper = Annotated[
-    Wrapper,
-    BeforeValidator(
-        lambda value: {"class": value} if isinstance(value, str) else value, json_schema_input_type=Wrapper | str
-    ),
-]
-
-
-class Environment(Model):
-    """The world that a reward is written for."""
-
-    rewardkg: FormatVersion = 1
-    name: Text | None = None
-    description: Text | None = None
-    gymnasium: Text | None = None
-    """The id for gymnasium.make."""
-    options: Options = empty()
-    """Keyword arguments for gymnasium.make."""
-    wrappers: tuple[_AnyWrapper, ...] = ()
-    """What the policy sees the simulator through, innermost first."""
-    idle: Values | None = None
-    """The action that does nothing, for the idle baseline. By default, the action nearest to zero."""
-    dt: Annotated[Number, Field(gt=0)] | None = None
-    """Seconds a step."""
-    max_steps: Annotated[Whole, Field(ge=1)] | None = None
-    time_limit: Literal["truncate", "terminate"] | None = None
-    """truncate: the task goes on, and the learner bootstraps. terminate: a true finite horizon."""
-    observability: Literal["full", "partial"] | None = None
-    parameters: Named[_AnyParameter] = empty()
-    signals: Named[Annotated[Signal, BeforeValidator(lambda value: {} if value is None else value)]] = empty()
-    endings: Named[Ending] = empty()
-    dynamics: _AnyDynamics | None = None
-
-    def is_action(self, name: str) -> bool:
-        """Whether a signal is read from the action or, where none is, is named `action`."""
-
-        def reads_action(signal: Signal) -> bool:
-            return (signal.from_ or "").startswith("action")
-
-        return reads_action(self.signals[name]) or (
-            name == "action" and not any(map(reads_action, self.signals.values()))
-        )
-
-    def initial(self, name: str) -> Any:
-        """A signal's value before the first step, or None if a reset must give it."""
-        declared = self.signals[name].initial
-        return 0.0 if declared is None and self.is_action(name) else declared
-
-    @property
-    def horizon(self) -> int | None:
-        """The number of steps of a true finite horizon."""
-        return self.max_steps if self.time_limit == "terminate" else None
 
 
 class Provenance(Model):
@@ -206,6 +47,19 @@ class Provenance(Model):
     """Ids of the runs that justify the revision."""
     drops: Named[Text] = empty()
     """A constraint of the parent version: why it is gone or altered."""
+
+    if TYPE_CHECKING:  # the fields hold tuples, and take any sequence
+
+        def __init__(
+            self,
+            *,
+            author: str | None = ...,
+            source: str | None = ...,
+            revises: str | None = ...,
+            reason: str | None = ...,
+            evidence: Sequence[str] = ...,
+            drops: Mapping[str, str] = ...,
+        ) -> None: ...
 
 
 class Metric(Model):
@@ -255,6 +109,12 @@ class Memory(Model):
     """By default, the shape of `initial`."""
     update: Expression
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, *, initial: Any = ..., shape: Sequence[int] | int | None = ..., update: str | float
+        ) -> None: ...
+
 
 class Uncertainty(Model):
     std: Annotated[Number, Field(ge=0)]
@@ -272,7 +132,7 @@ class Term(Model):
     expr: Expression | None = None
     potential: Expression | None = None
     """Pays weight * (gamma * potential(s') - potential(s)), which cannot change the optimal policy."""
-    weight: Annotated[Annotated[Number, Tag("<fixed>")] | _Scheduled, _BY_FORM, AfterValidator(_one_number)] = 1.0
+    weight: Annotated[Annotated[Number, Tag("<fixed>")] | Scheduled, BY_FORM, AfterValidator(_one_number)] = 1.0
     per: Literal["step", "second"] = "step"
     """second: multiplied by dt."""
     after_clip: Flag = False
@@ -288,6 +148,25 @@ class Term(Model):
     uncertainty: Uncertainty | None = None
     description: Text | None = None
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            expr: str | float | None = ...,
+            potential: str | float | None = ...,
+            weight: float | Schedule = ...,
+            per: Literal["step", "second"] = ...,
+            after_clip: bool = ...,
+            group: str | None = ...,
+            sign: Literal["bonus", "penalty"] | None = ...,
+            range: Bounds | None = ...,
+            origin: Literal["extrinsic", "intrinsic"] = ...,
+            maps: Mapping[str, str] = ...,
+            uncertainty: Uncertainty | None = ...,
+            description: str | None = ...,
+        ) -> None: ...
+
 
 class Constraint(Model):
     """A hard limit. It is never summed into the reward."""
@@ -299,8 +178,19 @@ class Constraint(Model):
 class Expectation(Model):
     rewards: tuple[Number, ...] | None = None
     terms: Named[tuple[Number, ...]] = empty()
-    return_: Number | None = Field(None, alias="return")
+    return_: Number | None = None
     tolerance: Annotated[Number, Field(ge=0)] = 1e-6
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            rewards: Sequence[float] | None = ...,
+            terms: Mapping[str, Sequence[float]] = ...,
+            return_: float | None = ...,
+            tolerance: float = ...,
+        ) -> None: ...
 
 
 class Example(Model):
@@ -311,6 +201,17 @@ class Example(Model):
     """A signal left out keeps its last value. A step may also set terminated, truncated and repeat."""
     progress: Annotated[Number, Field(ge=0, le=1)] = 1.0
     expect: Expectation | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            start: Mapping[str, Any] = ...,
+            steps: Sequence[Mapping[str, Any]],
+            progress: float = ...,
+            expect: Expectation | None = ...,
+        ) -> None: ...
 
 
 def _inline(environment: Any) -> Any:
@@ -334,8 +235,8 @@ class RewardSpec(Model):
         default_factory=Provenance
     )
     objective: Objective
-    return_: Return = Field(alias="return")
-    parameters: Named[_AnyParameter] = empty()
+    return_: Return
+    parameters: Named[AnyParameter] = empty()
     define: Named[Expression] = empty()
     """Named sub-expressions."""
     memory: Named[Memory] = empty()
@@ -354,6 +255,31 @@ class RewardSpec(Model):
 
     _sources: Sources = PrivateAttr(default_factory=Sources)
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            rewardkg: Literal[1] = ...,
+            name: str,
+            version: str,
+            description: str | None = ...,
+            environment: Environment | str,
+            provenance: Provenance = ...,
+            objective: Objective,
+            return_: Return,
+            parameters: Mapping[str, Any] = ...,
+            define: Mapping[str, str | float] = ...,
+            memory: Mapping[str, Memory] = ...,
+            base: Mapping[str, Term] = ...,
+            shaping: Mapping[str, Term] = ...,
+            clip: Bounds | None = ...,
+            constraints: Mapping[str, Constraint] = ...,
+            examples: Mapping[str, Example] = ...,
+            preferences: Sequence[Sequence[str]] = ...,
+            allow: Mapping[str, str] = ...,
+        ) -> None: ...
+
     def terms(self) -> list[tuple[Literal["base", "shaping"], str, Term]]:
         """Every term with its role and name, base terms first."""
         return [("base", *item) for item in self.base.items()] + [("shaping", *item) for item in self.shaping.items()]
@@ -361,6 +287,12 @@ class RewardSpec(Model):
     def parameter(self, name: str) -> Parameter:
         """The environment's or the reward's."""
         return self.environment.parameters.get(name) or self.parameters[name]
+
+
+def value_of(spec: RewardSpec, name: str) -> Any:
+    """A parameter's number, array or schedule. Values that are given by label come as their array."""
+    value = spec.parameter(name).value
+    return spread_over(value, spec.environment) if isinstance(value, ByLabel) else value
 
 
 def sources_of(spec: RewardSpec) -> Sources:

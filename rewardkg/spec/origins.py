@@ -23,6 +23,15 @@ def logged_name(origin: str) -> str:
     return "".join(origin.split()).replace("/", "|")  # in HDF5, a slash starts a group
 
 
+def is_own_reward(origin: str | None) -> bool:
+    """The simulator's own reward, or one term of it, which may depend on anything."""
+    return origin is not None and origin.startswith("reward")
+
+
+class Key(str):
+    """A step that was written in brackets, and so is no attribute."""
+
+
 class Origin(NamedTuple):
     """`path` holds keys (attributes, under `env`) and indices, in the order written."""
 
@@ -41,7 +50,7 @@ def parse_origin(text: str) -> Origin:
         try:
             if not step:
                 raise ValueError
-            path.append(_index(step[4]) if step[4] else step[1] or step[2] or step[3] or "")
+            path.append(_index(step[4]) if step[4] else step[1] or Key(step[2] or step[3] or ""))
         except (ValueError, TypeError):
             raise ExpressionError(f"cannot read `from: {text[:60]}`", (at, len(text)), _HELP) from None
         if root[0] == "env" and str(path[-1]).startswith("_"):

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from rewardkg.findings import InvalidReward, RewardKGError, did_you_mean
+from rewardkg.spec.environment import Signal
 from rewardkg.spec.fields import shape_of
 from rewardkg.spec.loader import validate
-from rewardkg.spec.models import RewardSpec, Signal, sources_of, with_sources
+from rewardkg.spec.models import RewardSpec, sources_of, with_sources
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.yaml_reader import read_yaml
 

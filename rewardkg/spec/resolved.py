@@ -16,7 +16,15 @@ from rewardkg.expr.nodes import Node, as_boolean, as_number, call, constant, ord
 from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, error
 from rewardkg.spec.consistency import inconsistencies
 from rewardkg.spec.models import RewardSpec, Term, sources_of
-from rewardkg.spec.resolver import AT_TIME_LIMIT, SIMULATOR_TERMINATED, Broken, Context, Resolver, scheduled
+from rewardkg.spec.resolver import (
+    AT_TIME_LIMIT,
+    SIMULATOR_TERMINATED,
+    STEPS_TAKEN,
+    Broken,
+    Context,
+    Resolver,
+    scheduled,
+)
 from rewardkg.spec.trees import Trees, expressions, parse_all
 
 
@@ -72,6 +80,7 @@ class ResolvedReward:
     nodes: dict[KeyPath, Node] = field(default_factory=dict)
     sites: dict[Node, dict[Place, None]] = field(default_factory=dict)
     masks: set[Place] = field(default_factory=set)
+    by_label: dict[Place, int | tuple[int, ...]] = field(default_factory=dict)
     payments: list[Payment] = field(default_factory=list)
     endings: dict[str, Node] = field(default_factory=dict)
     violations: dict[str, Node] = field(default_factory=dict)
@@ -101,6 +110,9 @@ class ResolvedReward:
         declared = self.spec.environment.endings
         named = [node for name, node in self.endings.items() if declared[name].outcome == outcome]
         return any_of(named + (self.fatal_violations if outcome == "failure" else []))
+
+    def initial(self, memory: str) -> Any:
+        return 0.0 if memory == STEPS_TAKEN.detail.name else self.spec.memory[memory].initial
 
     def clipped(self, value: Node) -> Node:
         lo, hi = self.spec.clip or (None, None)
@@ -158,6 +170,7 @@ def resolve_with_live(spec: RewardSpec, parameters: Container[str]) -> ResolvedR
     resolved = ResolvedReward(
         spec, trees, sites=resolver.sites, masks=resolver.masks, flags=resolver.flags, updates=resolver.updates
     )
+    resolved.by_label = resolver.by_label
     resolved.memory = {name: resolver.memory(name) for name in spec.memory}
 
     paths = [path for path, _ in expressions(spec)]
@@ -185,6 +198,9 @@ def resolve_with_live(spec: RewardSpec, parameters: Container[str]) -> ResolvedR
                     resolved.metrics[str(path[2])] = as_number(_single(resolved, resolver, path, Context()))
                 case "base" | "shaping" as role:
                     resolved.payments.append(_payment(resolved, resolver, role, name))
+    if resolver.counts_steps:
+        resolved.memory[STEPS_TAKEN.detail.name] = STEPS_TAKEN
+        resolved.updates[STEPS_TAKEN.detail.name] = STEPS_TAKEN + 1.0
     resolved.findings = list(dict.fromkeys([*inconsistencies(spec), *trees.findings, *resolver.findings]))
     return resolved
 

@@ -11,11 +11,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from rewardkg.expr import indexing, limits, syntax, units
-from rewardkg.expr.nodes import FUNCTIONS, Input, Node, call, constant, leaf, ordered
+from rewardkg.expr.nodes import FUNCTIONS, OPERATORS, Input, Node, call, constant, leaf, ordered
 from rewardkg.expr.syntax import Call, ExpressionError, Name, Number, Text, Tree
 from rewardkg.findings import Finding, KeyPath, Place, did_you_mean, error
+from rewardkg.spec.environment import ByLabel, Schedule
 from rewardkg.spec.fields import shape_of
-from rewardkg.spec.models import RewardSpec, Schedule
+from rewardkg.spec.labels import matching
+from rewardkg.spec.models import RewardSpec, value_of
 from rewardkg.spec.trees import Trees
 
 # What the simulator said, whether this is step `max_steps`, and how far training has come.
@@ -23,6 +25,7 @@ SIMULATOR_TERMINATED = leaf(Input("flag", "terminated"))
 SIMULATOR_TRUNCATED = leaf(Input("flag", "truncated"))
 AT_TIME_LIMIT = leaf(Input("flag", "time_limit"))
 PROGRESS = leaf(Input("progress", "progress"))
+STEPS_TAKEN = leaf(Input("memory", "#steps"))  # before this one; `elapsed` is made of it
 
 
 class Context(NamedTuple):
@@ -51,7 +54,7 @@ def scheduled(value: Any, unit: units.Unit | None = None) -> Node:
 
 
 def live_parameter(spec: RewardSpec, name: str) -> Node:
-    return leaf(Input("live", name), shape_of(spec.parameter(name).value))
+    return leaf(Input("live", name), shape_of(value_of(spec, name)))
 
 
 def _unit(text: str | None) -> units.Unit | None:
@@ -66,6 +69,21 @@ def _signature(name: str) -> inspect.Signature:
     return inspect.signature(FUNCTIONS[name])
 
 
+def _patterns(key: Tree) -> list[Text]:
+    """An index that is quoted text, or a list of it."""
+    items = key.args if isinstance(key, Call) and key.operator == syntax.LIST else (key,)
+    texts = [item for item in items if isinstance(item, Text)]
+    return texts if len(texts) == len(items) else []
+
+
+def _keeps_axes(tree: Call) -> bool:
+    if tree.operator in ("min", "max"):
+        return len(tree.args) == 2 and not tree.keywords
+    if tree.operator in OPERATORS:
+        return OPERATORS[tree.operator].elementwise
+    return tree.operator in ("prev", "clip", "wrap_angle")
+
+
 class Resolver:
     def __init__(self, spec: RewardSpec, trees: Trees, live: Container[str] = ()) -> None:
         self._spec = spec
@@ -76,6 +94,8 @@ class Resolver:
         self.findings: list[Finding] = []
         self.sites: dict[Node, dict[Place, None]] = defaultdict(dict)
         self.masks: set[Place] = set()  # the indices that are masks
+        self.by_label: dict[Place, int | tuple[int, ...]] = {}  # the indices that are labels, as positions
+        self.counts_steps = False
         # Set by the caller once it has resolved what they are made of.
         self.flags: dict[str, Node] = {}
         self.updates: dict[str, Node] = {}
@@ -95,9 +115,13 @@ class Resolver:
 
     def parameter(self, name: str) -> Node:
         declared = self._spec.parameter(name)
+        try:
+            value = value_of(self._spec, name)
+        except ExpressionError:
+            raise Broken from None  # reported with the declaration
         if name in self._live:
             return live_parameter(self._spec, name)
-        return scheduled(declared.value, _unit(declared.unit))
+        return scheduled(value, _unit(declared.unit))
 
     def memory(self, name: str) -> Node:
         declared = self._spec.memory[name]
@@ -127,7 +151,7 @@ class Resolver:
 
     def _name(self, name: str, context: Context) -> Node:
         env = self._spec.environment
-        kind = "built-in" if name in ("dt", "pi", "terminated", "truncated") else self._trees.sections[name][-1]
+        kind = "built-in" if self._trees.is_built_in(name) else self._trees.sections[name][-1]
         if context.inside_prev and (kind in ("memory", "endings") or name in ("terminated", "truncated")):
             what = {"memory": "memory, which already reads as it was carried in", "endings": "an ending"}
             raise ExpressionError(f"`prev` cannot read `{name}`: it is {what.get(str(kind), 'a flag')}")
@@ -143,6 +167,10 @@ class Resolver:
             case "endings":
                 inside = Context(context.lag, simulator_flags=True)
                 return call("any", self.expression(("environment", "endings", name, "when"), inside))
+        if name == "elapsed":
+            self.counts_steps = True
+            steps = call("max", STEPS_TAKEN + constant(1.0 - context.lag, units.ONE), 0.0)
+            return steps * constant(env.dt or 0.0, units.SECOND)
         if name in ("dt", "pi"):
             return constant(math.pi) if name == "pi" else constant(env.dt or 0.0, units.SECOND)
         if context.simulator_flags:
@@ -167,10 +195,12 @@ class Resolver:
                 raise ExpressionError("`prev` takes one expression")
             return self._node(tree.args[0], path, context._replace(lag=context.lag + 1, inside_prev=True))
         if name == syntax.INDEX:
-            operands = [
-                self._node(tree.args[0], path, context),
-                *(self._key(a, path, context) for a in tree.args[1:]),
-            ]
+            operands = [self._node(tree.args[0], path, context)]
+            for position, key in enumerate(tree.args[1:]):
+                if position == 0 and _patterns(key):
+                    operands.append(self._by_label(tree.args[0], key, path, context))
+                else:
+                    operands.append(self._key(key, path, context))
             node = indexing.index(operands[0], operands[1:])
             for written, part in zip(tree.args[1:], operands[1:], strict=True):
                 if indexing.is_mask(part):
@@ -182,19 +212,63 @@ class Resolver:
             arguments = self._bind(tree)
             for key, arg in arguments.arguments.items():
                 accepted = str(arguments.signature.parameters[key].annotation)
-                if accepted == "str":
-                    if not isinstance(arg, Text):
-                        raise ExpressionError(f"`{key}` is a name in quotes", arg.span)
-                    arguments.arguments[key] = arg.value
-                elif arg == Call(syntax.NONE) and "None" in accepted:
-                    arguments.arguments[key] = None
-                else:
-                    arguments.arguments[key] = self._node(arg, path, context)
-            operands = list(arguments.arguments.values())
+                arguments.arguments[key] = self._argument(key, arg, accepted, path, context)
+            operands = []
+            for given in arguments.arguments.values():
+                operands += given if isinstance(given, list) else [given]
             node = FUNCTIONS[name](*arguments.args, **arguments.kwargs)
         for part in ordered([node], stop={operand for operand in operands if isinstance(operand, Node)}):
             self.sites[part][Place(path, tree.span)] = None
         return node
+
+    def _argument(self, key: str, tree: Tree, accepted: str, path: KeyPath, context: Context) -> Any:
+        """`accepted` is the parameter's annotation: text, None and lists arrive only where it says."""
+        if "str" in accepted and isinstance(tree, Text):
+            return tree.value
+        if accepted == "str":
+            raise ExpressionError(f"`{key}` is a name in quotes", tree.span)
+        if "None" in accepted and tree == Call(syntax.NONE):
+            return None
+        if "list" in accepted and isinstance(tree, Call) and tree.operator == syntax.LIST:
+            return [self._argument(key, item, "Node | None", path, context) for item in tree.args]
+        return self._node(tree, path, context)
+
+    def _by_label(self, indexed: Tree, key: Tree, path: KeyPath, context: Context) -> Node:
+        """One whole label drops the axis, as a number does. A pattern or a list keeps it."""
+        labels = self._labels(indexed, path, context)
+        if not labels:
+            raise ExpressionError("this has no labels to select by", indexed.span, "give the signal its `labels`")
+        positions: list[int] = []
+        for pattern in _patterns(key):
+            try:
+                positions += [one for one in matching(labels, pattern.value) if one not in positions]
+            except ExpressionError as fault:
+                raise ExpressionError(fault.message, pattern.span, fault.help, fault.rule) from None
+        is_one = isinstance(key, Text) and key.value in labels
+        self.by_label[Place(path, key.span)] = positions[0] if is_one else tuple(positions)
+        return constant(positions[0] if is_one else positions)
+
+    def _labels(self, tree: Tree, path: KeyPath, context: Context) -> tuple[str, ...]:
+        """Of a value's first axis. They pass through `prev`, defines and whatever works on each element."""
+        signals = self._spec.environment.signals
+        if isinstance(tree, Name):
+            section = self._trees.sections.get(tree.name, ("",))[-1]
+            if section == "define":
+                return self._labels(self._trees.parsed["define", tree.name], ("define", tree.name), context)
+            if section == "parameters" and isinstance(value := self._spec.parameter(tree.name).value, ByLabel):
+                return signals[value.like].labels
+            return signals[tree.name].labels if section == "signals" else ()
+        if not isinstance(tree, Call) or not _keeps_axes(tree):
+            return ()
+        rank = len(self._node(tree, path, context).shape)
+        found = set()
+        for arg in tree.args:
+            labels = self._labels(arg, path, context)
+            if labels and len(self._node(arg, path, context).shape) == rank:
+                found.add(labels)
+        if len(found) > 1:
+            raise ExpressionError("the parts of this have different labels", tree.span, "select from each of them")
+        return found.pop() if found else ()
 
     @staticmethod
     def _bind(tree: Call) -> inspect.BoundArguments:

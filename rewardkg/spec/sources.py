@@ -98,6 +98,7 @@ class Sources:
 
     reward: Document | None = None
     environment: Document | None = None
+    parent: Sources | None = None  # of the reward that this one extends
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sources)
@@ -106,7 +107,22 @@ class Sources:
         return 0
 
     def locate(self, finding: Finding) -> Finding:
-        document, place = self.reward, finding.place
-        if self.environment and place.path[:1] == ("environment",):
-            document, place = self.environment, dataclasses.replace(place, path=place.path[1:])
+        _, document, place = self._written(finding.place)
         return finding if document is None or finding.file else document.pin(finding, document.span_of(place))
+
+    def _written(self, place: Place) -> tuple[int, Document | None, Place]:
+        """How many of the place's keys are written, in the file that has the most of them."""
+        document, within = self.reward, place
+        if self.environment and place.path[:1] == ("environment",):
+            document, within = self.environment, dataclasses.replace(place, path=place.path[1:])
+        missing = 0
+        while (
+            document
+            and missing < len(within.path)
+            and within.path[: len(within.path) - missing] not in document.entries
+        ):
+            missing += 1
+        own = len(place.path) - missing, document, within
+        if self.parent is None or document is not self.reward or place.path in (("name",), ("version",)):
+            return own
+        return max(own, self.parent._written(place), key=lambda found: found[0])

@@ -12,7 +12,7 @@ from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, TooLarge, 
 from rewardkg.spec.consistency import declarations
 from rewardkg.spec.models import RewardSpec, sources_of
 
-BUILT_IN = ("dt", "pi", "terminated", "truncated")
+BUILT_IN = ("dt", "pi", "terminated", "truncated", "elapsed")  # a spec may declare its own `elapsed`
 _SUGGESTIONS = 50  # searching for the nearest name is slow when there are thousands of both
 
 
@@ -42,6 +42,9 @@ class Trees:
     broken: set[KeyPath] = field(default_factory=set)
     sections: dict[str, KeyPath] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+
+    def is_built_in(self, name: str) -> bool:
+        return name in BUILT_IN and not (name == "elapsed" and name in self.sections)
 
     def definition(self, name: str) -> KeyPath | None:
         """The expression that a name stands for, if it is a define or an ending."""
@@ -83,10 +86,10 @@ def parse_all(spec: RewardSpec) -> Trees:
 def _look_up_names(trees: Trees, path: KeyPath, has_dt: bool) -> None:
     for tree, _ in trees.names(path):
         name, place = tree.name, Place(path, tree.span)
-        if name == "dt" and not has_dt:
+        if name in ("dt", "elapsed") and name not in trees.sections and not has_dt:
             trees.fail(
                 path,
-                invalid("`dt` is read, but the environment has none", place, "give its seconds a step as `dt`"),
+                invalid(f"`{name}` is read, but the environment has no `dt`", place, "give its seconds a step as `dt`"),
             )
         elif name not in trees.sections and name not in BUILT_IN:
             known = [*trees.sections, *BUILT_IN, "True", "False"]

@@ -11,8 +11,8 @@ from rewardkg.returns.horizon import discounted_steps
 from rewardkg.semantics.classes import WORDS, derived_classes
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.return_bounds import return_bounds
+from rewardkg.spec.environment import Schedule
 from rewardkg.spec.fields import ends
-from rewardkg.spec.models import Schedule
 from rewardkg.spec.resolved import Payment, ResolvedReward
 
 Ends = tuple[float, float]

@@ -65,9 +65,10 @@ def revise(
         "drops": {**kept_drops, **(drops or {})},
     }
     version = _next_version(parent.version, min(bump, change.least_bump, key=_PARTS.index), store.versions(spec.name))
-    values: dict[KeyPath, Any] = {
-        ("provenance", key): new for key, new in provenance.items() if new != getattr(spec.provenance, key)
-    }
+    changed = {key: new for key, new in provenance.items() if new != getattr(spec.provenance, key)}
+    values: dict[KeyPath, Any] = {("provenance", key): new for key, new in changed.items()}
+    if (document := sources_of(spec).reward) and ("provenance",) not in document.entries:  # it has them by `extends`
+        values = {("provenance",): changed}
     expected = spec.model_copy(update={"version": version, "provenance": spec.provenance.model_copy(update=provenance)})
     _rewrite(path.resolve(), spec, {("version",): version, **values}, expected)
     return Revision(expected, change)

@@ -16,6 +16,7 @@ from rewardkg.returns.horizon import discounted_steps
 from rewardkg.semantics.finite import MIDWAY
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import Witness, figure
+from rewardkg.spec.origins import is_own_reward
 from rewardkg.spec.resolved import Payment, ResolvedReward
 from rewardkg.spec.resolver import AT_TIME_LIMIT, SIMULATOR_TERMINATED
 from rewardkg.validators.analyses import analysis
@@ -44,7 +45,7 @@ def _can_judge(prover: Prover) -> bool:
     resolved = prover.resolved
     signals = resolved.spec.environment.signals
     read = (leaf.detail.name for leaf in resolved.inputs([resolved.incentive]) if leaf.detail.kind == "signal")
-    opaque = (signals[name] for name in read if signals[name].from_ == "reward")
+    opaque = (signals[name] for name in read if is_own_reward(signals[name].from_))
     return prover.finite is not None or all(
         signal.range and signal.range[0] == signal.range[1] is not None for signal in opaque
     )

@@ -1,0 +1,66 @@
+"""A spec as YAML that a person would have written: short forms, no defaults, and one line where that fits."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+from rewardkg.findings import KeyPath
+from rewardkg.spec.models import RewardSpec
+
+_WIDEST = 120
+_SECTIONS = ("signals", "endings", "metrics", "parameters", "define", "memory", "base", "shaping", "constraints")
+_FEWEST_SHARED_LABELS = 5
+
+
+def as_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None) -> str:
+    """`comments` go above the top-level keys that they name."""
+    data = {"rewardkg": spec.rewardkg, **spec.model_dump(exclude_defaults=True, warnings=False)}
+    for holder in (data, data["environment"]):
+        for name, parameter in holder.get("parameters", {}).items():
+            if "unit" not in parameter:
+                holder["parameters"][name] = parameter["value"]
+    shared: dict[Any, CommentedSeq] = {}
+    root = _styled(data, (), shared)
+    for key, comment in (comments or {}).items():
+        lines = ("".join(filter(str.isprintable, line)) for line in comment.splitlines())
+        root.yaml_set_comment_before_after_key(key, before="\n".join(lines))
+    yaml = YAML(pure=True)
+    yaml.width = 1_000_000  # an expression is easier to search and to diff on one line
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
+    text = io.StringIO()
+    yaml.dump(root, text)
+    return text.getvalue()
+
+
+def _styled(value: Any, path: KeyPath, shared: dict[Any, CommentedSeq]) -> Any:
+    if isinstance(value, Mapping):
+        mapping = CommentedMap((_scalar(key, path), _styled(one, (*path, key), shared)) for key, one in value.items())
+        is_section = len(path) < 2 or (len(path) == 2 and path[1] in _SECTIONS and path[0] not in _SECTIONS)
+        if not is_section and 2 * len(path) + len(f"{path[-1]}: {value}") <= _WIDEST:
+            mapping.fa.set_flow_style()
+        return mapping
+    if not isinstance(value, list | tuple):
+        return _scalar(value, path)
+    items = CommentedSeq(_styled(item, (*path, i), shared) for i, item in enumerate(value))
+    if not any(isinstance(item, Mapping) for item in value):
+        items.fa.set_flow_style()
+    if len(path) == 4 and path[1::2] == ("signals", "labels") and len(value) >= _FEWEST_SHARED_LABELS:
+        items.yaml_set_anchor(f"labels_{len(shared) + 1}")  # written only if it is used again
+        return shared.setdefault(value, items)
+    return items
+
+
+def _scalar(value: Any, path: KeyPath) -> Any:
+    if isinstance(value, str) and not value.isprintable():
+        return DoubleQuotedScalarString(value)
+    keeps_type = "options" in path  # a simulator may tell 1 from 1.0
+    if isinstance(value, float) and value.is_integer() and 0 < abs(value) < 1e15 and not keeps_type:
+        return int(value)
+    return 0 if repr(value) == "0.0" and not keeps_type else value
