@@ -37,6 +37,7 @@ if TYPE_CHECKING:
         Uncertainty,
     )
     from rewardkg.store.queries import query
+    from rewardkg.tracing.functions import trace
     from rewardkg.workflows.evaluating import EvaluationResult, evaluate
     from rewardkg.workflows.policies import TrainedPolicy, load_policy
     from rewardkg.workflows.publishing import Publication, publish
@@ -88,6 +89,7 @@ __all__ = [
     "query",
     "save",
     "to_graph",
+    "trace",
     "wrap",
 ]
 # Where each name is imported from, on first use. The rest are the spec's models.
@@ -110,6 +112,7 @@ _MODULES = {
     "semantics.difference": ("Change", "Difference"),
     "spec.environment": ("ByLabel", "Dynamics", "Ending", "Environment", "Parameter", "Schedule", "Signal", "Wrapper"),
     "store.queries": ("query",),
+    "tracing.functions": ("trace",),
     "workflows.evaluating": ("EvaluationResult", "evaluate"),
     "workflows.policies": ("TrainedPolicy", "load_policy"),
     "workflows.publishing": ("Publication", "publish"),

@@ -16,11 +16,11 @@ def _rotation(q):
 
 
 FUNCTIONS = {
-    **{name: getattr(np, name) for name in ["abs", "sign", "sqrt", "exp", "log", "tanh", "sin", "cos", "asin", "acos"]},
-    **{
-        name: getattr(np, name)
-        for name in ["atan2", "clip", "isfinite", "dot", "sum", "mean", "prod", "var", "any", "all"]
-    },
+    **{name: getattr(np, name) for name in ["abs", "sign", "sqrt", "exp", "log", "tanh", "sin", "cos"]},
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan2": np.arctan2,
+    **{name: getattr(np, name) for name in ["clip", "isfinite", "dot", "sum", "mean", "prod", "var", "any", "all"]},
     "where": np.where,
     "norm": lambda x, axis=None, ord=2: np.sum(np.abs(x) ** ord, axis=axis) ** (1 / ord),
     "erf": special.erf,

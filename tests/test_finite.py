@@ -1,5 +1,6 @@
 import itertools
 
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -80,6 +81,7 @@ LAKE = {
     "goal": {"when": "s == 15", "outcome": "success"},
     "hole": {"when": "terminated and s != 15", "outcome": "failure"},
 }
+CLIFF, TAXI = (max(id for id in gymnasium.registry if id.startswith(name)) for name in ("CliffWalking-", "Taxi-"))
 DONE = {"done": {"when": "terminated", "outcome": "success"}}
 
 
@@ -88,8 +90,8 @@ DONE = {"done": {"when": "terminated", "outcome": "success"}}
     [
         ("FrozenLake-v1", LAKE, 0.9, 0.0688909),
         ("FrozenLake-v1", LAKE, "undiscounted", 14 / 17),
-        ("CliffWalking-v1", DONE, "undiscounted", -13),
-        ("Taxi-v4", DONE, "undiscounted", 7.93),
+        (CLIFF, DONE, "undiscounted", -13),
+        (TAXI, DONE, "undiscounted", 7.93),
     ],
 )
 def test_gymnasiums_own_rewards_are_silent_and_have_their_known_values(task, endings, gamma, value):
@@ -103,8 +105,8 @@ def test_gymnasiums_own_rewards_are_silent_and_have_their_known_values(task, end
     ("task", "term", "endings"),
     [
         ("FrozenLake-v1", "r + (s == 1 and prev(s) == 0)", LAKE),
-        ("CliffWalking-v1", "r + 3 * (s == prev(s) + 1)", DONE),
-        ("Taxi-v4", "r + 30 * (s % 20 >= 16 and prev(s) % 20 < 16)", DONE),  # pay for each pick-up
+        (CLIFF, "r + 3 * (s == prev(s) + 1)", DONE),
+        (TAXI, "r + 30 * (s % 20 >= 16 and prev(s) % 20 < 16)", DONE),  # pay for each pick-up
     ],
 )
 def test_a_bonus_that_can_be_farmed_is_a_loop(task, term, endings):

@@ -27,7 +27,8 @@ class Kind(NamedTuple):
 
 
 class Backend(ABC):
-    xp: Any  # the array library, for `zeros`, `stack` and the like
+    xp: Any  # the array library, for `stack` and the like
+    boolean: Any = np.bool_
     stacks_terms = True  # worth it where each call costs more than its arithmetic
     traces = False  # whether arrays may be stand-ins, whose values cannot be read
 
@@ -57,6 +58,9 @@ class Backend(ABC):
     @abstractmethod
     def kernel(self, program: Program, size: int, kind: Kind) -> Kernel:
         """For batches of `size` environments."""
+
+    def zeros(self, size: int, dtype: type, kind: Kind) -> Any:
+        return self.xp.zeros(size, dtype=dtype)
 
     def is_device_array(self, value: Any) -> bool:
         """Whether this is an array that should not be read back into NumPy."""

@@ -28,7 +28,7 @@ class Batch:
         # Made once, since on a GPU each would be a copy from the host.
         xp = backend.xp
         with backend.outside_any_trace():
-            self.never = xp.zeros(size, dtype=bool, device=kind.device)
+            self.never = backend.zeros(size, bool, kind)
             self.fully_trained = backend.from_host(np.ones(size), kind)
             zero = xp.broadcast_to(backend.from_host(np.zeros(()), kind), (size,))
             self.unpaid = dict.fromkeys(lowered.terms, zero)
@@ -42,7 +42,7 @@ class Batch:
 
     def start(self, signals: Mapping[str, Any]) -> RewardState:
         carried = self._start(self.size, *self._at_reset(signals))
-        return RewardState(carried, self._backend.xp.zeros(self.size, dtype=int, device=self.kind.device))
+        return RewardState(carried, self._backend.zeros(self.size, int, self.kind))
 
     def restart(self, state: RewardState, signals: Mapping[str, Any], mask: Any) -> RewardState:
         mask = self.flag("mask", mask)

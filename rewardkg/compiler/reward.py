@@ -100,7 +100,7 @@ class CompiledReward:
     def restart(self, state: RewardState, signals: Signals | None, mask: Any) -> RewardState:
         """The state with new episodes started where the boolean `mask` is true. `signals` are the whole batch's."""
         mask = self._backend.asarray(mask)
-        if mask.dtype != self._backend.xp.bool:
+        if mask.dtype != self._backend.boolean:
             raise RewardError(
                 "`mask` must be boolean, with one entry for each environment; it is not a list of ids, "
                 "which `reset` takes as `ids=`"

@@ -63,6 +63,7 @@ def _on_device(constant: Any, dtype: torch.dtype, device: torch.device) -> Any:
 
 class TorchBackend(Backend):
     xp: Any = torch
+    boolean = torch.bool
 
     def asarray(self, value: Any) -> Any:
         return value if isinstance(value, torch.Tensor) else torch.as_tensor(value)
@@ -97,6 +98,9 @@ class TorchBackend(Backend):
         own = _LEAST_ARITHMETIC if size > _MANY and device.type == "cpu" else _FEWEST_CALLS
         code = generate(program, lambda name: own.get(name) or getattr(torch, name))
         return code.bind(dtype, lambda x: x.type(dtype), *_on_device(tuple(code.constants), dtype, device))
+
+    def zeros(self, size: int, dtype: type, kind: Kind) -> Any:
+        return self.xp.zeros(size, dtype=dtype, device=kind.device)
 
     def is_device_array(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor)

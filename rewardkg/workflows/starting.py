@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from pathlib import Path
 
 from rewardkg.findings import RewardKGError
+from rewardkg.spec.authors import default_author
 
 
 def write_starter(target: str) -> Path:
@@ -18,11 +18,10 @@ def write_starter(target: str) -> Path:
     if path.suffix.lower() not in (".yaml", ".yml"):
         path = path.with_name(f"{path.name.removesuffix('.reward')}.reward.yaml")
     name = re.sub(r"[^a-z0-9_-]+", "-", path.name.split(".")[0].lower()).strip("_-")[:100] or "my-reward"
-    author = os.environ.get("GIT_AUTHOR_NAME") or os.environ.get("USER") or os.environ.get("USERNAME") or "your name"
     template = Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8")
     text = template.replace(
         "NAME", name if name[0].isalpha() and name not in ("true", "false", "null") else f'"{name}"'
-    ).replace("AUTHOR", json.dumps(author, ensure_ascii=False))
+    ).replace("AUTHOR", json.dumps(default_author(), ensure_ascii=False))
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as file:
