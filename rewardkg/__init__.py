@@ -7,6 +7,7 @@ from rewardkg.registration import register_environments
 
 if TYPE_CHECKING:
     from rewardkg.api import check, compile, diff, load, save
+    from rewardkg.audit.verification import Verification
     from rewardkg.compiler.results import RewardOutput, RewardState
     from rewardkg.compiler.reward import CompiledReward
     from rewardkg.envs.wrappers import wrap
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from rewardkg.workflows.evaluating import EvaluationResult, evaluate
     from rewardkg.workflows.policies import TrainedPolicy, load_policy
     from rewardkg.workflows.publishing import Publication, publish
+    from rewardkg.workflows.verifying import verify
 
 __all__ = [
     "ByLabel",
@@ -77,6 +79,7 @@ __all__ = [
     "Term",
     "TrainedPolicy",
     "Uncertainty",
+    "Verification",
     "Wrapper",
     "check",
     "compile",
@@ -90,11 +93,13 @@ __all__ = [
     "save",
     "to_graph",
     "trace",
+    "verify",
     "wrap",
 ]
 # Where each name is imported from, on first use. The rest are the spec's models.
 _MODULES = {
     "api": ("check", "compile", "diff", "load", "save"),
+    "audit.verification": ("Verification",),
     "compiler.results": ("RewardOutput", "RewardState"),
     "compiler.reward": ("CompiledReward",),
     "envs.wrappers": ("wrap",),
@@ -116,6 +121,7 @@ _MODULES = {
     "workflows.evaluating": ("EvaluationResult", "evaluate"),
     "workflows.policies": ("TrainedPolicy", "load_policy"),
     "workflows.publishing": ("Publication", "publish"),
+    "workflows.verifying": ("verify",),
 }
 
 

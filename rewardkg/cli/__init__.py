@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli import authoring, demo, evaluating, replaying, training, versions
+from rewardkg.cli import authoring, demo, evaluating, importing, replaying, training, versions
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
 
@@ -22,9 +22,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )
-for module in (authoring, training, evaluating, versions, replaying, demo):
+for module in (authoring, importing, training, evaluating, versions, replaying, demo):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command(command.__name__.removesuffix("_"))(command)
 
 
 def _print_version(asked: bool) -> None:

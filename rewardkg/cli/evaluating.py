@@ -22,7 +22,7 @@ def evaluate(
         typer.Option(
             "--policy",
             metavar="POLICY",
-            help="A run's id, an ONNX file, module:callable or a Stable-Baselines3 zip. The last two run their code.",
+            help="A run's id, an ONNX file; or module:callable, a Stable-Baselines3 zip, an rsl_rl .pt: these run code.",
         ),
     ] = None,
     log: Annotated[

@@ -33,6 +33,8 @@ def make_batch(
         allow_imports_beside(spec)
     if factory is not None:
         return _side_by_side([_from_factory(factory, declared) for _ in range(count)])
+    if declared.mjlab:
+        raise RewardKGError("an mjlab task is trained by its own trainer; see rewardkg.integrations.mjlab.attach")
     if declared.gymnasium is None:
         raise RewardKGError("the spec's environment has no `gymnasium` id, so there is nothing to run")
     options: dict[str, Any] = {"max_episode_steps": declared.max_steps} if declared.max_steps else {}

@@ -25,10 +25,11 @@ _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 class Bounds:
     """Like values, bounds have a last axis, along which several boxes of inputs can be bounded at once."""
 
-    def __init__(self, of_input: Callable[[Node], Interval]) -> None:
+    def __init__(self, of_input: Callable[[Node], Interval], facts: Mapping[Node, Interval] | None = None) -> None:
+        """`facts` are bounds that are assumed of some nodes."""
         self._of_input = of_input
         self._known: dict[Node, Interval] = {}
-        self._facts: Mapping[Node, Interval] = {}
+        self._facts: Mapping[Node, Interval] = facts or {}
         self._root = self._for_whole_arrays = self
         self._parent: Bounds | None = None
         self._affected: frozenset[Node] = frozenset()

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.compiler.culprits import Culprits
 from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, Place, warning
-from rewardkg.replay.culprits import Culprits
 from rewardkg.replay.logs import Rows
 from rewardkg.replay.transitions import LoggedEpisodes
 from rewardkg.semantics.classes import is_terminal

@@ -22,6 +22,7 @@ _BUDGET = 3_000_000_000  # elements computed, for all searches and subdivisions 
 _A_CALL = 50_000  # what bounding one node costs, in elements
 _RAN_OUT = "the budget for proofs and witnesses ran out, so some faults may have been missed"
 _BOXES, _MOST_SPLIT = 2048, 6
+_MOST_CASES = 32
 
 
 class Prover:
@@ -57,7 +58,8 @@ class Prover:
             self.note(_RAN_OUT)
         if self.finite and self.finite.covers([node, when]):
             return float(self.finite.scores(node, when, steady=False).max())
-        return min(bound, self._subdivided(guarded, ranges or self.ranges))
+        bound = min(bound, self._by_cases(guarded, ranges or self.ranges))
+        return bound if bound <= enough else min(bound, self._subdivided(guarded, ranges or self.ranges))
 
     def witness(
         self, node: Node, above: float, when: Node = TRUE, steady: bool = False, best: bool = False
@@ -83,6 +85,25 @@ class Prover:
             return False
         self._budget -= int(cost)
         return True
+
+    def _by_cases(self, node: Node, ranges: Ranges) -> float:
+        """Where one value is compared with constants in several places, bound each stretch between those apart.
+
+        Of `speed < 1` and `speed >= 1` exactly one holds, which intervals alone cannot see.
+        """
+        nodes = ordered([node], folded=True)
+        thresholds: dict[Node, list[float]] = {}
+        for one in nodes:
+            for value, limit in (one.args, one.args[::-1]) if one.op.name in ("<", "<=", ">", ">=") else ():
+                if limit.scalar is not None and math.isfinite(limit.scalar) and value.inputs and not value.shape:
+                    thresholds.setdefault(value, []).append(limit.scalar)
+        value = max(thresholds, key=lambda one: len(thresholds[one]), default=None)
+        if value is None or not 1 < len(thresholds[value]) <= _MOST_CASES or not self._spend(_A_CALL * len(nodes)):
+            return math.inf
+        cuts = np.unique(thresholds[value])
+        lows = np.concatenate([[-np.inf], np.nextafter(cuts, np.inf), cuts])
+        highs = np.concatenate([np.nextafter(cuts, -np.inf), [np.inf], cuts])
+        return Bounds(ranges.interval, {value: Interval(lows, highs)}).span(node)[1]
 
     def _subdivided(self, node: Node, ranges: Ranges) -> float:
         """Bound a grid of small boxes: intervals lose less there when an input is read more than once."""

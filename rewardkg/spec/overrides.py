@@ -68,6 +68,12 @@ def signal_values(spec: RewardSpec, overrides: Mapping[str, Any]) -> dict[str, A
     return fixed
 
 
+def as_typed(name: str, text: str) -> Any:
+    """A value from the command line, read as YAML."""
+    with _blaming(name):
+        return _read(text)
+
+
 def _read(value: Any) -> Any:
     if isinstance(value, str):
         return read_yaml(Document("--set", value))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from rewardkg.spec.models import RewardSpec
 
 _WIDEST = 120
 _SECTIONS = ("signals", "endings", "metrics", "parameters", "define", "memory", "base", "shaping", "constraints")
-_FEWEST_SHARED_LABELS = 5
+_FEWEST_SHARED_LABELS = 3
 
 
 def as_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None) -> str:
@@ -52,7 +53,7 @@ def _styled(value: Any, path: KeyPath, shared: dict[Any, CommentedSeq]) -> Any:
     if not any(isinstance(item, Mapping) for item in value):
         items.fa.set_flow_style()
     if len(path) == 4 and path[1::2] == ("signals", "labels") and len(value) >= _FEWEST_SHARED_LABELS:
-        items.yaml_set_anchor(f"labels_{len(shared) + 1}")  # written only if it is used again
+        items.yaml_set_anchor(re.sub(r"\W", "_", f"{path[2]}_labels"))  # written only if it is used again
         return shared.setdefault(value, items)
     return items
 

@@ -162,8 +162,9 @@ class Tracer:
         array = as_numpy(value)
         has_rows = array.shape[:1] == (self._batch.size,)
         if has_rows and slot[0] != ARGUMENT and (self._state is None or slot in self._state):
+            names = [self._names(slot)[0].removeprefix(self._prefix), self._names(slot)[0]]
             start = formulas.as_typed(array[0]) if rows_agree(array) else None
-            leaf = self.memory.setdefault(slot, Leaf("memory", self._names(slot), array.shape[1:], start))
+            leaf = self.memory.setdefault(slot, Leaf("memory", names, array.shape[1:], start))
             return self._stand_in(leaf, value)
         if has_rows and is_tensor(value) and value._base is not None:
             return Traced(value, cause=f"`{slot[-1]}` is a view of another array, which may change")

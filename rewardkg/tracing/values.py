@@ -338,6 +338,9 @@ def _under_mask(recording: Recording, name: str, function: Any, args: Any, optio
 
 def _note_variables(recording: Recording) -> None:
     frame = traced_frame()
-    for name, value in list(frame.f_locals.items()) if frame else ():
+    variables = dict(frame.f_locals) if frame else {}
+    if type(owner := variables.get("self")).__dictoffset__:
+        variables |= {f"new_{name.strip('_')}": value for name, value in vars(owner).items()}
+    for name, value in variables.items():
         if type(value) is Traced and (formula := value.meaning.formula) and formula.operator != LEAF:
             recording.variables.setdefault(formula, name)

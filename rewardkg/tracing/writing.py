@@ -72,8 +72,10 @@ class SpecWriter:
             self._taken.update(terms)
         roots = [*terms.values(), *updates.values()]
         leaves = self._declared(formulas.leaves([*roots, *endings.values()]))
+        wanted = Counter(leaf.names[0] for leaf in leaves if leaf.kind != "parameter")
         for leaf in sorted(leaves, key=lambda leaf: leaf.kind != "signal"):
-            self.names[leaf] = self.name(leaf.names)
+            is_contested = wanted[leaf.names[0]] > 1  # then it would not say which is meant
+            self.names[leaf] = self.name(leaf.names[-1:] if is_contested else leaf.names)
         ending_texts = {self.name([name, f"{name}_ending"]): self._text(when) for name, when in endings.items()}
         self._define_parts({**terms, **{self.names[leaf]: update for leaf, update in updates.items()}})
 
@@ -120,7 +122,7 @@ class SpecWriter:
         def define(part: Formula) -> None:
             word = self._variables.get(part, "part")
             own = f"{owners[part][0]}_{word}"
-            is_general = len(owners[part]) > 1 and part in self._variables and len(word) > 1
+            is_general = "_" in word or (len(owners[part]) > 1 and part in self._variables and len(word) > 1)
             self._defined[part] = self.name([word, own] if is_general or len(roots) == 1 else [own])
 
         for part in everything:

@@ -173,8 +173,22 @@ def evaluate(
 def evaluate_and_record(
     reward: api.CheckedReward, request: Request, training: Training, store: Store, record: bool = True
 ) -> Run:
+    def observe() -> tuple[Observed, Origin]:
+        return _observe_log(reward, request) if request.policy is None else _observe(reward, request, store)
+
+    return judge_and_record(reward, observe, request, training, store, record)
+
+
+def judge_and_record(
+    reward: api.CheckedReward,
+    observe: Callable[[], tuple[Observed, Origin]],
+    request: Request,
+    training: Training,
+    store: Store,
+    record: bool,
+) -> Run:
     started = training.started or datetime.now(UTC)
-    observed, origin = _observe_log(reward, request) if request.policy is None else _observe(reward, request, store)
+    observed, origin = observe()
     run = dataclasses.replace(
         judged(reward.spec, observed, origin),
         trainer=training.trainer.strip() if training.trainer else origin.trainer,
@@ -202,6 +216,10 @@ def _simulation(reward: api.CheckedReward, request: Request, episodes: int = EPI
 
 
 def _observe(reward: api.CheckedReward, request: Request, store: Store) -> tuple[Observed, Origin]:
+    if reward.spec.environment.mjlab and request.env is None:
+        from rewardkg.workflows.manager_runs import observe_task
+
+        return observe_task(reward, request.policy, request.episodes or EPISODES, request.seed, request.on_step)
     from rewardkg.workflows.policies import open_policy
 
     policy = open_policy(request.policy, reward.spec, store, request.normalize)

@@ -1,4 +1,4 @@
-"""Which term explains why a logged reward is not the spec's."""
+"""Which term explains why a reward that was logged, or that a simulator paid, is not the spec's."""
 
 from __future__ import annotations
 

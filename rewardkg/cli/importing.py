@@ -1,0 +1,107 @@
+"""The commands that bring an existing reward in, and hold a spec to it."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rewardkg.cli import diagnostics
+from rewardkg.cli.common import Spec, StoreOption, TextOrJson, pairs, print_json
+from rewardkg.cli.diagnostics import printable
+from rewardkg.findings import RewardKGError
+from rewardkg.replacing import write_whole
+
+if TYPE_CHECKING:
+    from rewardkg.audit.verification import Verification
+
+
+def import_(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="mjlab:TASK or gymnasium:ID.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The file to write; by default, one named after the task.")
+    ] = None,
+    option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="An argument of gymnasium.make, or a path into mjlab's config."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    format: TextOrJson = "text",
+) -> None:
+    """Write a task's reward as a spec, verify it on a rollout, and check it."""
+    from rewardkg import api
+    from rewardkg.spec.overrides import as_typed
+    from rewardkg.tracing.writing import skeleton
+    from rewardkg.workflows.importing import OBJECTIVE_COMMENT, import_task, split_source
+
+    kind, task = split_source(source)
+    output = output or Path(f"{skeleton(task.rpartition(':')[2])['name']}.reward.yaml")
+    if output.suffix.lower() not in (".yaml", ".yml") or not output.parent.is_dir():
+        raise RewardKGError(f"cannot write {output}: give a file such as walk.reward.yaml, in a folder that exists")
+    if output.exists() and not force:
+        raise RewardKGError(f"{output} already exists; give another with -o, or replace it with --force")
+    options = {key: as_typed(key, text) for key, text in pairs("--option", option).items()}
+    if kind == "mjlab":
+        typer.echo(f"Making and tracing {printable(task)}. On a first run, mjlab compiles its kernels.", err=True)
+    with contextlib.redirect_stdout(sys.stderr):
+        imported = import_task(source, options)
+    write_whole(output, api.faithful_yaml(imported.spec, {"objective": OBJECTIVE_COMMENT}).encode())
+
+    terms = list(imported.spec.base)
+    report = api.check(output)
+    verification = imported.verification
+    if format == "json":
+        whole = {"file": str(output), "terms": terms, "opaque": list(imported.opaque), "causes": dict(imported.opaque)}
+        findings = list(map(diagnostics.as_json, report.findings))
+        print_json(whole | {"notes": imported.notes, "findings": findings, "verification": _as_json(verification)})
+        return
+    lines = [f"Wrote {output}, with formulas for {len(terms) - len(imported.opaque)} of {len(terms)} terms."]
+    lines += [f"`{name}` is opaque, because {cause}" for name, cause in imported.opaque.items()]
+    lines += [f"note: {note}" for note in imported.notes]
+    typer.echo("\n".join(map(printable, [*lines, *str(verification).splitlines()])))
+    for finding in report.findings:
+        typer.echo(diagnostics.as_text(finding))
+    typer.echo(f"{diagnostics.summary(report, 1)}\nNext: write the objective in {output}.")
+
+
+def verify(
+    spec: Spec,
+    steps: Annotated[int, typer.Option(min=1, help="Of all the environments together.")] = 2000,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For the resets and the random actions.")] = 0,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Relative: by default 1e-4 of the reward, or for mjlab 1e-5 of each term.")
+    ] = None,
+    skip: Annotated[list[str] | None, typer.Option(metavar="TERM", help="For mjlab, a term that may differ.")] = None,
+    store: StoreOption = None,
+    format: TextOrJson = "text",
+) -> None:
+    """Step the simulator, and compare the spec with the simulator's own reward."""
+    from rewardkg import api
+    from rewardkg.workflows import verifying
+
+    with contextlib.redirect_stdout(sys.stderr):
+        result = verifying.verify(api.checked(spec, store), steps, seed, tolerance=tolerance, skip=skip or ())
+    if format == "json":
+        print_json(_as_json(result))
+    else:
+        for finding in result.findings:
+            typer.echo(diagnostics.as_text(finding))
+        typer.echo(printable(result.summary))
+    raise typer.Exit(0 if result.ok else 1)
+
+
+def _as_json(result: Verification) -> dict[str, Any]:
+    return {
+        "ok": result.ok,
+        "steps": result.steps,
+        "largest_error": result.largest_error,
+        "terms": result.errors,
+        "never_paid": result.never_paid,
+        "findings": list(map(diagnostics.as_json, result.findings)),
+    }
+
+
+COMMANDS = (import_, verify)

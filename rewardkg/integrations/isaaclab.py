@@ -1,0 +1,36 @@
+"""Isaac Lab: import a manager-based task's reward, run a spec beside it or in its place, and judge a policy."""
+
+from __future__ import annotations
+
+import pkgutil
+from typing import Any
+
+from rewardkg import api
+from rewardkg.integrations.managed import announced, evaluate
+from rewardkg.managers.attachment import Attachment, Mode
+from rewardkg.managers.importing import import_managers
+from rewardkg.managers.paths import simulator_of
+from rewardkg.spec.models import RewardSpec
+
+__all__ = ["Attachment", "attach", "evaluate", "import_reward"]
+
+
+def import_reward(env: Any, task: str | None = None, *, gamma: float | None = None) -> RewardSpec:
+    """The environment's reward and endings as a spec, with each term traced and checked on fresh inputs.
+
+    The environment is not stepped or changed. Warnings name the terms that are opaque, and all that was assumed.
+
+    Args:
+        env: With two environments or more.
+        task: What to name the spec after; by default, the id that the environment was made with.
+        gamma: The discount that you train with; by default, that of the task's rsl_rl config.
+    """
+    registered = getattr(simulator_of(env), "spec", None)
+    if gamma is None and registered and (agent := registered.kwargs.get("rsl_rl_cfg_entry_point")):
+        gamma = (pkgutil.resolve_name(agent) if isinstance(agent, str) else agent)().algorithm.gamma
+    return announced(import_managers(env, task or getattr(registered, "id", "isaaclab-task"), gamma))
+
+
+def attach(env: Any, spec: api.Source, mode: Mode = "shadow", *, total_steps: int | None = None) -> Attachment:
+    """Run a spec inside the environment's reward manager. It is as `rewardkg.integrations.mjlab.attach`."""
+    return Attachment(env, spec, mode, False, total_steps)  # Isaac Lab passes a NaN on

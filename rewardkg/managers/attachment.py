@@ -1,0 +1,183 @@
+"""Run a spec inside an environment's reward manager: beside the manager's own terms, or in their place."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Collection, Iterator
+from typing import Any, Literal
+
+import torch
+
+from rewardkg import api
+from rewardkg.audit.verification import Verification
+from rewardkg.compiler.results import RewardOutput
+from rewardkg.compiler.reward import CompiledReward, Guard
+from rewardkg.findings import RewardKGError
+from rewardkg.managers.curricula import Curricula
+from rewardkg.managers.paths import SignalReader, called_term, computed_term, dt_factor, simulator_of
+from rewardkg.managers.shadowing import REST, TOLERANCE, Shadow
+from rewardkg.spec.resolver import PROGRESS
+
+Mode = Literal["shadow", "replace"]
+_STEPS_BETWEEN_LOOKS = 100  # at what would make the host wait for the device
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, method: Any) -> Iterator[None]:
+    """On this one object."""
+    before = vars(owner).get(name)
+    setattr(owner, name, method)
+    try:
+        yield
+    finally:
+        if before is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
+
+
+class Attachment:
+    """A spec that runs inside a reward manager. `progress`, from 0 to 1, drives its schedules."""
+
+    def __init__(
+        self,
+        env: Any,
+        spec: api.Source,
+        mode: Mode,
+        guard: Guard,
+        total_steps: int | None = None,
+        tolerance: float = TOLERANCE,
+        warns: bool = True,
+    ) -> None:
+        if mode not in ("shadow", "replace"):
+            raise RewardKGError(f'`mode` is "shadow" or "replace", not {mode!r}')
+        env = self._env = simulator_of(env)
+        manager = env.reward_manager
+        if "compute" in vars(manager):
+            raise RewardKGError("a spec is already attached to this environment; call `detach` on that one first")
+        checked = api.checked(spec)
+        self.spec = checked.spec
+        self.progress = 1.0
+        self._total_steps, self._warns = total_steps, warns
+        if total_steps is None and warns and PROGRESS in checked.resolved.total(checked.resolved.payments).inputs:
+            warnings.warn("the spec has schedules, which stand at their end; pass `total_steps`", stacklevel=3)
+
+        self._curricula = Curricula(env, self.spec)
+        try:
+            self._reward = CompiledReward(self.spec, "torch", guard, False, self._curricula.live)
+        except RewardKGError:  # some parameter must be a constant
+            self._curricula.keep_only([name for name in self._curricula.live if name.endswith(".weight")])
+            self._reward = CompiledReward(self.spec, "torch", guard, False, self._curricula.live)
+        own_term = functools.partial(computed_term if mode == "shadow" else called_term, env)
+        self._reader = SignalReader(env, self.spec.environment, self._reward.signals, own_term)
+        if early := self._reader.own_terms.keys() & self._reward.reset_signals:
+            raise RewardKGError(
+                f"`prev` reads `{min(early)}`, a term that has no value at a reset; give it an `initial`"
+            )
+        self._restarting = torch.zeros(env.num_envs, dtype=torch.bool, device=env.device)
+        self._has_restarts = False
+        self._is_started = False
+        self._steps = 0
+        self._warned: set[str] = set()
+        self._shadow = Shadow(env, checked.resolved, tolerance) if mode == "shadow" else None
+
+        self._own_compute, self._own_reset = manager.compute, manager.reset
+        self._own_process = env.action_manager.process_action
+        self._undo = contextlib.ExitStack()
+        self._undo.enter_context(replaced(manager, "compute", self._compare if self._shadow else self._pay))
+        self._undo.enter_context(replaced(manager, "reset", self._reset))
+        self._undo.enter_context(replaced(env.action_manager, "process_action", self._begin_step))
+        if mode == "replace":
+            self._take_over_logging()
+
+    def detach(self) -> None:
+        """Give the environment its own reward back."""
+        self._undo.close()
+
+    def report(self, skip: Collection[str] = ()) -> Verification:
+        """In shadow mode: how the spec and the manager have differed so far, by term. `skip` leaves terms out."""
+        if self._shadow is None:
+            raise RewardKGError('only mode="shadow" compares the spec with the manager')
+        return self._shadow.verification(skip)
+
+    def _take_over_logging(self) -> None:
+        """The manager goes on logging its sums, which become rows of one block so that a step adds to all at once."""
+        manager = self._env.reward_manager
+        terms = [name for _, name, _ in self.spec.terms()]
+        self._sums = torch.zeros(len(terms), self._env.num_envs, device=self._env.device)
+        for row, name in zip(self._sums, terms, strict=True):
+            if name in manager._episode_sums:
+                row.copy_(manager._episode_sums[name])
+            else:
+                self._undo.callback(manager._episode_sums.pop, name)
+            manager._episode_sums[name] = row
+        # From the spec's terms to the manager's columns, which hold rates.
+        picks = [[float(name == other) for other in manager.active_terms] for name in terms]
+        self._to_rates = torch.tensor(picks, device=self._env.device) / dt_factor(self._env)
+
+    def _reset(self, env_ids: Any = None) -> dict[str, Any]:
+        logged: dict[str, Any] = self._own_reset(env_ids)
+        ids = slice(None) if env_ids is None else env_ids
+        self._restarting[ids] = True
+        self._has_restarts = True
+        if self._shadow:
+            self._shadow.restart(ids)
+            errors = zip(self._shadow.names, self._shadow.largest, strict=True)
+            logged |= {f"Reward_Mismatch/{'rest' if name == REST else name}": error for name, error in errors}
+        return logged
+
+    def _begin_step(self, action: torch.Tensor) -> Any:
+        """Episodes start here, since in the manager's `reset` the simulator still shows the state before it."""
+        if not self._is_started:
+            sized = {"#": self._restarting.float()}  # for a reward that reads nothing at a reset
+            self._reward.reset(sized | self._reader.read(self._reward.reset_signals))
+        elif self._has_restarts:
+            self._reward.reset(self._reader.read(self._reward.reset_signals), self._restarting)
+        if self._has_restarts:
+            self._restarting.zero_()
+        self._is_started, self._has_restarts = True, False
+        return self._own_process(action)
+
+    def _scored(self) -> RewardOutput:
+        env = self._env
+        if changes := self._curricula.changes():
+            self._reward.set(changes)
+        if self._total_steps:
+            self.progress = min(env.common_step_counter * env.num_envs / self._total_steps, 1.0)
+        self._steps += 1
+        if self._warns and self._steps % _STEPS_BETWEEN_LOOKS == 0:
+            self._warn()
+        flags = env.termination_manager
+        return self._reward.step(
+            self._reader.read(self._reward.signals), flags.terminated, flags.time_outs, self.progress
+        )
+
+    def _warn(self) -> None:
+        self._curricula.warn_of_others()
+        for finding in self.report().findings if self._shadow else ():
+            if str(finding.place) not in self._warned:
+                self._warned.add(str(finding.place))
+                warnings.warn(f"rewardkg: {finding.message}", stacklevel=1)
+
+    def _compare(self, dt: float) -> torch.Tensor:
+        assert self._shadow
+        total: torch.Tensor = self._own_compute(dt)
+        self._shadow.take_in(self._scored(), total)
+        return total
+
+    def _pay(self, dt: float) -> torch.Tensor:
+        env, manager = self._env, self._env.reward_manager
+        out = self._scored()
+        if out.terms:
+            paid = torch.stack(list(out.terms.values())).float()  # [terms, envs]
+            self._sums += paid
+            torch.mm(paid.T, self._to_rates, out=manager._step_reward)
+        # The environment goes on to read these same tensors, and so resets where only the spec ends an episode.
+        flags = env.termination_manager
+        flags.terminated.logical_or_(out.terminated & ~flags.time_outs)
+        flags.time_outs.logical_or_(out.truncated)
+        torch.logical_or(flags.terminated, flags.time_outs, out=env.reset_buf)
+        total: torch.Tensor = manager._reward_buf.copy_(out.total)
+        return total

@@ -1,0 +1,141 @@
+"""Whole episodes of a policy and its baselines, side by side in one batch of a manager-based environment."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from rewardkg.api import CheckedReward
+from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
+from rewardkg.expr.nodes import Array
+from rewardkg.findings import RewardError, RewardKGError
+from rewardkg.managers.attachment import replaced
+from rewardkg.managers.paths import SignalReader, computed_term, simulator_of
+
+PLAYERS = ("policy", "idle", "random")
+LONGEST_EPISODE = 10_000  # for a task with no time limit
+_HELD_OUT_SEEDS = 2**30
+Rows = dict[str, Array]
+
+
+@contextlib.contextmanager
+def stepping(env: Any, seed: int) -> Iterator[None]:
+    """Steps that are seeded, and that leave the caller's random numbers and the curricula's clock as they were."""
+    # Once a trainer has stepped the environment in inference mode, its tensors can be written only in that mode.
+    is_inference = getattr(env, "reset_buf", None) is not None and env.reset_buf.is_inference()
+    device = torch.device(env.device)
+    clock = env.common_step_counter
+    with torch.inference_mode(is_inference), torch.no_grad(), torch.random.fork_rng([device] * (device.type == "cuda")):
+        torch.manual_seed(seed)
+        try:
+            yield
+        finally:
+            env.common_step_counter = clock
+
+
+def play(
+    env: Any,
+    reward: CheckedReward,
+    policy: Callable[[Any], Any],
+    episodes: int,
+    seed: int,
+    on_step: Callable[[str, int], None] | None = None,
+) -> dict[str, ScoredEpisodes]:
+    """By player. `env` may be wrapped, and the policy gets whatever observations it gives. It is left just reset."""
+    base = simulator_of(env)
+    if base.num_envs < len(PLAYERS):
+        raise RewardKGError("the policy and its two baselines share one batch, so it needs three environments or more")
+    scorer = RewardScorer(reward.resolved)
+    rollout = _Rollout(env, reward, scorer, policy, on_step)
+    rounds = []
+    with stepping(base, _HELD_OUT_SEEDS + seed), replaced(base.reward_manager, "compute", rollout.compute):
+        left = episodes
+        while left:
+            each = min(left, base.num_envs // len(PLAYERS))
+            rounds.append(rollout.run(each))
+            left -= each
+        env.reset()
+    return {name: scorer.score(_joined([one[name] for one in rounds])) for name in PLAYERS}
+
+
+def _joined(parts: list[Episodes]) -> Episodes:
+    lengths = np.concatenate([part.lengths for part in parts])
+    return Episodes(
+        first=np.cumsum(lengths) - lengths,
+        start={name: np.concatenate([part.start[name] for part in parts]) for name in parts[0].start},
+        signals={name: np.concatenate([part.signals[name] for part in parts]) for name in parts[0].signals},
+        terminated=np.concatenate([part.terminated for part in parts]),
+        truncated=np.concatenate([part.truncated for part in parts]),
+    )
+
+
+class _Rollout:
+    def __init__(self, env: Any, reward: CheckedReward, scorer: RewardScorer, policy: Any, on_step: Any) -> None:
+        self._env, self._base = env, simulator_of(env)
+        self._declared = reward.spec.environment
+        self._policy, self._on_step = policy, on_step
+        layout = scorer.layout
+        self._signals = list(layout.signals)
+        self._at_reset = [name for name in layout.reset_signals if name not in layout.initial]
+        own_term = functools.partial(computed_term, self._base)
+        self._reader = SignalReader(self._base, self._declared, self._signals, own_term)
+        self._steps: list[Rows] = []
+        self._used = 0
+
+    def _on_host(self, tensors: dict[str, torch.Tensor]) -> Rows:
+        return {name: tensor[: self._used].cpu().numpy().astype(float) for name, tensor in tensors.items()}
+
+    def compute(self, dt: float) -> Any:
+        """Only here does the simulator still show the last state of an episode."""
+        manager, flags = self._base.reward_manager, self._base.termination_manager
+        total = type(manager).compute(manager, dt)
+        ended = {"terminated": flags.terminated, "truncated": flags.time_outs}
+        self._steps.append(self._on_host(self._reader.read(self._signals) | ended))
+        return total
+
+    def run(self, each: int) -> dict[str, Episodes]:
+        """The first episode of each environment: `each` for the policy, and as many for each baseline."""
+        self._used, self._steps = each * len(PLAYERS), []
+        observations = self._env.reset()[0]
+        if hasattr(self._policy, "reset"):
+            self._policy.reset()
+        start = self._on_host(self._reader.read(self._at_reset))
+        lengths, running = np.zeros(self._used, int), np.ones(self._used, bool)
+        for number in range(1, (self._declared.max_steps or LONGEST_EPISODE) + 1):
+            observations = self._env.step(self._actions(observations, each, number, running[:each]))[0]
+            lengths += running
+            running &= (self._steps[-1]["terminated"] + self._steps[-1]["truncated"]) == 0
+            if self._on_step:
+                self._on_step("policy and baselines", number)
+            if not running.any():
+                break
+
+        played = {}
+        for place, player in enumerate(PLAYERS):
+            own = slice(place * each, (place + 1) * each)
+            signals = {name: np.array([step[name][own] for step in self._steps]) for name in self._steps[0]}
+            flags = signals.pop("terminated").astype(bool), signals.pop("truncated").astype(bool)
+            at_reset = {name: values[own] for name, values in start.items()}
+            played[player] = Episodes.from_lengths(lengths[own], at_reset, signals, *flags)
+        return played
+
+    def _actions(self, observations: Any, each: int, step: int, counts: Array) -> torch.Tensor:
+        last = self._base.action_manager.action
+        try:
+            asked = torch.as_tensor(self._policy(observations), device=last.device)
+        except Exception as fault:  # the user's own code may raise anything
+            raise RewardError(f"at step {step}, the policy raised {type(fault).__name__}: {fault}") from fault
+        if asked.shape != last.shape:
+            raise RewardError(f"the policy gave actions of shape {list(asked.shape)}, not {list(last.shape)}")
+        if not asked[:each][torch.from_numpy(counts)].isfinite().all():
+            raise RewardError(f"at step {step}, the policy gave an action that is not finite")
+        actions = torch.zeros_like(last) + last.new_tensor(self._declared.idle or 0.0)
+        actions[:each] = asked[:each].nan_to_num()
+        actions[2 * each : 3 * each].uniform_(-1, 1)
+        return actions
