@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint docs benchmark test-oldest
+.PHONY: install demo test lint docs benchmark test-oldest test-mjlab test-isaaclab
 
 install: $(READY)
 
@@ -40,5 +40,23 @@ test-oldest: $(READY)
 		highway-env hypothesis jsonschema minigrid onnx pandas pillow playwright pytest-xdist
 	build/oldest/bin/pytest --numprocesses 2 --dist worksteal
 
-benchmark: $(READY)
-	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}
+# mjlab pins its own MuJoCo, and Isaac Lab its own NumPy, so each gets an environment. mjlab's is over 2 GB.
+build/mjlab/.ready: pyproject.toml
+	$(PYTHON) -m venv build/mjlab
+	build/mjlab/bin/pip install --quiet torch==2.13.0 mjlab==1.6.1 hypothesis pytest --editable .
+	touch $@
+
+# Isaac Lab's own dependencies are mostly the simulator's, so only those that its managers import are installed.
+build/isaaclab/.ready: pyproject.toml
+	$(PYTHON) -m venv build/isaaclab
+	build/isaaclab/bin/pip install --quiet torch==2.13.0 "numpy<2" gymnasium==1.2.0 h5py toml trimesh warp-lang \
+		hypothesis pytest --editable .
+	build/isaaclab/bin/pip install --quiet --no-deps isaaclab==2.3.2
+	touch $@
+
+test-mjlab test-isaaclab: test-%: build/%/.ready
+	build/$*/bin/pytest tests/frameworks/test_$*.py
+
+benchmark: $(READY) build/mjlab/.ready
+	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || failed=1; done; \
+		build/mjlab/bin/python benchmarks/in_mjlab.py || failed=1; exit $${failed:-0}

@@ -22,7 +22,7 @@ def evaluate(
         typer.Option(
             "--policy",
             metavar="POLICY",
-            help="A run's id, an ONNX file; or module:callable, a Stable-Baselines3 zip, an rsl_rl .pt: these run code.",
+            help="A run's id, an ONNX file; or, running its code, module:callable, an SB3 zip or an rsl_rl .pt.",
         ),
     ] = None,
     log: Annotated[

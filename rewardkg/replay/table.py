@@ -21,7 +21,8 @@ from rewardkg.replay.columns import FLAGS, GROUPS, Header
 from rewardkg.replay.quotes import refuse_open_quotes
 
 _LINES_BEFORE_HEADER = 30
-_PARQUET = "read_parquet($file, hive_partitioning = false)"  # or a folder named `x=7` would overwrite the column `x`
+# Without the option, a folder named `x=7` would overwrite the column `x`. DuckDB 1.4 numbers only a subquery's columns.
+_PARQUET = "(SELECT * FROM read_parquet($file, hive_partitioning = false))"
 _NUMBER = "coalesce(try_cast({0} AS DOUBLE), CASE lower(trim({0})) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)"
 
 

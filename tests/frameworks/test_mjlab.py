@@ -1,0 +1,216 @@
+"""The real mjlab, on the CPU. Run by `make test-mjlab`."""
+
+import json
+import re
+import warnings
+from pathlib import Path
+
+import mjlab.tasks  # noqa: F401 (it registers them)
+import numpy as np
+import pytest
+import torch
+from mjlab.envs import ManagerBasedRlEnv
+from mjlab.managers import CurriculumTermCfg, RewardTermCfg, TerminationTermCfg
+from mjlab.tasks.registry import list_tasks, load_env_cfg, load_rl_cfg
+from support import ROOT
+
+import rewardkg
+from rewardkg.integrations import mjlab as integration
+
+GO1, CARTPOLE = "Mjlab-Velocity-Flat-Unitree-Go1", "Mjlab-Cartpole-Swingup"
+MANUAL = (ROOT / "docs" / "importing.md").read_text()
+TABLE = re.findall(r"\| `(Mjlab-[^`]+)` \| (\d+) of (\d+) \|([^|]*)\|([^|]*)\|", MANUAL)
+
+
+def make(task, count=6, change=lambda config: None):
+    config = load_env_cfg(task)
+    config.scene.num_envs, config.seed = count, 0
+    change(config)
+    env = ManagerBasedRlEnv(config, "cpu")
+    env.reset()
+    return env
+
+
+def imported(env, task=None):
+    with warnings.catch_warnings(action="ignore"):
+        return integration.import_reward(env, task)
+
+
+def edited(spec, **sections):
+    data = spec.model_dump()
+    return rewardkg.RewardSpec.model_validate(data | {key: data[key] | more for key, more in sections.items()})
+
+
+def write_standing_motion(path):
+    """The tracking tasks need a motion, and theirs are downloads."""
+    robot = make("Mjlab-Velocity-Flat-Unitree-G1", 2).scene["robot"].data
+    pose = {"joint_pos": robot.joint_pos, "joint_vel": robot.joint_vel, "body_quat_w": robot.body_link_quat_w}
+    pose["body_pos_w"] = robot.body_link_pos_w - robot.root_link_pos_w[:, None] * torch.tensor([1, 1, 0])
+    pose["body_lin_vel_w"] = pose["body_ang_vel_w"] = 0 * robot.body_link_pos_w
+    np.savez(path, fps=[50], **{name: np.stack([value[0].numpy()] * 200) for name, value in pose.items()})
+
+
+def test_the_manual_lists_every_task_and_nine_in_ten_terms_trace():
+    assert sorted(row[0] for row in TABLE) == list_tasks()
+    assert sum(int(row[1]) for row in TABLE) >= 0.9 * sum(int(row[2]) for row in TABLE)
+
+
+@pytest.mark.parametrize(("task", "traced", "total", "opaque", "differing"), TABLE, ids=[row[0] for row in TABLE])
+def test_each_task_imports_as_the_manual_says(cli, task, traced, total, opaque, differing):
+    options = []
+    if "Tracking" in task:
+        write_standing_motion("motion.npz")
+        options = ["--option", "commands.motion.motion_file=motion.npz"]
+    ran = cli("import", f"mjlab:{task}", "-o", "task.reward.yaml", "--format", "json", *options)
+    result = json.loads(ran.out[ran.out.index("{\n") :])
+    assert (len(result["terms"]) - len(result["opaque"]), len(result["terms"])) == (int(traced), int(total))
+    assert (result["opaque"], result["findings"]) == (re.findall(r"`(\w+)`", opaque), [])
+    assert rewardkg.load("task.reward.yaml").return_.gamma == load_rl_cfg(task).algorithm.gamma
+    leaking = re.findall(r"`(\w+)`", differing)
+    found = [finding["message"] for finding in result["verification"]["findings"]]
+    assert all(f"`{name}`" in text and "left over" in text for name, text in zip(leaking, found, strict=True))
+    assert max(error for name, error in result["verification"]["terms"].items() if name not in leaking) < 1e-5
+
+
+def test_verify_names_the_term_and_the_step(cli):
+    spec = imported(make(GO1), GO1)
+    assert spec.parameters["pose_std_walking"].value.values == {"*_calf_joint": 0.6, "*": 0.3}
+    rewardkg.save(spec, "go1.reward.yaml")
+    assert cli("verify", "go1.reward.yaml", "--steps", 500, "--skip", "foot_swing_height").code == 0
+    changes = "rewardkg: 1\nextends: go1.reward.yaml\nname: b\nversion: 1.0.0\nbase: {soft_landing: {weight: -2e-5}}"
+    Path("twice.reward.yaml").write_text(changes)
+    ran = cli("verify", "twice.reward.yaml", "--steps", 500, "--skip", "foot_swing_height")
+    assert ran.code == 1 and re.findall(r"`(\w+)` differs on .* first on step \d+", ran.out) == ["soft_landing"]
+
+
+class Travel:
+    """It has state, and clears it."""
+
+    def __init__(self, cfg, env):
+        self.robot = env.scene["cartpole"]
+        self.furthest = torch.full((env.num_envs,), -1.0)
+
+    def reset(self, env_ids):
+        self.furthest[env_ids] = -1.0
+
+    def __call__(self, env, gain):
+        x = self.robot.data.joint_pos[:, 0]
+        progress = (x - self.furthest).clamp(min=0)
+        self.furthest += progress
+        return gain * progress
+
+
+class Sorted(Travel):
+    def __call__(self, env):
+        self.furthest += self.robot.data.joint_vel.sort(1).values[:, 0]
+        return self.furthest.clone()
+
+
+def by_the_clock(env):
+    return env.scene["cartpole"].data.joint_pos[:, 0] * min(env.common_step_counter / 1e9, 1)
+
+
+def harder(env, env_ids):
+    if env.common_step_counter > 10:
+        env.reward_manager.get_term_cfg("smooth_reward").weight = 3.0
+        env.reward_manager.get_term_cfg("travel").params["gain"] = 5.0
+        env.termination_manager.get_term_cfg("far").params["limit"] = 0.6
+
+
+def own_terms(config):
+    config.episode_length_s = 0.6
+    config.rewards["travel"] = RewardTermCfg(func=Travel, weight=0.5, params={"gain": 2.0})
+    config.rewards["sorted"] = RewardTermCfg(func=Sorted, weight=-0.1)
+    config.rewards["clock"] = RewardTermCfg(func=by_the_clock, weight=1.0)
+    config.terminations["far"] = TerminationTermCfg(
+        func=lambda env, limit: env.scene["cartpole"].data.joint_pos[:, 0].abs() > limit, params={"limit": 0.1}
+    )
+    config.curriculum["harder"] = CurriculumTermCfg(func=harder)
+
+
+@pytest.mark.parametrize("mode", ["shadow", "replace"])
+def test_an_attached_spec_pays_and_logs_as_the_manager_does_through_a_curriculum(mode):
+    def rollout(attaches):
+        env = make(CARTPOLE, change=own_terms)
+        if attaches:
+            spec = imported(env)
+            assert [name for name, term in spec.base.items() if term.description] == ["sorted", "clock"]
+            attachment = integration.attach(env, spec, mode)
+        torch.manual_seed(1)
+        found = []
+        for _ in range(40):
+            _, reward, terminated, truncated, extras = env.step(3 * torch.randn(6, 1))
+            logged = [value[None] for key, value in extras["log"].items() if key.startswith("Episode_Reward/")]
+            found += [reward.clone(), terminated.clone(), truncated.clone(), *logged]
+            found.append(env.reward_manager._step_reward.flatten().clone())
+        assert not attaches or mode == "replace" or attachment.report().ok
+        return torch.cat(found)
+
+    torch.testing.assert_close(rollout(True), rollout(False), rtol=1e-5, atol=1e-5)
+
+
+def test_replace_pays_the_specs_own_terms_and_endings_and_reads_prev_after_the_reset():
+    env = make(CARTPOLE)
+    spec = imported(env)
+    data = spec.model_dump() | {"define": {}, "base": {"rise": {"expr": "z - prev(z)"}}}
+    data["environment"]["signals"] = {"z": {"from": 'env.scene["cartpole"].data.body_link_quat_w[-1, 0]'}}
+    data["constraints"] = {"brief": {"require": "elapsed < 0.99", "on_violation": "terminate"}}
+    attachment = integration.attach(env, rewardkg.RewardSpec.model_validate(data), "replace")
+    steps = [[one.clone() for one in env.step(torch.ones(6, 1))[1:3]] for _ in range(20)]
+    assert [bool(ended.all()) for _, ended in steps] == [False] * 19 + [True]
+    assert "Episode_Reward/rise" in env.extras["log"] and steps[-1][0].abs().min() > 0.01
+    assert env.step(torch.zeros(6, 1))[1].abs().max() < 0.005  # a stale `prev` would pay for the jump back
+    attachment.detach()
+    assert env.step(torch.zeros(6, 1))[1].min() >= 0 and "rise" not in env.reward_manager._episode_sums
+
+
+def test_shadow_may_start_in_the_middle_of_an_episode_and_warns_of_a_difference():
+    env = make(CARTPOLE, change=own_terms)
+    for _ in range(3):
+        env.step(torch.ones(6, 1))
+    spec = imported(env)
+    wrong = spec.base["smooth_reward"].model_dump() | {"weight": 2}
+    attachment = integration.attach(env, edited(spec, base={"smooth_reward": wrong}))
+    with pytest.warns(UserWarning, match="`smooth_reward` differs"):
+        for _ in range(100):
+            env.step(torch.randn(6, 1))
+    assert attachment.report().unexplained == ["smooth_reward"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"dt": 0.02}, "dt is 0.02 s"),
+        ({"labels": ["hinge_1", "slider"]}, "not the simulator's"),
+        ({"from": 'env.scene["cart"].data.joint_pos'}, "cannot be read"),
+        ({"from": "env.close"}, "no tensor"),
+        ({"from": "obs[0:2]"}, "needs a `from`"),
+    ],
+)
+def test_a_spec_that_does_not_fit_is_refused_and_the_manager_is_left_alone(change, cause):
+    env = make(CARTPOLE)
+    data = imported(env).model_dump()
+    (data["environment"] if "dt" in change else data["environment"]["signals"]["cartpole_joint_pos"]).update(change)
+    with pytest.raises(rewardkg.RewardError, match=cause):
+        integration.attach(env, rewardkg.RewardSpec.model_validate(data), "replace")
+    assert "compute" not in vars(env.reward_manager)
+
+
+def test_the_manuals_go1_trains_in_replace_mode_gets_a_verdict_and_is_in_the_report(cli):
+    """Episodes are cut to a second, and training to three iterations."""
+    spec = imported(make(GO1), GO1)
+    metrics = {"error": {"expr": "norm(command[:2] - root_link_lin_vel_b[:2])", "over": "mean", "at_most": 0.05}}
+    rewardkg.save(edited(spec, objective={"metrics": metrics}, environment={"max_steps": 50}), "go1.reward.yaml")
+    (code,) = re.findall(r"```python mjlab\n(.*?)```", MANUAL, re.DOTALL)
+    names = {}
+    exec(code.replace("4096", "12").replace("agent.max_iterations", "3").replace("cuda:0", "cpu"), names)
+    assert (names["result"].verdict, names["result"].trainer) == ("missed", "rsl_rl")
+    assert set(names["result"].baselines) == {"idle", "random"}
+
+    checkpoint = max(Path("logs").rglob("model_*.pt"))
+    ran = cli("evaluate", "go1.reward.yaml", "--policy", checkpoint, "--format", "json")
+    run = json.loads(ran.out[ran.out.index("{\n") :])
+    assert (run["verdict"], run["trainer"], cli("report").code) == ("missed", "rsl_rl", 0)
+    assert all(one in Path("report.html").read_text() for one in (run["run"], names["result"].run))
+    Path("other.pt").write_text("no checkpoint")
+    assert "is no checkpoint of" in cli("evaluate", "go1.reward.yaml", "--policy", "other.pt").err
