@@ -55,6 +55,14 @@ def through_a_view(np, v, **_):
     return first + rest.sum(1) + v[:, 0]
 
 
+def summed_up(np, x, v, **_):
+    total, count = np.zeros_like(x), np.ones(len(x))
+    for column in range(3):
+        total += v[:, column] * x
+        count *= 2
+    return total / count
+
+
 def unpacked(np, v, **_):
     a, b, c = v.T
     return np.stack([a * b, c, abs(a)]).sum(0)
@@ -64,6 +72,7 @@ BOTH = [
     assigned,
     masked,
     through_a_view,
+    summed_up,
     unpacked,
     lambda np, x, v, **_: np.exp(-np.sum(np.square(v[:, :2] - x[:, None]), 1) / SIGMA),
     lambda np, m, **_: np.linalg.norm(m[:, [3, 0], :2], axis=-1).mean(-1),

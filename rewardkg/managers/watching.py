@@ -168,6 +168,11 @@ class Watched:
         source, _, path, _ = self._watched
         source.note_side_effect(f"it changes `{written((*path, name))}`{place()}")
 
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        source, target, path, _ = self._watched
+        source.note_side_effect(f"it calls `{written(path)}`, which could read anything{place()}")
+        return _unrecorded(lambda: target(*real(args), **real(named)))
+
     def __getitem__(self, key: Any) -> Any:
         source, target, path, feed = self._watched
         return _unrecorded(source.seen, target[key], (*path, Key(key) if isinstance(key, str) else key), feed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator
@@ -239,9 +240,7 @@ def operate(name: str, function: Any, args: Any, options: dict[str, Any], handle
     args = tuple(args)
     if name.endswith("_"):
         target, name = args[0], name[:-1]
-        own = target._snapshot() if isinstance(target, Traced) else Traced(target)
-        own.value, own._masked = copied(own.value), getattr(target, "_masked", None)
-        args = (own, *args[1:])
+        function = functools.partial(_on_a_copy, function)
     _note_variables(recording)
     result = _derived(recording, name, function, args, options, handler)
 
@@ -255,6 +254,10 @@ def operate(name: str, function: Any, args: Any, options: dict[str, Any], handle
             return args[0]
         _link_views(result, name, args, lambda: _derived(recording, name, function, args, options, None))
     return result
+
+
+def _on_a_copy(function: Any, first: Any, *args: Any, **options: Any) -> Any:
+    return function(copied(first), *args, **options)
 
 
 def _link_views(result: Any, name: str, args: tuple[Any, ...], again: Callable[[], Any]) -> None:

@@ -13,7 +13,13 @@ from unittest import mock
 import torch
 
 SOURCE = importlib.metadata.distribution("isaaclab").locate_file("isaaclab/source")
-_MOCKED = ("omni", "pxr", "carb", "isaacsim", "usdrt", "Semantics", "hid", "flatdict")
+_MOCKED = ("omni", "pxr", "carb", "isaacsim", "usdrt", "Semantics", "hid", "flatdict", "isaaclab_contrib")
+
+
+class _Anything(mock.MagicMock):
+    @property
+    def __name__(self):  # Isaac Lab's configs ask their values for it
+        return self._extract_mock_name()
 
 
 class _Mocks(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -23,7 +29,7 @@ class _Mocks(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return None
 
     def create_module(self, spec):
-        module = mock.MagicMock(name=spec.name)
+        module = _Anything(name=spec.name)
         module.SimulationContext = module.XFormPrim = object  # Isaac Lab derives from these
         return module
 
@@ -181,10 +187,10 @@ def make_env(rewards, terminations, count=6, assets=("robot",), sensors=("contac
     seen = managers.ObservationGroupCfg()
     seen.joints = managers.ObservationTermCfg(func=lambda env: env.scene["robot"].data.joint_pos)
     env.event_manager = managers.EventManager({}, env)
-    env.command_manager = managers.CommandManager({"base_velocity": command}, env)
+    env.command_manager = managers.CommandManager(types.SimpleNamespace(base_velocity=command), env)
     env.recorder_manager = managers.RecorderManager({}, env)
     env.action_manager = managers.ActionManager(
-        {"all": managers.ActionTermCfg(class_type=Efforts, asset_name="robot")}, env
+        types.SimpleNamespace(all=managers.ActionTermCfg(class_type=Efforts, asset_name="robot")), env
     )
     env.observation_manager = managers.ObservationManager({"policy": seen}, env)
     env.termination_manager = managers.TerminationManager(terminations, env)

@@ -57,7 +57,7 @@ def params_of(term):
             params[one.name] = VALUES[one.name]
         elif one.name == "sensor_cfg":
             params[one.name] = SceneEntityCfg("contact_forces", body_names=".*foot")
-        elif one.name.startswith("asset_cfg") and one.default is one.empty:
+        elif one.name.startswith("asset_cfg") and (one.default is one.empty or term.__name__ == "feet_slide"):
             params[one.name] = SceneEntityCfg("robot", body_names=".*foot", joint_names=".*knee")
         elif one.name == "align_asset_cfg":
             params[one.name] = SceneEntityCfg("object")
