@@ -15,6 +15,7 @@ import rewardkg
 from rewardkg import ontology
 from rewardkg.cli import app
 from rewardkg.graph.vocabulary import RKG
+from rewardkg.integrations import isaaclab, mjlab, sb3
 from rewardkg.store.queries import PREFIXES
 from rewardkg.validators.rules import all_rules
 
@@ -98,7 +99,7 @@ def members(kind):
 
 
 def public():
-    for module in (rewardkg, rewardkg.replay, rewardkg.returns):
+    for module in (rewardkg, rewardkg.replay, rewardkg.returns, isaaclab, mjlab, sb3):
         prefix = module.__name__.removeprefix("rewardkg").lstrip(".")
         yield from ((f"{prefix}.{name}".lstrip("."), getattr(module, name)) for name in module.__all__)
 

@@ -420,3 +420,9 @@ def test_a_potential_cannot_read_a_schedule_through_memory(update, fires):
         shaping={"p": {"potential": "m"}},
     )
     assert ("potential-not-state-only" in rules(reward)) == fires
+
+
+@pytest.mark.parametrize(("second", "found"), [("speed >= 1", []), ("speed > 1", ["undefined-math"])])
+def test_masks_that_cover_every_case_leave_no_zero_divisor(second, found):
+    widths = {"speed": "norm(v)", "width": f"[0.1, 0.2] * (speed < 1) + [0.3, 0.6] * ({second})"}
+    assert rules(spec("exp(-mean(v ** 2 / width ** 2))", {"v": {"shape": 2}}, define=widths)) == found

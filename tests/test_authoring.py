@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 from strategies import rewards
 from support import ROOT, spec
 
@@ -109,3 +110,12 @@ def test_export_as_yaml(cli):
 def test_a_report_prints_its_findings():
     assert str(rewardkg.check("navigation")) == "no findings"
     assert str(rewardkg.check(spec("y"))).startswith("base.r.expr: error[unknown-name]: `y` is not declared")
+
+
+def test_models_raise_what_the_reference_says():
+    with pytest.raises(ValidationError):
+        rewardkg.Term(weight="heavy")
+    with pytest.raises(ValidationError):
+        spec().name = "other"
+    with pytest.raises(TypeError):
+        spec().base["other"] = rewardkg.Term(expr="1")

@@ -1,7 +1,8 @@
+import re
 from pathlib import Path
 
 import pytest
-from support import underlined
+from support import ROOT, underlined
 
 import rewardkg
 from rewardkg.library import bundled
@@ -92,3 +93,9 @@ def test_a_stored_version_stands_alone_and_can_be_revised(cli, child):
     assert rewardkg.load("child.reward.yaml").provenance.revises == "1.0.0"
     Path("shared/parent.reward.yaml").unlink()
     assert rewardkg.load("child@1.0.0") == first
+
+
+def test_the_manuals_example(cli):
+    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "format.md").read_text(), re.DOTALL)
+    Path("calm.reward.yaml").write_text(text)
+    assert rewardkg.check("calm.reward.yaml").ok and list(rewardkg.load("calm.reward.yaml").shaping) == ["control"]

@@ -19,7 +19,7 @@ from rewardkg.audit.confidence import confidence
 from rewardkg.cli import app, comparison_output, training_output
 from rewardkg.expr.nodes import FUNCTIONS
 from rewardkg.graph.vocabulary import declared_terms
-from rewardkg.integrations import sb3
+from rewardkg.integrations import isaaclab, mjlab, sb3
 from rewardkg.library import bundled
 from rewardkg.store.queries import PREFIXES
 from rewardkg.store.store import open_store
@@ -53,7 +53,7 @@ def members(name, kind):
 
 
 def python():
-    for module in (rewardkg, rewardkg.replay, rewardkg.returns, sb3):
+    for module in (rewardkg, rewardkg.replay, rewardkg.returns, isaaclab, mjlab, sb3):
         for key in module.__all__:
             value = getattr(module, key)
             yield from (members if inspect.isclass(value) else parameters)(f"{module.__name__}.{key}", value)
@@ -94,7 +94,15 @@ def keys(path, value):
     if isinstance(value, list | tuple):
         yield from (line for item in value for line in keys(path, item))
     elif isinstance(value, dict) and not path.endswith("witness"):
-        is_named = path.split(".")[-1] in ("metrics", "terms", "violations", "shares", "by_episode", "signals")
+        is_named = path.split(".")[-1] in (
+            "metrics",
+            "terms",
+            "violations",
+            "shares",
+            "by_episode",
+            "signals",
+            "causes",
+        )
         for key, item in value.items():
             inner = f"{path}.{'*' if is_named and path != 'json show.terms' else key}"
             yield from (inner, *keys(inner, item))
@@ -111,6 +119,8 @@ def outputs(cli):
         "log walk",
         "publish navigation",
         "replay navigation log.csv --against log.csv",
+        "import gymnasium:CartPole-v1",
+        "verify cartpole-v1",
     ):
         yield from keys(f"json {command.split()[0]}", json.loads(cli(*command.split(), "--format", "json").out))
     comparison, reward = stores.build_comparison(None), stores.VERSIONS[1]

@@ -145,6 +145,13 @@ def test_the_spec_is_one_to_keep():
     assert (spec.name, rewardkg.check(spec).findings, spec.objective.description[:4]) == ("walk", [], "TODO")
 
 
+def test_a_parameter_may_be_spread_over_the_batch():
+    spec, _ = traced(
+        lambda x, gain: torch.where(x > 0, torch.ones_like(x) * gain, x), {"x": torch.ones(4), "gain": 3.0}
+    )
+    assert spec.base["reward"].expr == "where(x > 0, gain, x)"
+
+
 def test_a_parameter_that_also_became_a_plain_number_is_not_offered():
     spec, _ = traced(
         lambda x, width, gain: gain * x / width + math.log(width), {"x": np.ones(2), "width": 2.0, "gain": 3.0}

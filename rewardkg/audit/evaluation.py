@@ -101,7 +101,7 @@ def beyond_ranges(spec: RewardSpec, extents: Extents) -> tuple[str, ...]:
         elements = [f"{name}[{i}]" for i in range(math.prod(signal.shape))]
         if is_by_element(signal.range) and all(element in extents for element in elements):
             reached = np.array([extents[element] for element in elements]).T.reshape(2, *signal.shape)
-            is_beyond = outside(signal, reached).any()
+            is_beyond = bool(outside(signal, reached).any())
         else:
             is_beyond = extent_is_outside(signal, *extents[name])
         if is_beyond:

@@ -109,7 +109,7 @@ def export(
         format = "yaml"
     if spec is not None and format == "yaml":
         data = api.faithful_yaml(api.load(spec, store)).encode()
-    elif spec is not None and format != "nquads":
+    elif spec is not None and format not in ("nquads", "yaml"):
         data = serialize(to_graph(api.load(spec, store)), format or "turtle").encode()
     elif spec is None and format in (None, "nquads"):
         data = as_quads(open_files(store))

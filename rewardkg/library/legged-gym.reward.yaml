@@ -1,4 +1,7 @@
 # The caller supplies the signals by name. The robot is ANYmal-sized: 12 joints and 4 feet.
+# It departs from the original at the boundaries of episodes:
+# - The original carries the last action and the last contacts across a reset. Here an episode starts with neither.
+# - When a fall and a time-out coincide, the original charges nothing. Here the fall counts, and `termination` applies.
 rewardkg: 1
 name: legged-gym
 version: 1.0.0

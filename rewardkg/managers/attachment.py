@@ -14,11 +14,13 @@ from rewardkg import api
 from rewardkg.audit.verification import Verification
 from rewardkg.compiler.results import RewardOutput
 from rewardkg.compiler.reward import CompiledReward, Guard
+from rewardkg.compiler.state import StateLayout
 from rewardkg.findings import RewardKGError
 from rewardkg.managers.curricula import Curricula
 from rewardkg.managers.paths import SignalReader, called_term, computed_term, dt_factor, simulator_of
 from rewardkg.managers.shadowing import REST, TOLERANCE, Shadow
-from rewardkg.spec.resolver import PROGRESS
+from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.resolver import PROGRESS, SIMULATOR_TERMINATED
 
 Mode = Literal["shadow", "replace"]
 _STEPS_BETWEEN_LOOKS = 100  # at what would make the host wait for the device
@@ -36,6 +38,16 @@ def replaced(owner: Any, name: str, method: Any) -> Iterator[None]:
             delattr(owner, name)
         else:
             setattr(owner, name, before)
+
+
+def _without_redundant_limit(spec: RewardSpec, env: Any) -> RewardSpec:
+    """Where the environment's own time limit comes no later, the spec need not count steps."""
+    declared, manager = spec.environment, env.termination_manager
+    configs = map(manager.get_term_cfg, manager.active_terms)
+    has_limit = any(config.time_out and getattr(config.func, "__name__", "") == "time_out" for config in configs)
+    if declared.time_limit != "truncate" or not has_limit or declared.max_steps < env.max_episode_length:
+        return spec
+    return spec.model_copy(update={"environment": declared.model_copy(update={"max_steps": None, "time_limit": None})})
 
 
 class Attachment:
@@ -57,19 +69,25 @@ class Attachment:
         manager = env.reward_manager
         if "compute" in vars(manager):
             raise RewardKGError("a spec is already attached to this environment; call `detach` on that one first")
-        checked = api.checked(spec)
-        self.spec = checked.spec
+        resolved = api.checked(spec).resolved
+        self.spec = resolved.spec
         self.progress = 1.0
         self._total_steps, self._warns = total_steps, warns
-        if total_steps is None and warns and PROGRESS in checked.resolved.total(checked.resolved.payments).inputs:
+        if total_steps is None and warns and PROGRESS in resolved.total(resolved.payments).inputs:
             warnings.warn("the spec has schedules, which stand at their end; pass `total_steps`", stacklevel=3)
 
         self._curricula = Curricula(env, self.spec)
+        paid = _without_redundant_limit(self.spec, env)
+        self._adds_endings = resolved.terminated is not SIMULATOR_TERMINATED
+        self._adds_limit = paid.environment.max_steps is not None
+        self._has_state = self._adds_limit or bool(
+            StateLayout(resolved, [resolved.terminated, *(one.raw for one in resolved.payments)]).carried
+        )
         try:
-            self._reward = CompiledReward(self.spec, "torch", guard, False, self._curricula.live)
+            self._reward = CompiledReward(paid, "torch", guard, False, self._curricula.live)
         except RewardKGError:  # some parameter must be a constant
             self._curricula.keep_only([name for name in self._curricula.live if name.endswith(".weight")])
-            self._reward = CompiledReward(self.spec, "torch", guard, False, self._curricula.live)
+            self._reward = CompiledReward(paid, "torch", guard, False, self._curricula.live)
         own_term = functools.partial(computed_term if mode == "shadow" else called_term, env)
         self._reader = SignalReader(env, self.spec.environment, self._reward.signals, own_term)
         if early := self._reader.own_terms.keys() & self._reward.reset_signals:
@@ -81,7 +99,7 @@ class Attachment:
         self._is_started = False
         self._steps = 0
         self._warned: set[str] = set()
-        self._shadow = Shadow(env, checked.resolved, tolerance) if mode == "shadow" else None
+        self._shadow = Shadow(env, resolved, tolerance) if mode == "shadow" else None
 
         self._own_compute, self._own_reset = manager.compute, manager.reset
         self._own_process = env.action_manager.process_action
@@ -120,8 +138,9 @@ class Attachment:
     def _reset(self, env_ids: Any = None) -> dict[str, Any]:
         logged: dict[str, Any] = self._own_reset(env_ids)
         ids = slice(None) if env_ids is None else env_ids
-        self._restarting[ids] = True
-        self._has_restarts = True
+        if self._has_state:
+            self._restarting[ids] = True
+            self._has_restarts = True
         if self._shadow:
             self._shadow.restart(ids)
             errors = zip(self._shadow.names, self._shadow.largest, strict=True)
@@ -176,8 +195,11 @@ class Attachment:
             torch.mm(paid.T, self._to_rates, out=manager._step_reward)
         # The environment goes on to read these same tensors, and so resets where only the spec ends an episode.
         flags = env.termination_manager
-        flags.terminated.logical_or_(out.terminated & ~flags.time_outs)
-        flags.time_outs.logical_or_(out.truncated)
-        torch.logical_or(flags.terminated, flags.time_outs, out=env.reset_buf)
+        if self._adds_endings:
+            flags.terminated.logical_or_(out.terminated > flags.time_outs)  # and not timed out
+            env.reset_buf.logical_or_(out.terminated)
+        if self._adds_limit:
+            flags.time_outs.logical_or_(out.truncated)
+            env.reset_buf.logical_or_(out.truncated)
         total: torch.Tensor = manager._reward_buf.copy_(out.total)
         return total

@@ -135,7 +135,7 @@ class _Rollout:
             raise RewardError(f"the policy gave actions of shape {list(asked.shape)}, not {list(last.shape)}")
         if not asked[:each][torch.from_numpy(counts)].isfinite().all():
             raise RewardError(f"at step {step}, the policy gave an action that is not finite")
-        actions = torch.zeros_like(last) + last.new_tensor(self._declared.idle or 0.0)
+        actions: torch.Tensor = torch.zeros_like(last) + last.new_tensor(self._declared.idle or 0.0)
         actions[:each] = asked[:each].nan_to_num()
         actions[2 * each : 3 * each].uniform_(-1, 1)
         return actions

@@ -97,8 +97,8 @@ class Prover:
             for value, limit in (one.args, one.args[::-1]) if one.op.name in ("<", "<=", ">", ">=") else ():
                 if limit.scalar is not None and math.isfinite(limit.scalar) and value.inputs and not value.shape:
                     thresholds.setdefault(value, []).append(limit.scalar)
-        value = max(thresholds, key=lambda one: len(thresholds[one]), default=None)
-        if value is None or not 1 < len(thresholds[value]) <= _MOST_CASES or not self._spend(_A_CALL * len(nodes)):
+        value = max(thresholds, key=lambda one: len(thresholds[one]), default=node)
+        if not thresholds or not 1 < len(thresholds[value]) <= _MOST_CASES or not self._spend(_A_CALL * len(nodes)):
             return math.inf
         cuts = np.unique(thresholds[value])
         lows = np.concatenate([[-np.inf], np.nextafter(cuts, np.inf), cuts])

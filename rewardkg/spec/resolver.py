@@ -196,11 +196,11 @@ class Resolver:
             return self._node(tree.args[0], path, context._replace(lag=context.lag + 1, inside_prev=True))
         if name == syntax.INDEX:
             operands = [self._node(tree.args[0], path, context)]
-            for position, key in enumerate(tree.args[1:]):
-                if position == 0 and _patterns(key):
-                    operands.append(self._by_label(tree.args[0], key, path, context))
+            for position, written in enumerate(tree.args[1:]):
+                if position == 0 and _patterns(written):
+                    operands.append(self._by_label(tree.args[0], written, path, context))
                 else:
-                    operands.append(self._key(key, path, context))
+                    operands.append(self._key(written, path, context))
             node = indexing.index(operands[0], operands[1:])
             for written, part in zip(tree.args[1:], operands[1:], strict=True):
                 if indexing.is_mask(part):

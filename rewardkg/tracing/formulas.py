@@ -118,20 +118,15 @@ def selected(formula: Formula, positions: Any) -> Formula:
 
 def elementwise(operator: str, *args: Formula) -> Formula:
     shape = np.broadcast_shapes(*(arg.shape for arg in args))
-    operands = list(args)
-    for place, arg in enumerate(args):
-        plainer = [*operands[:place], _before_broadcasting(arg), *operands[place + 1 :]]
-        if np.broadcast_shapes(*(one.shape for one in plainer)) == shape:
-            operands = plainer
-    if operator == "+" and _is_zero(operands[0]) and operands[1].shape == shape:
-        return operands[1]  # as when a total starts from zeros
-    if operator == "-" and _is_zero(operands[0]) and operands[1].shape == shape:
-        return applied("-x", shape, operands[1])
-    return applied(operator, shape, *operands)
-
-
-def _is_zero(formula: Formula) -> bool:
-    return formula.operator == CONSTANT and not formula.detail.any()
+    operands = list(map(_before_broadcasting, args))
+    least = np.broadcast_shapes(*(operand.shape for operand in operands))
+    if operands[0] is constant(0) and operator in ("+", "-"):  # as when a total starts from zeros
+        result = operands[1] if operator == "+" else applied("-x", least, operands[1])
+    elif operands[0] is constant(1) and operator == "*":
+        result = operands[1]
+    else:
+        result = applied(operator, least, *operands)
+    return selected(result, np.broadcast_to(positions_in(least), shape))
 
 
 def _before_broadcasting(formula: Formula) -> Formula:

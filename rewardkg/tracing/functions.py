@@ -53,7 +53,10 @@ def trace(
         example = {**example, **{key: like(example[key], as_numpy(example[key]).repeat(size, 0)) for key in signals}}
     source = Source(size, signals)
 
-    roots, weights, updates, descriptions = {}, {}, {}, {}
+    roots = {}
+    weights = {}
+    descriptions = {}
+    updates: dict[Leaf, Formula] = {}
     for key, term in traced_terms(Subject(function, example), source, names).items():
         label = key or "reward"
         if term.formula is None:

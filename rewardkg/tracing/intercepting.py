@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from unittest import mock
 
 import numpy as np
 
-from rewardkg.tracing.arrays import is_array
+from rewardkg.tracing.arrays import is_array, like
 from rewardkg.tracing.operations import HANDLERS, Step, on_last_axis
 from rewardkg.tracing.recording import ACTIVE, Recording, place
 from rewardkg.tracing.values import Symbol, Traced, operate, real, symbols_in
@@ -73,7 +74,9 @@ def _blank(recording: Recording, name: str, function: Any, args: Any, options: A
     if name == "empty":
         blank[...] = 0
     filling = symbols_in((args[1:], options))
-    return Traced(blank * 0) + filling[0] if name == "full" and filling else Traced(blank)
+    if name == "full" and filling:
+        return operate("add", operator.add, (Traced(like(blank, np.zeros(blank.shape))), filling[0]), {})
+    return Traced(blank)
 
 
 def _conversion(recording: Recording, name: str, function: Any, args: Any, options: Any) -> Any:

@@ -209,6 +209,8 @@ def _reduced(step: Step, function: str, x: Operand, dim: Any, keepdim: Any, **op
         options = {"axis": constant(written[0] if len(own) == 1 else written), **options}
     shape = tuple(size for one, size in enumerate(x.formula.shape) if one not in own)
     formula = applied(function, shape, x.formula, **options)
+    if function in ("sum", "mean", "prod", "min", "max") and all(x.formula.shape[one] == 1 for one in own):
+        formula = formulas.selected(x.formula, formulas.positions_in(shape))
     if keepdim:
         kept = tuple(1 if one in own else size for one, size in enumerate(x.formula.shape))
         return Meaning(formulas.selected(formula, formulas.positions_in(kept)), x.axis)

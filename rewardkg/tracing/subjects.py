@@ -32,7 +32,9 @@ class Subject:
         """Call a copy. Gives the result, and what the copy held before and after."""
         function, first, arguments = self.function, self.first, dict(self.arguments)
         while isinstance(function, functools.partial):
-            function, first, arguments = function.func, (*function.args, *first), function.keywords | arguments
+            first = (*function.args, *first)
+            arguments = function.keywords | arguments
+            function = function.func
         function = getattr(function, "_torchdynamo_inline", function)  # the source of a TorchScript function
         arguments = {**_defaults(function, len(first)), **arguments}
         given = _replaced(arguments, (ARGUMENT,), supply)

@@ -265,7 +265,11 @@ def _link_views(result: Any, name: str, args: tuple[Any, ...], again: Callable[[
     for number, view in enumerate(result if isinstance(result, tuple | list) else [result]):
         if isinstance(view, Traced) and shares_memory(view.value, base.value):
             view._base = base, args[1] if name == "getitem" else NotImplemented
-            base._views.append((view, again if view is result else lambda number=number: again()[number]))
+            base._views.append((view, again if view is result else functools.partial(_one_of, again, number)))
+
+
+def _one_of(results: Callable[[], Any], number: int) -> Any:
+    return results()[number]
 
 
 def _derived(recording: Recording, name: str, function: Any, args: Any, options: Any, handler: Handler | None) -> Any:

@@ -121,7 +121,7 @@ class SpecWriter:
 
         def define(part: Formula) -> None:
             word = self._variables.get(part, "part")
-            own = f"{owners[part][0]}_{word}"
+            own = word if word == owners[part][0] else f"{owners[part][0]}_{word}"
             is_general = "_" in word or (len(owners[part]) > 1 and part in self._variables and len(word) > 1)
             self._defined[part] = self.name([word, own] if is_general or len(roots) == 1 else [own])
 
@@ -185,10 +185,11 @@ class SpecWriter:
         for label, value in zip(labels, leaf.value.tolist(), strict=True):
             groups.setdefault(value, []).append(label)
         usual = max(groups, key=lambda value: len(groups[value]))
-        values = {}
+        values: dict[str, float] = {}
         for value, members in groups.items():
             pattern = pattern_for(labels, members) if len(members) > 1 else None
-            values |= dict.fromkeys([pattern] if pattern else members, value) if value != usual else {}
+            if value != usual:
+                values |= dict.fromkeys([pattern] if pattern else members, value)
         return {"like": self.names[alike[0]], "values": values | {"*": usual}}
 
 

@@ -1,0 +1,69 @@
+"""mjlab's reward manager against `attach(mode="replace")`, and a cold import. It runs in `build/mjlab`."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+
+import torch
+from targets import figure, finish
+
+from rewardkg.integrations.mjlab import attach, import_reward
+from rewardkg.managers.mjlab_tasks import made
+
+TASKS = ["Mjlab-Velocity-Flat-Unitree-Go1", "Mjlab-Velocity-Flat-Unitree-G1", "Mjlab-Lift-Cube-Yam"]
+TASKS += ["Mjlab-Cartpole-Swingup"]
+ROUNDS, CALLS = 31, 20
+
+
+def seconds_a_step(env):
+    """Of the manager's `compute`, with its `reset` for one environment in 50, as in training."""
+    manager = env.reward_manager
+    ids = torch.arange(0, env.num_envs, 50)
+    action = env.action_manager.action.clone()
+    started = time.perf_counter()
+    for _ in range(CALLS):
+        env.action_manager.process_action(action)
+        manager.compute(env.step_dt)
+        manager.reset(ids)
+    return (time.perf_counter() - started) / CALLS
+
+
+@torch.inference_mode()
+def replace_against_manager(task, count):
+    with made(task, count, {}) as env, warnings.catch_warnings(action="ignore"):
+        env.step(torch.randn_like(env.action_manager.action))
+        spec = import_reward(env)
+        rounds = []
+        for _ in range(ROUNDS):
+            own = seconds_a_step(env)
+            attachment = attach(env, spec, "replace")
+            seconds_a_step(env)  # the first step compiles
+            rounds.append(seconds_a_step(env) / own)
+            attachment.detach()
+    return statistics.median(rounds)
+
+
+def cold_import():
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, "-m", "rewardkg", "import", f"mjlab:{TASKS[0]}"]
+        started = time.perf_counter()
+        subprocess.run(
+            command, cwd=scratch, env=os.environ | {"WARP_CACHE_PATH": scratch}, check=True, capture_output=True
+        )
+        return time.perf_counter() - started
+
+
+def main():
+    for task in TASKS:
+        for count in (64, 4096):
+            figure(f"{task}, {count} environments: replace / manager", replace_against_manager(task, count), at_most=1)
+    figure("seconds to import Go1, with no kernel compiled yet", cold_import(), at_most=120)
+    finish()
+
+
+if __name__ == "__main__":
+    main()
