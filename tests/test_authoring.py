@@ -45,6 +45,7 @@ def test_type_checkers_accept_a_spec_and_refuse_a_wrong_key(checker, tmp_path, m
     monkeypatch.chdir(tmp_path)
     exec(AS_USERS_WRITE_IT, {})
     Path("mine.py").write_text(AS_USERS_WRITE_IT + 'Term(wieght=1)\nSignal(shape="wide")\n')
+    monkeypatch.setenv("PYRIGHT_PYTHON_IGNORE_WARNINGS", "1")  # or it asks the network for its newest version
     monkeypatch.setenv("MYPYPATH", str(ROOT))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     options = {

@@ -15,7 +15,7 @@ from rewardkg.compiler.culprits import Culprits
 from rewardkg.envs.making import make_batch
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import Finding, Place, error
+from rewardkg.findings import Finding, Place, warning
 from rewardkg.spec.models import RewardSpec, sources_of
 from rewardkg.spec.origins import ORIGINAL_REWARD
 
@@ -63,7 +63,7 @@ def verify_task(reward: CheckedReward, steps: int, seed: int, tolerance: float) 
 
 
 def _mismatch(spec: RewardSpec, message: str, path: tuple[str, ...]) -> Finding:
-    return sources_of(spec).locate(error("reward-mismatch", message, Place(path, on_key=True)))
+    return sources_of(spec).locate(warning("reward-mismatch", message, Place(path, on_key=True)))
 
 
 def _rollout(reward: CheckedReward, rounds: int, seed: int) -> dict[str, Array]:

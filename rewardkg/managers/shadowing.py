@@ -9,7 +9,7 @@ import torch
 
 from rewardkg.audit.verification import Verification
 from rewardkg.compiler.results import RewardOutput
-from rewardkg.findings import Finding, Place, error
+from rewardkg.findings import Finding, Place, warning
 from rewardkg.managers.paths import dt_factor
 from rewardkg.spec.models import sources_of
 from rewardkg.spec.resolved import ResolvedReward
@@ -130,7 +130,7 @@ class Shadow:
                 findings.append(self._finding(name, message, help))
         if count := int(self._early_endings):
             message = f"the spec ends an episode on {count:,} steps where the simulator goes on"
-            findings.append(error("reward-mismatch", message, Place(("environment", "endings"), on_key=True)))
+            findings.append(warning("reward-mismatch", message, Place(("environment", "endings"), on_key=True)))
         errors = {
             name: value for name, value in zip(self.names, self.largest.tolist(), strict=True) if name not in skipped
         }
@@ -149,4 +149,4 @@ class Shadow:
 
     def _finding(self, name: str, message: str, help: str | None = None) -> Finding:
         path = (self._payments[name].role, name) if name != REST else ("base",)
-        return error("reward-mismatch", message, Place(path, on_key=True), help)
+        return warning("reward-mismatch", message, Place(path, on_key=True), help)

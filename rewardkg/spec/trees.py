@@ -13,6 +13,10 @@ from rewardkg.spec.consistency import declarations
 from rewardkg.spec.models import RewardSpec, sources_of
 
 BUILT_IN = ("dt", "pi", "terminated", "truncated", "elapsed")  # a spec may declare its own `elapsed`
+_NO_DT = {
+    "dt": "`dt` is read, but the environment has none",
+    "elapsed": "`elapsed` is in seconds, and the environment has no `dt`",
+}
 _SUGGESTIONS = 50  # searching for the nearest name is slow when there are thousands of both
 
 
@@ -86,10 +90,10 @@ def parse_all(spec: RewardSpec) -> Trees:
 def _look_up_names(trees: Trees, path: KeyPath, has_dt: bool) -> None:
     for tree, _ in trees.names(path):
         name, place = tree.name, Place(path, tree.span)
-        if name in ("dt", "elapsed") and name not in trees.sections and not has_dt:
+        if name in _NO_DT and name not in trees.sections and not has_dt:
             trees.fail(
                 path,
-                invalid(f"`{name}` is read, but the environment has no `dt`", place, "give its seconds a step as `dt`"),
+                invalid(_NO_DT[name], place, "give its seconds a step as `dt`"),
             )
         elif name not in trees.sections and name not in BUILT_IN:
             known = [*trees.sections, *BUILT_IN, "True", "False"]
