@@ -131,9 +131,13 @@ class Attachment:
             else:
                 self._undo.callback(manager._episode_sums.pop, name)
             manager._episode_sums[name] = row
-        # From the spec's terms to the manager's columns, which hold rates.
-        picks = [[float(name == other) for other in manager.active_terms] for name in terms]
-        self._to_rates = torch.tensor(picks, device=self._env.device) / dt_factor(self._env)
+        # The manager's `_step_reward` has a column of rates for each of its own terms.
+        shared = [name for name in manager.active_terms if name in terms]
+        self._rows = torch.tensor([terms.index(name) for name in shared], dtype=torch.long, device=self._env.device)
+        self._columns = self._rows.new_tensor([manager.active_terms.index(name) for name in shared])
+        self._has_same_terms = terms == manager.active_terms
+        self._dt_factor = dt_factor(self._env)
+        manager._step_reward.zero_()
 
     def _reset(self, env_ids: Any = None) -> dict[str, Any]:
         logged: dict[str, Any] = self._own_reset(env_ids)
@@ -192,7 +196,10 @@ class Attachment:
         if out.terms:
             paid = torch.stack(list(out.terms.values())).float()  # [terms, envs]
             self._sums += paid
-            torch.mm(paid.T, self._to_rates, out=manager._step_reward)
+            if self._has_same_terms:
+                torch.div(paid.T, self._dt_factor, out=manager._step_reward)
+            else:
+                manager._step_reward[:, self._columns] = paid[self._rows].T / self._dt_factor
         # The environment goes on to read these same tensors, and so resets where only the spec ends an episode.
         flags = env.termination_manager
         if self._adds_endings:
