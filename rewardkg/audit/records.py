@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rewardkg.audit.evaluation import Evaluation, Extents
 from rewardkg.audit.verdict import Verdict
 from rewardkg.returns.estimate import Estimate
 
 BUILT_IN_TRAINER = "rewardkg"
+ProbeWord = Literal["exploit", "none-found", "inconclusive"]
 
 
 class StoredVersion(NamedTuple):

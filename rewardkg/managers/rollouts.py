@@ -13,6 +13,7 @@ import torch
 from rewardkg.api import CheckedReward
 from rewardkg.compiler.episodes import Episodes
 from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
+from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError, RewardKGError
 from rewardkg.managers.attachment import replaced
@@ -52,19 +53,45 @@ def play(
     if base.num_envs < len(PLAYERS):
         raise RewardKGError("the policy and its two baselines share one batch, so it needs three environments or more")
     scorer = RewardScorer(reward.resolved)
-    rollout = _Rollout(env, reward, scorer, policy, on_step)
+    rollout = Rollout(env, reward, scorer.layout)
+    idle = base.action_manager.action.new_tensor(reward.spec.environment.idle or 0.0)
+
+    def act(observations: Any, step: int) -> torch.Tensor:
+        if step == 1 and hasattr(policy, "reset"):
+            policy.reset()
+        if on_step:
+            on_step("policy and baselines", step)
+        asked = _checked_actions(policy, observations, base.action_manager.action, step, rollout.running[:each])
+        actions: torch.Tensor = torch.zeros_like(asked) + idle
+        actions[:each] = asked[:each].nan_to_num()
+        actions[2 * each : 3 * each].uniform_(-1, 1)
+        return actions
+
     rounds = []
-    with stepping(base, _HELD_OUT_SEEDS + seed), replaced(base.reward_manager, "compute", rollout.compute):
+    with stepping(base, _HELD_OUT_SEEDS + seed):
         left = episodes
         while left:
             each = min(left, base.num_envs // len(PLAYERS))
-            rounds.append(rollout.run(each))
+            rounds.append(rollout.run(act, [each] * len(PLAYERS), reward.spec.environment.max_steps or LONGEST_EPISODE))
             left -= each
         env.reset()
-    return {name: scorer.score(_joined([one[name] for one in rounds])) for name in PLAYERS}
+    return {name: scorer.score(joined([one[place] for one in rounds])) for place, name in enumerate(PLAYERS)}
 
 
-def _joined(parts: list[Episodes]) -> Episodes:
+def _checked_actions(policy: Any, observations: Any, like: torch.Tensor, step: int, counts: Array) -> torch.Tensor:
+    """`counts` marks those of the first environments whose actions matter."""
+    try:
+        asked = torch.as_tensor(policy(observations), dtype=like.dtype, device=like.device)
+    except Exception as fault:  # the user's own code may raise anything
+        raise RewardError(f"at step {step}, the policy raised {type(fault).__name__}: {fault}") from fault
+    if asked.shape != like.shape:
+        raise RewardError(f"the policy gave actions of shape {list(asked.shape)}, not {list(like.shape)}")
+    if not asked[: len(counts)][torch.from_numpy(counts)].isfinite().all():
+        raise RewardError(f"at step {step}, the policy gave an action that is not finite")
+    return asked
+
+
+def joined(parts: list[Episodes]) -> Episodes:
     lengths = np.concatenate([part.lengths for part in parts])
     return Episodes(
         first=np.cumsum(lengths) - lengths,
@@ -75,23 +102,20 @@ def _joined(parts: list[Episodes]) -> Episodes:
     )
 
 
-class _Rollout:
-    def __init__(self, env: Any, reward: CheckedReward, scorer: RewardScorer, policy: Any, on_step: Any) -> None:
+class Rollout:
+    def __init__(self, env: Any, reward: CheckedReward, layout: StateLayout) -> None:
         self._env, self._base = env, simulator_of(env)
-        self._declared = reward.spec.environment
-        self._policy, self._on_step = policy, on_step
-        layout = scorer.layout
         self._signals = list(layout.signals)
         self._at_reset = [name for name in layout.reset_signals if name not in layout.initial]
         own_term = functools.partial(computed_term, self._base)
-        self._reader = SignalReader(self._base, self._declared, self._signals, own_term)
+        self._reader = SignalReader(self._base, reward.spec.environment, self._signals, own_term)
         self._steps: list[Rows] = []
-        self._used = 0
+        self.running = np.ones(0, bool)  # of the environments that are used, those still in their first episode
 
     def _on_host(self, tensors: dict[str, torch.Tensor]) -> Rows:
-        return {name: tensor[: self._used].cpu().numpy().astype(float) for name, tensor in tensors.items()}
+        return {name: tensor[: len(self.running)].cpu().numpy().astype(float) for name, tensor in tensors.items()}
 
-    def compute(self, dt: float) -> Any:
+    def _compute(self, dt: float) -> Any:
         """Only here does the simulator still show the last state of an episode."""
         manager, flags = self._base.reward_manager, self._base.termination_manager
         total = type(manager).compute(manager, dt)
@@ -99,43 +123,25 @@ class _Rollout:
         self._steps.append(self._on_host(self._reader.read(self._signals) | ended))
         return total
 
-    def run(self, each: int) -> dict[str, Episodes]:
-        """The first episode of each environment: `each` for the policy, and as many for each baseline."""
-        self._used, self._steps = each * len(PLAYERS), []
+    def run(self, act: Callable[[Any, int], torch.Tensor], groups: list[int], horizon: int) -> list[Episodes]:
+        """The first episodes of the first environments, in groups of these sizes."""
+        self._steps = []
+        self.running = np.ones(sum(groups), bool)
+        lengths = np.zeros(sum(groups), int)
         observations = self._env.reset()[0]
-        if hasattr(self._policy, "reset"):
-            self._policy.reset()
         start = self._on_host(self._reader.read(self._at_reset))
-        lengths, running = np.zeros(self._used, int), np.ones(self._used, bool)
-        for number in range(1, (self._declared.max_steps or LONGEST_EPISODE) + 1):
-            observations = self._env.step(self._actions(observations, each, number, running[:each]))[0]
-            lengths += running
-            running &= (self._steps[-1]["terminated"] + self._steps[-1]["truncated"]) == 0
-            if self._on_step:
-                self._on_step("policy and baselines", number)
-            if not running.any():
-                break
+        with replaced(self._base.reward_manager, "compute", self._compute):
+            for step in range(1, horizon + 1):
+                observations = self._env.step(act(observations, step))[0]
+                lengths += self.running
+                self.running &= (self._steps[-1]["terminated"] + self._steps[-1]["truncated"]) == 0
+                if not self.running.any():
+                    break
 
-        played = {}
-        for place, player in enumerate(PLAYERS):
-            own = slice(place * each, (place + 1) * each)
-            signals = {name: np.array([step[name][own] for step in self._steps]) for name in self._steps[0]}
+        played = []
+        for own in np.split(np.arange(sum(groups)), np.cumsum(groups)[:-1]):
+            signals = {name: np.array([row[name][own] for row in self._steps]) for name in self._steps[0]}
             flags = signals.pop("terminated").astype(bool), signals.pop("truncated").astype(bool)
             at_reset = {name: values[own] for name, values in start.items()}
-            played[player] = Episodes.from_lengths(lengths[own], at_reset, signals, *flags)
+            played.append(Episodes.from_lengths(lengths[own], at_reset, signals, *flags))
         return played
-
-    def _actions(self, observations: Any, each: int, step: int, counts: Array) -> torch.Tensor:
-        last = self._base.action_manager.action
-        try:
-            asked = torch.as_tensor(self._policy(observations), device=last.device)
-        except Exception as fault:  # the user's own code may raise anything
-            raise RewardError(f"at step {step}, the policy raised {type(fault).__name__}: {fault}") from fault
-        if asked.shape != last.shape:
-            raise RewardError(f"the policy gave actions of shape {list(asked.shape)}, not {list(last.shape)}")
-        if not asked[:each][torch.from_numpy(counts)].isfinite().all():
-            raise RewardError(f"at step {step}, the policy gave an action that is not finite")
-        actions: torch.Tensor = torch.zeros_like(last) + last.new_tensor(self._declared.idle or 0.0)
-        actions[:each] = asked[:each].nan_to_num()
-        actions[2 * each : 3 * each].uniform_(-1, 1)
-        return actions
