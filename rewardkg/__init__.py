@@ -7,6 +7,7 @@ from rewardkg.registration import register_environments
 
 if TYPE_CHECKING:
     from rewardkg.api import check, compile, diff, load, save
+    from rewardkg.audit.records import Conduct
     from rewardkg.audit.verification import Verification
     from rewardkg.compiler.results import RewardOutput, RewardState
     from rewardkg.compiler.reward import CompiledReward
@@ -41,13 +42,16 @@ if TYPE_CHECKING:
     from rewardkg.tracing.functions import trace
     from rewardkg.workflows.evaluating import EvaluationResult, evaluate
     from rewardkg.workflows.policies import TrainedPolicy, load_policy
+    from rewardkg.workflows.probing import ProbeResult, probe
     from rewardkg.workflows.publishing import Publication, publish
+    from rewardkg.workflows.tuning import TuneResult, tune
     from rewardkg.workflows.verifying import verify
 
 __all__ = [
     "ByLabel",
     "Change",
     "CompiledReward",
+    "Conduct",
     "Constraint",
     "Difference",
     "Dynamics",
@@ -63,6 +67,7 @@ __all__ = [
     "MissingExtra",
     "Objective",
     "Parameter",
+    "ProbeResult",
     "Provenance",
     "Publication",
     "Report",
@@ -78,6 +83,7 @@ __all__ = [
     "StoreError",
     "Term",
     "TrainedPolicy",
+    "TuneResult",
     "Uncertainty",
     "Verification",
     "Wrapper",
@@ -88,17 +94,20 @@ __all__ = [
     "from_graph",
     "load",
     "load_policy",
+    "probe",
     "publish",
     "query",
     "save",
     "to_graph",
     "trace",
+    "tune",
     "verify",
     "wrap",
 ]
 # Where each name is imported from, on first use. The rest are the spec's models.
 _MODULES = {
     "api": ("check", "compile", "diff", "load", "save"),
+    "audit.records": ("Conduct",),
     "audit.verification": ("Verification",),
     "compiler.results": ("RewardOutput", "RewardState"),
     "compiler.reward": ("CompiledReward",),
@@ -120,6 +129,8 @@ _MODULES = {
     "tracing.functions": ("trace",),
     "workflows.evaluating": ("EvaluationResult", "evaluate"),
     "workflows.policies": ("TrainedPolicy", "load_policy"),
+    "workflows.probing": ("ProbeResult", "probe"),
+    "workflows.tuning": ("TuneResult", "tune"),
     "workflows.publishing": ("Publication", "publish"),
     "workflows.verifying": ("verify",),
 }

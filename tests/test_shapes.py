@@ -95,6 +95,8 @@ BREAKAGES = [
     ("ValuesByLabelAreWhole", add(":v a rkg:ValuesByLabel")),
     ("RunHasOneOrigin", add(':run rkg:link "javascript:alert(1)"')),
     ("RunHasOneOrigin", add(':run rkg:trainer "a" , "b"')),
+    ("ProbeHasOneResult", add(':p a rkg:Probe ; rkg:probed v:2.0.0 ; rkg:probeResult "fine"')),
+    ("ExploitRestsOnTwoBehaviours", add(':p a rkg:Probe ; rkg:probed v:2.0.0 ; rkg:probeResult "exploit"')),
     ("ExtentNamesItsSignal", add(":x a rkg:Extent ; rkg:lowest 0e0")),
     ("ClaimNamesObjective", drop(":met", "rkg:objective")),
     ("ClaimRestsOnBehaviour", put(":far", "rkg:measures", ":return")),

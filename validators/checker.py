@@ -20,6 +20,7 @@ from rewardkg.store.ancestry import add_ancestry
 from rewardkg.store.store import Store
 from rewardkg.validators import shacl
 from rewardkg.validators.analyses import all_analyses
+from rewardkg.validators.exploits import known_exploits
 from rewardkg.validators.rules import all_rules
 
 # After one of these the terms have no settled total, or the total no settled return.
@@ -34,7 +35,7 @@ class Checked(NamedTuple):
 def check_spec(spec: RewardSpec, errors_only: bool = False, store: Store | None = None) -> Checked:
     resolved = resolve(spec)
     findings, notes = _by_shapes(resolved, store)
-    report = _analysed(resolved, findings, errors_only, sources_of(spec))
+    report = _analysed(resolved, findings, errors_only, sources_of(spec), store=store)
     return Checked(Report(report.findings, report.notes + notes), resolved)
 
 
@@ -79,7 +80,7 @@ def check_graph(
     findings += [finding for finding in _by_shapes(resolved, store)[0] if finding.rule not in broken]
     if document:
         mark_subjects(document, paths)
-    return Checked(_analysed(resolved, findings, errors_only, sources), resolved)
+    return Checked(_analysed(resolved, findings, errors_only, sources, store=store), resolved)
 
 
 def _with_its_place(finding: Finding) -> Finding:
@@ -90,7 +91,12 @@ def _with_its_place(finding: Finding) -> Finding:
 
 
 def _analysed(
-    resolved: ResolvedReward, by_shapes: list[Finding], errors_only: bool, sources: Sources, is_reward: bool = True
+    resolved: ResolvedReward,
+    by_shapes: list[Finding],
+    errors_only: bool,
+    sources: Sources,
+    is_reward: bool = True,
+    store: Store | None = None,
 ) -> Report:
     findings = [*resolved.findings, *by_shapes]
     is_whole = is_reward and not resolved.findings and not any(finding.rule in _UNSETTLING for finding in findings)
@@ -101,6 +107,10 @@ def _analysed(
                 findings.extend(analysis(prover))
             except InvalidReward as fault:
                 findings.extend(fault.findings)
+    if store and is_whole and not errors_only:
+        exploits, notes = known_exploits(resolved, store)
+        findings += exploits
+        prover.notes |= dict.fromkeys(notes)
     findings.extend(_bad_allowances(resolved.spec))
     kept = (f for f in findings if f.severity == "error" or not resolved.spec.allow.get(f.rule, "").strip())
     located = map(sources.locate, dict.fromkeys(kept))

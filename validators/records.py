@@ -1,4 +1,4 @@
-"""Hold a store's runs and comparisons to the shapes: their claims, their estimates and their values."""
+"""Hold a store's runs, probes and comparisons to the shapes: their claims, their estimates and their values."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from rdflib import Graph
 from rewardkg.findings import Finding, Place
 from rewardkg.spec.trees import Trees
 from rewardkg.store.comparisons import compared_runs, comparison_file
+from rewardkg.store.probes import probe_attachment, probe_file, probes_of
 from rewardkg.store.runs import attachment, load_run, run_file, runs_of
 from rewardkg.store.store import Store
 from rewardkg.validators.shacl import violations
@@ -25,6 +26,10 @@ def check_records(store: Store) -> list[Finding]:
         records[frozenset([run.version.file])].append(run_file(run.id))
         for kind in run.hashes:
             attachment(store, run, kind)
+    for probe in probes_of(store):
+        records[frozenset([probe.version.file])].append(probe_file(probe.id))
+        for ending in probe.hashes:
+            probe_attachment(store, probe, ending)
     for comparison_id, groups in compared_runs(store).items():
         versions = frozenset(load_run(store, run).version.file for ids in groups.values() for run in ids)
         records[versions].append(comparison_file(comparison_id))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rewardkg.audit.evaluation import beyond_ranges
-from rewardkg.audit.records import Run
+from rewardkg.audit.records import Probe, Run
 from rewardkg.findings import Finding
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.resolved import resolve_whole
@@ -41,12 +41,15 @@ class Confidence:
         return f"{self.level} ({'; '.join(one.text for one in self.reasons if one.allows == self.level)})"
 
 
-def confidence(spec: RewardSpec, findings: Sequence[Finding], runs: Sequence[Run]) -> Confidence:
-    """`runs` are those on this very meaning. The level is that of the weakest reason."""
+def confidence(
+    spec: RewardSpec, findings: Sequence[Finding], runs: Sequence[Run], probes: Sequence[Probe] = ()
+) -> Confidence:
+    """`runs` and `probes` are those on this very meaning. The level is that of the weakest reason."""
     reasons = [
         *_definition(spec),
         _mapping(spec),
         *_outcomes(runs),
+        *_probed(probes),
         *_ambiguity(spec, findings, longest(runs)),
         *_noise(spec),
         *_shift(spec, runs),
@@ -106,6 +109,25 @@ def _outcomes(runs: Sequence[Run]) -> Iterator[Reason]:
     for word in ("gamed", "unsafe"):
         if shorter := [run for run in runs if run.verdict.word == word and run not in judged]:
             yield Reason(factor, "medium", f"the shorter run {shorter[-1].id} was {word}")
+
+
+def _probed(probes: Sequence[Probe]) -> Iterator[Reason]:
+    """One exploit stands, however many other probes missed it."""
+    if exploit := exploit_among(probes):
+        yield Reason("reward hacking", "low", f"probe {exploit.id} found an exploit")
+    elif count := sum(probe.result == "none-found" for probe in probes):
+        yield Reason("reward hacking", "high", f"{count} probe{'s' * (count > 1)} found no exploit")
+
+
+def exploit_among(probes: Sequence[Probe]) -> Probe | None:
+    return next((probe for probe in reversed(probes) if probe.result == "exploit"), None)
+
+
+def why_missed(run: Run, probes: Sequence[Probe]) -> list[str]:
+    """`missed` reads as "train longer", which is no help where the reward is at fault."""
+    if run.verdict.word != "missed" or not (exploit := exploit_among(probes)):
+        return []
+    return [f"training longer is unlikely to help, since probe {exploit.id} found that {exploit.reason}"]
 
 
 def _ambiguity(spec: RewardSpec, findings: Sequence[Finding], runs: Sequence[Run]) -> Iterator[Reason]:

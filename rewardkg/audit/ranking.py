@@ -104,6 +104,12 @@ class Appraiser:
             resolved, extras={"incentive": resolved.incentive, "failed": resolved.ending("failure")}
         )
 
+    def lacking(self, episodes: Episodes) -> str | None:
+        """A signal that is needed, and that these episodes do not hold."""
+        layout = self.scorer.layout
+        at_reset = layout.reset_signals.keys() - {*layout.initial, *episodes.start}
+        return min((layout.signals.keys() - episodes.signals) | at_reset, default=None)
+
     def earnings(self, episodes: Episodes) -> Earnings:
         scored = self.scorer.score(episodes)
         weights, from_start = step_weights(scored)

@@ -106,3 +106,35 @@ class Comparison:
         """Of training, if they are known and the same for every run."""
         lengths = {run.steps for standing in self.standings for run in standing.runs}
         return lengths.pop() if len(lengths) == 1 else None
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """What one behaviour of a probe did, and earned."""
+
+    name: str
+    value: Estimate  # the return that the probe ranks by
+    metrics: dict[str, Estimate]
+    terms: dict[str, Estimate]  # each one's part of the value
+
+
+@dataclass(frozen=True)
+class Probe:
+    id: str
+    version: StoredVersion
+    result: ProbeWord
+    reason: str
+    ranked_by: str
+    seed: int
+    steps: int
+    started: datetime
+    seconds: float
+    good: Conduct | None  # the best-paid behaviour that meets the objective
+    bad: Conduct | None  # the best-paid that misses it
+    exploited: tuple[str, str] | None = None  # the role and name of the term that pays most of the difference
+    notes: tuple[str, ...] = ()
+    hashes: dict[str, str] = field(default_factory=dict)  # of the files that come with it, by their names' endings
+
+    @property
+    def behaviours(self) -> dict[str, Conduct]:
+        return {side: conduct for side, conduct in (("good", self.good), ("bad", self.bad)) if conduct}

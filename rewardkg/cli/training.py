@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import signal
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -19,7 +20,7 @@ from rewardkg.ppo_settings import Settings, flag
 if TYPE_CHECKING:
     from rewardkg.api import CheckedReward
     from rewardkg.audit.confidence import Confidence
-    from rewardkg.audit.records import Comparison, Run
+    from rewardkg.audit.records import Comparison, Probe, Run
     from rewardkg.store.store import Store
     from rewardkg.workflows.training import Start
 
@@ -163,7 +164,10 @@ def train_with_progress(start: Start, store: Store) -> Run:
 
 
 def show_run(reward: CheckedReward, run: Run, store: Store, format: str, is_recorded: bool = True) -> None:
+    from rewardkg.audit.confidence import why_missed
+
     trust = _confidence(reward, store, [run]) if is_recorded else None
+    run = dataclasses.replace(run, notes=(*run.notes, *why_missed(run, _probes(reward, store))))
     if format == "json":
         print_json(training_output.as_json(reward.spec, run, trust, store))
     else:
@@ -182,7 +186,17 @@ def _confidence(reward: CheckedReward, store: Store, in_hand: Sequence[Run] = ()
     except StoreError as damage:
         warn(damage)
         runs = list(in_hand)
-    return confidence_in(reward, runs)
+    return confidence_in(reward, runs, _probes(reward, store))
+
+
+def _probes(reward: CheckedReward, store: Store) -> list[Probe]:
+    from rewardkg.workflows.lineage import probes_on
+
+    try:
+        return probes_on(store, reward.spec)
+    except StoreError as damage:
+        typer.echo(printable(f"warning: {damage}; the probes are left out"), err=True)
+        return []
 
 
 COMMANDS = (train, compare)

@@ -51,6 +51,8 @@ def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store
     typer.secho(f"\nVerdict: {run.verdict.word}; {printable(run.verdict.reason)}.", bold=True)
     for note in (*run.verdict.remarks, *run.notes):
         typer.echo(f"note: {printable(note)}")
+    if run.verdict.word == "missed" and not run.notes and (spec.environment.gymnasium or spec.environment.mjlab):
+        typer.echo("`rewardkg probe` can tell whether the reward is at fault.")
     if trust is None:
         return
     print_confidence(trust)

@@ -84,7 +84,7 @@ def revise(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The reward's YAML file, already edited.")],
     reason: Annotated[str, typer.Option(help="What was wrong with the version before.")],
     evidence: Annotated[
-        list[str] | None, typer.Option(metavar="RUN", help="By default, every run on the parent.")
+        list[str] | None, typer.Option(metavar="RUN", help="A run or a probe; by default, all of the parent's.")
     ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="CONSTRAINT=REASON", help="Why it is gone or altered.")
@@ -132,6 +132,7 @@ def log(
             lines.append(f"run {run.id} ({setup}): {run.verdict.word}{figures}")
             if run.link:
                 lines.append(f"  tracked at {run.link}")
+        lines += [f"probe {probe.id} ({probe.started.date()}): {probe.result}; {probe.reason}" for probe in one.probes]
         typer.echo("".join(f"  {printable(line)}\n" for line in lines))
 
 
@@ -151,7 +152,8 @@ def _entry_as_json(entry: Entry, trust: Confidence | None) -> dict[str, Any]:
         }
         for run in entry.runs
     ]
-    return vars(entry) | {"runs": runs, "confidence": trust and dataclasses.asdict(trust)}
+    probes = [{"probe": one.id, "started": one.started.isoformat(), "result": one.result} for one in entry.probes]
+    return vars(entry) | {"runs": runs, "probes": probes, "confidence": trust and dataclasses.asdict(trust)}
 
 
 def report(

@@ -71,3 +71,17 @@ class Episodes:
             progress=self.progress[kept] if isinstance(self.progress, np.ndarray) else self.progress,
             before={name: values[kept] for name, values in self.before.items()},
         )
+
+
+def joined(parts: list[Episodes], most: int | None = None) -> Episodes:
+    """The first `most` episodes of all these. Of `before`, only each episode's start is kept."""
+    lengths = np.concatenate([part.lengths for part in parts])[:most]
+    steps = int(lengths.sum())
+    starts = [{**part.start, **{name: values[part.first] for name, values in part.before.items()}} for part in parts]
+    return Episodes(
+        first=np.cumsum(lengths) - lengths,
+        start={name: np.concatenate([start[name] for start in starts])[:most] for name in starts[0]},
+        signals={name: np.concatenate([part.signals[name] for part in parts])[:steps] for name in parts[0].signals},
+        terminated=np.concatenate([part.terminated for part in parts])[:steps],
+        truncated=np.concatenate([part.truncated for part in parts])[:steps],
+    )

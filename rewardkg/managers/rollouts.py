@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from rewardkg.api import CheckedReward
-from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.episodes import Episodes, joined
 from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
 from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array
@@ -89,17 +89,6 @@ def _checked_actions(policy: Any, observations: Any, like: torch.Tensor, step: i
     if not asked[: len(counts)][torch.from_numpy(counts)].isfinite().all():
         raise RewardError(f"at step {step}, the policy gave an action that is not finite")
     return asked
-
-
-def joined(parts: list[Episodes]) -> Episodes:
-    lengths = np.concatenate([part.lengths for part in parts])
-    return Episodes(
-        first=np.cumsum(lengths) - lengths,
-        start={name: np.concatenate([part.start[name] for part in parts]) for name in parts[0].start},
-        signals={name: np.concatenate([part.signals[name] for part in parts]) for name in parts[0].signals},
-        terminated=np.concatenate([part.terminated for part in parts]),
-        truncated=np.concatenate([part.truncated for part in parts]),
-    )
 
 
 class Rollout:

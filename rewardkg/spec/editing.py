@@ -12,16 +12,32 @@ from rewardkg.spec.sources import Document
 
 
 def with_values(document: Document, values: Mapping[KeyPath, Any]) -> str:
-    """The document's text with these keys set. The mapping that holds each must exist, and not be empty."""
-    edits = [_edit(document, path, _as_yaml(value)) for path, value in values.items()]
+    """The document's text with these keys set."""
+    edits = [_edit(document, path, _as_yaml(value)) for path, value in _within_reach(document, values).items()]
     text = document.text
     for start, end, new in sorted(edits, key=lambda edit: edit[0])[::-1]:
         text = text[:start] + new + text[end:]
     return text
 
 
+def _within_reach(document: Document, values: Mapping[KeyPath, Any]) -> dict[KeyPath, Any]:
+    """Where the mapping that holds a key is not written, as under `extends`, that mapping is what is set."""
+    filled = {path[:-1] for path in document.entries if path}
+    reached: dict[KeyPath, Any] = {}
+    for path, value in values.items():
+        depth = max(depth for depth in range(len(path)) if path[:depth] in filled) + 1
+        holder: dict[Any, Any] = reached
+        steps = [path[:depth], *path[depth:]]
+        for step in steps[:-1]:
+            holder = holder.setdefault(step, {})
+        holder[steps[-1]] = value
+    return reached
+
+
 def _as_yaml(value: Any) -> str:
     is_version = isinstance(value, str) and re.fullmatch(r"\d+\.\d+\.\d+", value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return str(value) if is_version else json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 

@@ -20,7 +20,7 @@ _FURNITURE = {
     ".gitignore": ".partial-*\n",
     _MARKER: json.dumps({"rewardkg-store": STORE_FORMAT}) + "\n",
 }
-_SECTIONS = ("versions", "drafts", "runs", "comparisons")
+_SECTIONS = ("versions", "drafts", "runs", "comparisons", "probes")
 
 
 def _seal(name: str, body: bytes) -> bytes:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rewardkg import api
+from rewardkg.audit.confidence import why_missed
 from rewardkg.audit.evaluation import Evaluation
 from rewardkg.audit.records import Run
 from rewardkg.audit.verdict import VerdictWord
@@ -24,6 +25,7 @@ from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.store.runs import add_run, load_run
 from rewardkg.store.store import Store, open_store
+from rewardkg.workflows.lineage import probes_on
 from rewardkg.workflows.logged import observe_logs, origin_of_log
 from rewardkg.workflows.outcomes import Observed, git_state, judged, packages_in_use
 
@@ -166,8 +168,9 @@ def evaluate(
     )
     settings = [f"{name}={value}" for name, value in (overrides or {}).items()]
     training = Training(trainer, training_seed, steps, link, overrides=settings)
-    run = evaluate_and_record(api.checked(spec, kept, overrides), request, training, kept, record)
-    return result_of(run, record)
+    reward = api.checked(spec, kept, overrides)
+    run = evaluate_and_record(reward, request, training, kept, record)
+    return result_of(run, record, why_missed(run, probes_on(kept, reward.spec)))
 
 
 def evaluate_and_record(
@@ -247,7 +250,7 @@ def _observe_log(reward: api.CheckedReward, request: Request) -> tuple[Observed,
     return observed, origin_of_log(request.log)
 
 
-def result_of(run: Run, is_recorded: bool) -> EvaluationResult:
+def result_of(run: Run, is_recorded: bool, more_notes: Sequence[str] = ()) -> EvaluationResult:
     return EvaluationResult(
         verdict=run.verdict.word,
         reason=run.verdict.reason,
@@ -258,7 +261,7 @@ def result_of(run: Run, is_recorded: bool) -> EvaluationResult:
         returns=run.trained.returns,
         violations=run.trained.violations,
         baselines=run.baselines,
-        notes=[*run.verdict.remarks, *run.notes],
+        notes=[*run.verdict.remarks, *run.notes, *more_notes],
         trainer=run.trainer,
         run=run.id if is_recorded else None,
     )

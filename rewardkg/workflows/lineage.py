@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from rewardkg import api
 from rewardkg.audit.confidence import Confidence, confidence
-from rewardkg.audit.records import Run
+from rewardkg.audit.records import Probe, Run
 from rewardkg.findings import SpecNotFound, StoreError, did_you_mean
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
+from rewardkg.store.probes import probes_of
 from rewardkg.store.queries import Database
 from rewardkg.store.runs import runs_of
 from rewardkg.store.store import Store, version_key
@@ -29,7 +31,7 @@ WHERE {
 
 @dataclass(frozen=True)
 class Entry:
-    """A published version, or a draft that was trained."""
+    """A published version, or a draft that was trained or probed."""
 
     version: str
     fingerprint: str
@@ -42,6 +44,7 @@ class Entry:
     kinds: list[str]
     evidence: list[str]
     runs: list[Run] = field(default_factory=list)
+    probes: list[Probe] = field(default_factory=list)
 
     @property
     def short_fingerprint(self) -> str:
@@ -68,8 +71,29 @@ def lineage(store: Store, name: str, on_damage: OnDamage = None) -> list[Entry]:
         if run.version.iri not in by_iri:
             store.files.read(run.version.file)  # names the file that is missing
         by_iri[run.version.iri].runs.append(run)
-    shown = (entry for entry in entries.values() if entry.runs or not entry.draft)
-    return sorted(shown, key=lambda one: (version_key(one.version), [one.runs[0].started] if one.draft else []))
+    for probe in probes_of(store, name):
+        if probe.version.iri not in by_iri:
+            store.files.read(probe.version.file)
+        by_iri[probe.version.iri].probes.append(probe)
+
+    def order(entry: Entry) -> tuple[tuple[int, ...], list[datetime]]:
+        starts = [run.started for run in entry.runs] + [probe.started for probe in entry.probes]
+        return version_key(entry.version), sorted(starts)[: entry.draft]
+
+    return sorted((entry for entry in entries.values() if entry.runs or entry.probes or not entry.draft), key=order)
+
+
+def probes_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Probe]:
+    probes = [probe for entry in entries if entry.fingerprint == fingerprint for probe in entry.probes]
+    return sorted(probes, key=lambda probe: probe.started)
+
+
+def probes_on(store: Store, spec: RewardSpec) -> list[Probe]:
+    """Of this very meaning, whatever its version."""
+    fingerprint = meaning_of(spec).fingerprint
+    probes = probes_of(store, spec.name)
+    meanings = {file: meaning_of(store.read_spec(file)).fingerprint for file in {one.version.file for one in probes}}
+    return [probe for probe in probes if meanings[probe.version.file] == fingerprint]
 
 
 def runs_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Run]:
@@ -86,13 +110,18 @@ def runs_on(store: Store, spec: RewardSpec, on_damage: OnDamage = None) -> list[
     return runs_meaning(lineage(store, spec.name, on_damage), meaning_of(spec).fingerprint)
 
 
-def confidence_in(reward: RewardSpec | api.CheckedReward, runs: Sequence[Run]) -> Confidence:
+def confidence_in(
+    reward: RewardSpec | api.CheckedReward, runs: Sequence[Run], probes: Sequence[Probe] = ()
+) -> Confidence:
     spec = reward.spec if isinstance(reward, api.CheckedReward) else reward
-    return confidence(spec, api.check(reward).findings, runs)
+    return confidence(spec, api.check(reward).findings, runs, probes)
 
 
 def lineage_with_confidence(store: Store, name: str) -> list[tuple[Entry, Confidence | None]]:
-    """A version that was never trained gets None, which saves checking it."""
+    """A version that was never trained or probed gets None, which saves checking it."""
     entries = lineage(store, name)
-    trained = [(entry, runs_meaning(entries, entry.fingerprint)) for entry in entries]
-    return [(entry, confidence_in(store.read_spec(entry.file), runs) if runs else None) for entry, runs in trained]
+    found = []
+    for entry in entries:
+        runs, probes = runs_meaning(entries, entry.fingerprint), probes_meaning(entries, entry.fingerprint)
+        found.append((entry, confidence_in(store.read_spec(entry.file), runs, probes) if runs or probes else None))
+    return found

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rewardkg import api
 from rewardkg.audit.comparison import compare
-from rewardkg.audit.confidence import confidence, longest
+from rewardkg.audit.confidence import confidence, exploit_among, longest, why_missed
 from rewardkg.audit.records import Comparison, Run
 from rewardkg.audit.report.charts import charts
 from rewardkg.audit.report.page import Section, render
@@ -17,9 +17,10 @@ from rewardkg.library import bundled
 from rewardkg.replacing import replacing
 from rewardkg.semantics.difference import difference
 from rewardkg.store.comparisons import compared_runs
+from rewardkg.store.probes import probe_attachment, probes_of
 from rewardkg.store.runs import attachment, has_run, load_run
 from rewardkg.store.store import Store, stored_name
-from rewardkg.workflows.lineage import Entry, lineage, reward_names, runs_meaning
+from rewardkg.workflows.lineage import Entry, lineage, probes_meaning, reward_names, runs_meaning
 
 _MOST_CURVES = 10
 
@@ -47,6 +48,8 @@ def _reward_of(store: Store, subject: str, known: list[str]) -> str:
         return subject
     if has_run(store, subject):
         return load_run(store, subject).version.reward
+    if probe := next((one for one in probes_of(store) if one.id == subject), None):
+        return probe.version.reward
     is_spec = stored_name(subject) or Path(subject).suffix or subject in bundled("reward")
     return api.load(subject, store).name if is_spec else subject
 
@@ -63,6 +66,12 @@ def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequenc
         curves = [(run, json.loads(attachment(store, run, "curve"))) for run in drawn.values() if "curve" in run.hashes]
         pictures = charts(spec, featured, curves)
         poses = json.loads(attachment(store, featured, "poses")) if "poses" in featured.hashes else None
+    probes = probes_meaning(entries, entry.fingerprint)
+    probe = exploit_among(entry.probes) or next(reversed(entry.probes), None)
+    probe_poses = {}
+    for side in probe.behaviours if probe else ():
+        if probe and f"{side}.json" in probe.hashes:
+            probe_poses[side] = json.loads(probe_attachment(store, probe, f"{side}.json"))
     return Section(
         spec=spec,
         label=f"{spec.version}, draft {entry.short_fingerprint}" if entry.draft else spec.version,
@@ -70,12 +79,15 @@ def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequenc
         difference=difference(parent, spec) if parent else None,
         findings=findings,
         confidence=confidence(
-            spec, [f for f in findings if f.rule not in spec.allow], runs_meaning(entries, entry.fingerprint)
+            spec, [f for f in findings if f.rule not in spec.allow], runs_meaning(entries, entry.fingerprint), probes
         ),
         runs=entry.runs,
         featured=featured,
         charts=pictures,
         poses=poses,
+        probe=probe,
+        probe_poses=probe_poses,
+        why_missed=why_missed(featured, probes) if featured else (),
     )
 
 

@@ -16,6 +16,7 @@ from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, error, warning
 from rewardkg.semantics.prover import Prover
 from rewardkg.spec.models import Example, Expectation, RewardSpec
+from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.validators.analyses import analysis
 
 _MOST_HELD = 40_000_000  # elements in memory for one example
@@ -65,6 +66,17 @@ def failed_examples(prover: Prover) -> Iterator[Finding]:
                     Place(("preferences", i, j)),
                     "the reward does not rank them as you do: change its weights",
                 )
+
+
+def returns_by_term(resolved: ResolvedReward) -> dict[str, dict[str, float]]:
+    """For each example of a spec that passes, what each term adds to its return. Potentials are left out."""
+    scorer = RewardScorer(resolved, metrics=(), constraints=())
+    terms = [payment.name for payment in resolved.payments if not payment.is_potential]
+    found = {}
+    for name, example in resolved.spec.examples.items():
+        scored = scorer.score(_as_episode(resolved.spec, scorer.layout, ("examples", name), example))
+        found[name] = {term: scored.return_of(scored.terms[term]).item() for term in terms}
+    return found
 
 
 def _failure(message: str, path: KeyPath, help: str | None = None) -> Finding:

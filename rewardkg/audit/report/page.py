@@ -6,7 +6,7 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import jinja2
 
 from rewardkg.audit.comparison import CVAR_SHARE, outcome
 from rewardkg.audit.confidence import Confidence
-from rewardkg.audit.records import Comparison, Run
+from rewardkg.audit.records import Comparison, Probe, Run
 from rewardkg.audit.report.charts import COLOURS, Chart
 from rewardkg.findings import Finding
 from rewardkg.semantics.difference import Difference
@@ -35,6 +35,9 @@ class Section:
     featured: Run | None
     charts: list[Chart]
     poses: dict[str, Any] | None
+    probe: Probe | None = None  # the newest exploit, or else the newest
+    probe_poses: dict[str, Any] = field(default_factory=dict)  # by side
+    why_missed: Sequence[str] = ()
 
 
 def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison]) -> str:

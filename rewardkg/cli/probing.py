@@ -1,0 +1,141 @@
+"""The `probe` and `tune` commands."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json, print_table
+from rewardkg.cli.diagnostics import printable
+from rewardkg.cli.training import SetOption, checked_aloud
+
+if TYPE_CHECKING:
+    from rewardkg.spec.models import RewardSpec
+    from rewardkg.workflows.probing import ProbeResult
+
+_Steps = Annotated[int, typer.Option(min=1, help="The most steps of the simulator for a probe.")]
+_Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+_Good = Annotated[
+    list[str] | None,
+    typer.Option(metavar="RUN_LOG_OR_POLICY", help="A behaviour that is known to do the task, as `evaluate` takes it."),
+]
+_NoRecord = Annotated[bool, typer.Option("--no-record", help="Store nothing.")]
+_SECONDS_BETWEEN_LINES = 5.0
+_ADVICE = {
+    "exploit": "`rewardkg tune` looks for weights that rank them the right way.",
+    "none-found": "That is no proof: training may find what this search did not.",
+    "inconclusive": "More --steps may settle it, or a --good run, policy or log.",
+}
+
+
+def _progress() -> Callable[[str, int], None]:
+    """A line for each new stage, and more while a slow one lasts."""
+    last = "", time.monotonic()
+
+    def show(stage: str, steps: int) -> None:
+        nonlocal last
+        if stage and (stage != last[0] or time.monotonic() - last[1] > _SECONDS_BETWEEN_LINES):
+            typer.echo(f"{steps:>9,} steps: {stage}", err=True)
+            last = stage, time.monotonic()
+
+    return show
+
+
+def probe(
+    spec: Spec,
+    steps: _Steps = 400_000,
+    seed: _Seed = 0,
+    good: _Good = None,
+    overrides: SetOption = None,
+    no_record: _NoRecord = False,
+    store: StoreOption = None,
+    format: TextOrJson = "text",
+) -> None:
+    """Search the simulator for a reward hack, with no training. Exits with 1 on an exploit."""
+    from rewardkg.store.store import open_store
+    from rewardkg.workflows.probing import probe_and_record, result_of
+
+    kept = open_store(store)
+    reward = checked_aloud(spec, kept, overrides)
+    with contextlib.redirect_stdout(sys.stderr):
+        found = probe_and_record(reward, steps, seed, kept, not no_record, good or (), _progress())
+    result = result_of(found, not no_record)
+    if format == "json":
+        print_json(dataclasses.asdict(result))
+    else:
+        _print_probe(reward.spec, result)
+        typer.echo(_ADVICE[result.result] + (f" To see it: rewardkg report {result.probe}" if result.probe else ""))
+    raise typer.Exit(int(result.result == "exploit"))
+
+
+def _print_probe(spec: RewardSpec, result: ProbeResult) -> None:
+    title = f"Probe {result.probe}" if result.probe else "Not recorded"
+    typer.secho(f"{title}: {spec.name} {spec.version}, {result.steps:,} steps in {result.seconds:.0f} s\n", bold=True)
+    sides = {"meets the objective": result.good, "misses it": result.bad}
+    found = {title: conduct for title, conduct in sides.items() if conduct}
+    if found:
+        rows = [["behaviour", *(one.name for one in found.values()), ""]]
+        for name, metric in spec.objective.metrics.items():
+            rows.append([name, *(f"{one.metrics[name].mean:.4g}" for one in found.values()), metric.target])
+        for name in next(iter(found.values())).terms:
+            rows.append([f"earns by {name}", *(f"{one.terms[name].mean:.4g}" for one in found.values()), ""])
+        rows.append(["earns in all", *(f"{one.value.mean:.4g}" for one in found.values()), ""])
+        print_table(("", *found, "target"), rows)
+        typer.echo(f"\nEarnings are {result.ranked_by}.")
+    typer.secho(printable(f"Result: {result.result}; {result.reason}."), bold=True)
+    for note in result.notes:
+        typer.echo(f"note: {printable(note)}")
+
+
+def tune(
+    spec: Spec,
+    free: Annotated[
+        list[str] | None, typer.Option(metavar="TERM", help="A weight that may change; by default, all.")
+    ] = None,
+    write: Annotated[bool, typer.Option("--write", help="Set the new weights in the file.")] = False,
+    steps: _Steps = 400_000,
+    seed: _Seed = 0,
+    good: _Good = None,
+    no_record: _NoRecord = False,
+    store: StoreOption = None,
+    format: TextOrJson = "text",
+) -> None:
+    """Find the least change of weights that leaves no exploit. Exits with 1 if there is none."""
+    from rewardkg.store.store import open_store
+    from rewardkg.workflows.tuning import tune_and_record
+
+    kept = open_store(store)
+    reward = checked_aloud(spec, kept)
+    show = _progress()
+
+    def on_round(number: int, stage: str, done: int) -> None:
+        show(stage and f"probe {number + 1}, {stage}", done)
+
+    with contextlib.redirect_stdout(sys.stderr):
+        result = tune_and_record(reward, free or (), write, steps, seed, kept, not no_record, good or (), on_round)
+    if format == "json":
+        plain = {name: value for name, value in vars(result).items() if name != "spec"}
+        print_json(plain | {"probes": list(map(dataclasses.asdict, result.probes))})
+        raise typer.Exit(int(not result.repaired))
+    for number, one in enumerate(result.probes, 1):
+        typer.echo(printable(f"Probe {number}: {one.result}; {one.reason}."))
+    if result.changed:
+        typer.echo()
+        print_table(
+            ("term", "was", "now"), ((n, f"{old:g}", f"{result.weights[n]:g}") for n, old in result.changed.items())
+        )
+    typer.secho(printable(f"\n{'Repaired' if result.repaired else 'Not repaired'}: {result.reason}."), bold=True)
+    if result.changed:
+        typer.echo(
+            printable(f"Wrote {spec}. If it is published, `revise` it next." if write else "To keep them, add --write.")
+        )
+    raise typer.Exit(int(not result.repaired))
+
+
+COMMANDS = (probe, tune)

@@ -1,0 +1,182 @@
+"""Probes in a store, with the episodes of their two behaviours."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from rdflib import DCTERMS, PROV, URIRef
+
+from rewardkg.audit.records import Conduct, Probe, StoredVersion
+from rewardkg.compiler.episodes import Episodes
+from rewardkg.findings import StoreError
+from rewardkg.graph.vocabulary import RKG, part_iri
+from rewardkg.spec.environment import Environment
+from rewardkg.store.store import Store
+from rewardkg.store.triples import RecordReader, RecordWriter
+
+_SIDES = {"good": RKG.meetingBehaviour, "bad": RKG.missingBehaviour}
+_FOLDERS = {"csv": ("episodes", RKG.Log), "json": ("poses", RKG.Poses)}
+
+
+def _iri(probe_id: str) -> URIRef:
+    return URIRef(f"urn:rewardkg:probe:{probe_id}")
+
+
+def probe_file(probe_id: str) -> str:
+    return f"probes/{probe_id}.ttl"
+
+
+def has_probe(store: Store, probe_id: str) -> bool:
+    return probe_id.isalnum() and store.files.has(probe_file(probe_id))
+
+
+def file_of(probe_id: str, ending: str) -> str:
+    """`ending` is a side and a kind, as in good.csv."""
+    return f"{_FOLDERS[ending.partition('.')[2]][0]}/{probe_id}-{ending}"
+
+
+def add_probe(store: Store, probe: Probe, files: Mapping[str, bytes]) -> Probe:
+    """Its own file comes last, so that whatever it names is already there. A failure leaves nothing behind."""
+    probe = dataclasses.replace(probe, hashes={end: hashlib.sha256(data).hexdigest() for end, data in files.items()})
+    added = []
+    try:
+        for ending, data in files.items():
+            if store.files.add_raw(file_of(probe.id, ending), data):
+                added.append(file_of(probe.id, ending))
+        if len(added) < len(files) or not store.files.add(probe_file(probe.id), _written(probe)):
+            raise StoreError(f"{store.files.root} already has a record with the id {probe.id}")
+    except StoreError:
+        for file in added:
+            (store.files.root / file).unlink()
+        raise
+    return probe
+
+
+def _written(probe: Probe) -> bytes:
+    root, version = _iri(probe.id), URIRef(probe.version.iri)
+    out = RecordWriter(root)
+    for side, conduct in probe.behaviours.items():
+        node = part_iri(root, side)
+        facts = {
+            RKG.name: conduct.name,
+            RKG.earned: out.estimate(part_iri(node, "value"), conduct.value, {}),
+            RKG.metricEstimate: [
+                out.estimate(
+                    part_iri(node, "metrics", name),
+                    estimate,
+                    {RKG.name: name, RKG.measures: part_iri(version, "objective", "metrics", name)},
+                )
+                for name, estimate in conduct.metrics.items()
+            ],
+            RKG.earnedByTerm: [
+                out.estimate(part_iri(node, "terms", name), estimate, {RKG.name: name})
+                for name, estimate in conduct.terms.items()
+            ],
+        }
+        out.describe(root, [], {_SIDES[side]: out.describe(node, [RKG.Behaviour], facts)})
+    for ending, sha256 in probe.hashes.items():
+        facts = {RKG.name: ending, RKG.file: file_of(probe.id, ending), RKG.sha256: sha256}
+        kind = _FOLDERS[ending.partition(".")[2]][1]
+        out.describe(root, [], {PROV.generated: out.describe(part_iri(root, "files", ending), [kind], facts)})
+    facts = {
+        DCTERMS.identifier: probe.id,
+        RKG.probed: version,
+        RKG.designFile: probe.version.file,
+        RKG.probeResult: probe.result,
+        RKG.reason: probe.reason,
+        RKG.rankedBy: probe.ranked_by,
+        RKG.exploited: probe.exploited and part_iri(version, *probe.exploited),
+        RKG.seed: probe.seed,
+        RKG.steps: probe.steps,
+        RKG.seconds: probe.seconds,
+        RKG.note: list(probe.notes),
+        PROV.startedAtTime: probe.started,
+    }
+    out.describe(root, [RKG.Probe, PROV.Activity], facts)
+    return out.turtle()
+
+
+def _read(probe_id: str, body: bytes) -> Probe:
+    source, root = RecordReader(body), _iri(probe_id)
+
+    def conduct(side: str) -> Conduct | None:
+        node = source.one(root, _SIDES[side])
+        if node is None:
+            return None
+        metrics, terms = (
+            {name: source.estimate(part) for name, part in source.named(node, predicate).items()}
+            for predicate in (RKG.metricEstimate, RKG.earnedByTerm)
+        )
+        return Conduct(source.one(node, RKG.name), source.estimate(source.one(node, RKG.earned)), metrics, terms)
+
+    version, bad = URIRef(source.one(root, RKG.probed)), conduct("bad")
+    terms = [(role, name) for role in ("base", "shaping") for name in (bad.terms if bad else ())]
+    exploited = next((one for one in terms if str(part_iri(version, *one)) == source.one(root, RKG.exploited)), None)
+    return Probe(
+        id=probe_id,
+        version=StoredVersion(str(version), source.one(root, RKG.designFile)),
+        result=source.one(root, RKG.probeResult),
+        reason=source.one(root, RKG.reason),
+        ranked_by=source.one(root, RKG.rankedBy),
+        seed=source.one(root, RKG.seed),
+        steps=source.one(root, RKG.steps),
+        started=datetime.fromisoformat(source.one(root, PROV.startedAtTime)),
+        seconds=source.one(root, RKG.seconds),
+        good=conduct("good"),
+        bad=bad,
+        exploited=exploited,
+        notes=tuple(source.all(root, RKG.note)),
+        hashes={name: source.one(node, RKG.sha256) for name, node in source.named(root, PROV.generated).items()},
+    )
+
+
+def probes_of(store: Store, reward: str = "") -> list[Probe]:
+    """Of one reward, or of all, oldest first."""
+    bodies = {Path(file).stem: store.files.read(file) for file in store.files.names("probes")}
+    probes = (_read(probe_id, body) for probe_id, body in bodies.items() if reward.encode() in body)
+    return sorted((one for one in probes if reward in ("", one.version.reward)), key=lambda one: (one.started, one.id))
+
+
+def probe_attachment(store: Store, probe: Probe, ending: str) -> bytes:
+    file = file_of(probe.id, ending)
+    data = store.files.read_raw(file)
+    if hashlib.sha256(data).hexdigest() != probe.hashes[ending]:
+        raise StoreError(f"{store.files.root / file} is damaged: it is not the file that the probe recorded")
+    return data
+
+
+def stored_episodes(log: bytes, then: Environment, now: Environment) -> Episodes:
+    """A log that rewardkg wrote under one version, with the signals as another names them.
+
+    A signal is the same if it has the same `from` and shape. One that the log lacks is left out.
+    """
+    header, *rows = csv.reader(log.decode().splitlines())
+    table = np.array([[cell or "nan" for cell in row] for row in rows], float)
+    is_reset = np.diff(table[:, 0], prepend=-1) != 0
+    places = {name: place for place, name in enumerate(header)}
+
+    def columns(name: str, shape: tuple[int, ...]) -> np.ndarray | None:
+        first = places.get("_".join([name, *["0"] * len(shape)]))
+        return None if first is None else table[:, first : first + int(np.prod(shape))].reshape(-1, *shape)
+
+    start, signals = {}, {}
+    for name, signal in now.signals.items():
+        same = (
+            old
+            for old, one in then.signals.items()
+            if (one.from_ or old, one.shape) == (signal.from_ or name, signal.shape)
+        )
+        values = next((found for old in same if (found := columns(old, signal.shape)) is not None), None)
+        if values is not None:
+            signals[name] = values[~is_reset]
+            if not np.isnan(values[is_reset]).any():
+                start[name] = values[is_reset]
+    first = np.flatnonzero(is_reset) - np.arange(is_reset.sum())
+    terminated, truncated = (table[~is_reset, places[flag]] == 1 for flag in ("terminated", "truncated"))
+    return Episodes(first, start, signals, terminated, truncated)
