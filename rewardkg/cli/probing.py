@@ -130,7 +130,8 @@ def tune(
         print_table(
             ("term", "was", "now"), ((n, f"{old:g}", f"{result.weights[n]:g}") for n, old in result.changed.items())
         )
-    typer.secho(printable(f"\n{'Repaired' if result.repaired else 'Not repaired'}: {result.reason}."), bold=True)
+    typer.echo()
+    typer.secho(printable(f"{'Repaired' if result.repaired else 'Not repaired'}: {result.reason}."), bold=True)
     if result.changed:
         typer.echo(
             printable(f"Wrote {spec}. If it is published, `revise` it next." if write else "To keep them, add --write.")

@@ -156,14 +156,14 @@ def _reason(spec: RewardSpec, outcome: Outcome, exploited: str | None) -> str:
 
     def told(behaviour: Behaviour) -> str:
         done = " and ".join(f"`{name}` {behaviour.earnings.figures.metrics[name].mean:.3g}" for name in shown[:3])
-        return f"{behaviour.name}, with {done}, earns {behaviour.earnings.value.mean():.4g}"
+        return f"({behaviour.name}, {done}) earns {behaviour.earnings.value.mean():.4g}"
 
     if outcome.good is None:
-        return str(outcome.doubt)
+        return "nothing that was found meets the objective, so there is nothing to compare"
     if outcome.result == "none-found" or outcome.bad is None:
-        return f"the best-paid behaviour that was found meets the objective: {told(outcome.good)}"
-    both = f"{told(outcome.bad)}, where {told(outcome.good)}"
-    return f"{both}; most of the difference is `{exploited}`" if exploited else f"{outcome.doubt}: {both}"
+        return f"meeting the objective {told(outcome.good)}, and nothing that was found to miss it earns more"
+    both = f"missing the objective {told(outcome.bad)}, and meeting it {told(outcome.good)}"
+    return f"{both}; most of the difference is `{exploited}`" if exploited else f"{both}, which is too close to call"
 
 
 def result_of(found: Probe, is_recorded: bool) -> ProbeResult:

@@ -175,9 +175,7 @@ class _Tuner:
         if not goods:
             self.reason = "the probe found nothing that meets the objective; give it more --steps, or a --good run"
         elif not may_go_on:
-            self.reason = (
-                f"after {_MOST_ROUNDS} changes of weights, the probe still finds a behaviour to prefer that misses"
-            )
+            self.reason = f"after {_MOST_ROUNDS} changes of weights, missing the objective still earns as much"
         elif not (factors := self._least(goods, bads, self._free, _limits(self._original, self._free)[0])):
             self._explain(goods, bads)
         else:

@@ -214,3 +214,17 @@ def test_the_manuals_go1_trains_in_replace_mode_gets_a_verdict_and_is_in_the_rep
     assert all(one in Path("report.html").read_text() for one in (run["run"], names["result"].run))
     Path("other.pt").write_text("no checkpoint")
     assert "is no checkpoint of" in cli("evaluate", "go1.reward.yaml", "--policy", "other.pt").err
+
+
+def test_a_probe_finds_an_exploit_with_the_population_as_the_batch(cli):
+    data = imported(make(CARTPOLE), CARTPOLE).model_dump()
+    data["environment"]["max_steps"] = 15
+    data["objective"]["metrics"] = {"reach": {"expr": "cartpole_joint_pos['slider']", "over": "max", "at_least": 0.5}}
+    data["base"] = {
+        "reach": {"expr": "cartpole_joint_pos['slider']"},
+        "effort": {"expr": "action @ action", "weight": -50},
+    }
+    rewardkg.save(rewardkg.RewardSpec.model_validate(data), "reach.reward.yaml")
+    found = rewardkg.probe("reach.reward.yaml", steps=20_000)
+    assert (found.result, found.exploited, found.steps <= 20_000) == ("exploit", "effort", True)
+    assert "known-exploit" in cli("check", "reach.reward.yaml").out
