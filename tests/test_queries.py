@@ -81,6 +81,7 @@ ANSWERS = {
         *(("dd", "walk", "2.1.0", *row) for row in [("forward", 10, 1), ("effort", 0, 0), ("tall", 0, 0)]),
     ],
     "preferences": [],
+    "probes": [],
     "run-setup": [
         ("dd", "git", "edited", "c0ffee"),
         ("dd", "override", None, "effort=-9"),

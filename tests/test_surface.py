@@ -11,6 +11,7 @@ import stores
 import typer
 from generate import choices
 from pydantic import BaseModel
+from slider import sliding
 from support import ROOT
 
 import rewardkg
@@ -26,6 +27,7 @@ from rewardkg.store.store import open_store
 from rewardkg.validators.rules import all_rules
 
 PINNED = ROOT / "tests" / "data" / "public-surface.txt"
+NAMED = ("metrics", "terms", "violations", "shares", "by_episode", "signals", "causes", "weights", "changed")
 
 
 def parameters(name, function):
@@ -94,15 +96,7 @@ def keys(path, value):
     if isinstance(value, list | tuple):
         yield from (line for item in value for line in keys(path, item))
     elif isinstance(value, dict) and not path.endswith("witness"):
-        is_named = path.split(".")[-1] in (
-            "metrics",
-            "terms",
-            "violations",
-            "shares",
-            "by_episode",
-            "signals",
-            "causes",
-        )
+        is_named = path.split(".")[-1] in NAMED
         for key, item in value.items():
             inner = f"{path}.{'*' if is_named and path != 'json show.terms' else key}"
             yield from (inner, *keys(inner, item))
@@ -123,6 +117,11 @@ def outputs(cli):
         "verify cartpole-v1",
     ):
         yield from keys(f"json {command.split()[0]}", json.loads(cli(*command.split(), "--format", "json").out))
+    rewardkg.save(sliding(), "slide.reward.yaml")
+    for command in ("probe", "tune"):
+        ran = cli(command, "slide.reward.yaml", "--steps", 5000, "--format", "json")
+        yield from keys(f"json {command}", json.loads(ran.out))
+    yield from keys("json log", json.loads(cli("log", "example", "--format", "json").out))
     comparison, reward = stores.build_comparison(None), stores.VERSIONS[1]
     run = comparison.standings[0].runs[0]
     trust = confidence(reward, [], [run])

@@ -61,6 +61,7 @@ def add_probe(store: Store, probe: Probe, files: Mapping[str, bytes]) -> Probe:
 def _written(probe: Probe) -> bytes:
     root, version = _iri(probe.id), URIRef(probe.version.iri)
     out = RecordWriter(root)
+    facts: dict[URIRef, object]
     for side, conduct in probe.behaviours.items():
         node = part_iri(root, side)
         facts = {
