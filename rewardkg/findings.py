@@ -42,6 +42,7 @@ class Finding:
     column: int | None = None
     width: int = 1
     source_line: str | None = None
+    other_witness: Mapping[str, Any] | None = field(default=None, hash=False)  # where two steps are compared
 
     def __str__(self) -> str:
         where = ":".join(str(part) for part in (self.file, self.line, self.column) if part) or str(self.place)
@@ -49,16 +50,29 @@ class Finding:
         return f"{where}: {text}" if where else text
 
 
+Example = Mapping[str, Any]
+
+
 def error(
-    rule: str, message: str, place: Place, help: str | None = None, witness: Mapping[str, Any] | None = None
+    rule: str,
+    message: str,
+    place: Place,
+    help: str | None = None,
+    witness: Example | None = None,
+    other_witness: Example | None = None,
 ) -> Finding:
-    return Finding(rule, "error", message, place, help, witness)
+    return Finding(rule, "error", message, place, help, witness, other_witness=other_witness)
 
 
 def warning(
-    rule: str, message: str, place: Place, help: str | None = None, witness: Mapping[str, Any] | None = None
+    rule: str,
+    message: str,
+    place: Place,
+    help: str | None = None,
+    witness: Example | None = None,
+    other_witness: Example | None = None,
 ) -> Finding:
-    return Finding(rule, "warning", message, place, help, witness)
+    return Finding(rule, "warning", message, place, help, witness, other_witness=other_witness)
 
 
 def invalid(message: str, place: Place, help: str | None = None) -> Finding:

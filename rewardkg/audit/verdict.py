@@ -10,7 +10,7 @@ from typing import Literal
 from rewardkg.audit.evaluation import Evaluation
 from rewardkg.audit.shares import episodes_to_show, is_yes_or_no
 from rewardkg.returns.estimate import Estimate
-from rewardkg.semantics.dependence import bears_on
+from rewardkg.semantics.dependence import bears_on, names_written
 from rewardkg.semantics.prover import Prover
 from rewardkg.spec.fields import ends
 from rewardkg.spec.models import Metric, RewardSpec
@@ -28,7 +28,7 @@ class Verdict:
     word: VerdictWord
     reason: str
     exploited: tuple[str, str] | None = None  # the role and name of the term that gained most
-    remarks: tuple[str, ...] = ()  # what the baselines show of the reward itself
+    remarks: tuple[str, ...] = ()  # what the baselines, and the metrics' definitions, show of the reward itself
 
 
 def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
@@ -36,7 +36,8 @@ def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluat
     trained = _without_potentials(resolved, trained)
     untrained = {name: _without_potentials(resolved, baseline) for name, baseline in untrained.items()}
     verdict = _verdict(resolved, trained, untrained)
-    return dataclasses.replace(verdict, remarks=tuple(sorted(_remarks(resolved, trained, untrained))))
+    remarks = [*_remarks(resolved, trained, untrained), *_shared_definitions(resolved)]
+    return dataclasses.replace(verdict, remarks=tuple(sorted(remarks)))
 
 
 def _without_potentials(resolved: ResolvedReward, found: Evaluation) -> Evaluation:
@@ -99,6 +100,16 @@ def _remarks(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[s
             yield f"{how} misses the objective, yet is paid {paid:.4g}, about the most that this reward can pay"
         elif _missed(spec, baseline) and _does_as_well(baseline, trained):
             yield f"{how} misses the objective, yet is paid {paid:.4g} to the policy's {trained.paid.mean:.4g}"
+
+
+def _shared_definitions(resolved: ResolvedReward) -> Iterator[str]:
+    """A mistake in a define or an ending that both read would be paid and measured alike."""
+    spec = resolved.spec
+    paid = {name for one in resolved.payments if not one.is_off for name in names_written(resolved, one.path)}
+    for metric in _targets(spec):
+        measured = names_written(resolved, ("objective", "metrics", metric, "expr"))
+        if shared := sorted(measured & paid & {*spec.define, *spec.environment.endings}):
+            yield f"`{metric}` is no independent measure, since it reads `{shared[0]}` as the reward does"
 
 
 def _targets(spec: RewardSpec) -> dict[str, Metric]:

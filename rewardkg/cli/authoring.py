@@ -66,7 +66,7 @@ def explain(
 
 
 def show(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> None:
-    """Print the formula, each term's classes and bounds, the bounds on the return, and the horizon."""
+    """Print the formula, each term's classes, bounds and directions, the bounds on the return, and the horizon."""
     from rewardkg import api
     from rewardkg.workflows.describing import describe
 
@@ -79,6 +79,10 @@ def show(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> 
     typer.echo(f"\nreward = {summary.formula}\n")
     rows = ((t.name, t.role, between(*t.bounds), ", ".join(t.classes), t.formula) for t in summary.terms)
     print_table(("term", "role", "bounds", "classes", "formula"), rows)
+    if moving := [term for term in summary.terms if term.rises_with or term.falls_with]:
+        typer.echo()
+        directions = ((t.name, ", ".join(t.rises_with), ", ".join(t.falls_with)) for t in moving)
+        print_table(("term", "rises with", "falls with"), directions)
     kind = summary.return_kind + ("" if summary.gamma is None else f", gamma {summary.gamma:.10g}")
     seconds = f", {summary.horizon_seconds:.5g} s" if summary.horizon_seconds else ""
     typer.echo(f"\na step   {between(*summary.step_bounds)}\nreturn   {between(*summary.return_bounds)} ({kind})")

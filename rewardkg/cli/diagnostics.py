@@ -80,7 +80,8 @@ def summary(report: Report, files: int) -> str:
 
 def as_json(finding: Finding) -> dict[str, Any]:
     keys = ("rule", "severity", "message", "file", "line", "column", "help", "witness")
-    return {key: getattr(finding, key) for key in keys} | {"path": list(finding.place.path)}
+    pair = {"other_witness": finding.other_witness} if finding.other_witness else {}
+    return {key: getattr(finding, key) for key in keys} | pair | {"path": list(finding.place.path)}
 
 
 def _with_help(finding: Finding) -> str:

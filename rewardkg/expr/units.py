@@ -70,7 +70,7 @@ def parse_unit(text: str) -> Unit:
         raise ValueError
 
     plain = re.sub(r"[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda m: "^" + m[0].translate(_SUPERSCRIPTS), text.strip())
-    plain = re.sub(r"\bNm\b", "(N*m)", plain)  # pint reads Nm as a yarn count
+    plain = re.sub(r"\b([kcmµμu]?N)m\b", r"(\1*m)", plain)  # pint reads Nm as a yarn count
     plain = re.sub(r"[·⋅]|(?<=[^\d\s])\.(?=\D)", "*", plain).replace("^", "**")
     plain = re.sub(r"[^\s\d*/().+-][^\s*/()]*", hide, plain)
     plain = re.sub(r"(?<=[\w)])\s+(?=[u(])", "*", plain)
@@ -98,8 +98,13 @@ def _meaning(label: str) -> tuple[float, dict[str, float]]:
     import pint
 
     registry = _registry()
+    if label.startswith("dB"):  # a logarithm is no multiple of anything
+        return 0.0, {label: 1}
+    if (powered := re.fullmatch(r"(\D+?)(-?[1-9])", label)) and powered[1] in registry:  # as in m/s2
+        scale, base = _meaning(powered[1])
+        return scale * int(powered[2]), {name: power * int(powered[2]) for name, power in base.items()}
     try:
-        name = registry.get_name(label.replace("°", "degree").replace("%", "percent"))
+        name = registry.get_name(label.replace("°", "degree").replace("%", "percent").replace("Ohm", "ohm"))
         scale, root = registry.get_root_units(pint.util.UnitsContainer({name: 1} if name else {}), check_nonmult=False)
     except pint.PintError:
         return 0.0, {label: 1}
@@ -132,8 +137,11 @@ def matching(*operands: Unit | None) -> Unit | None:
     declared = [unit for unit in operands if unit is not None]
     for other in declared[1:]:
         if other != declared[0]:
-            scale, base = _reduced(other * declared[0] ** -1)
-            base.pop("radian", None)  # a ratio of lengths: radius times rad/s is m/s
+            ratio = other * declared[0] ** -1
+            scale, base = _reduced(ratio)
+            # A radian is a ratio of lengths: radius times rad/s is m/s. But a hertz is a whole turn a second.
+            if base.pop("radian", None) and any(label.endswith(("Hz", "hertz")) for label, _ in ratio.powers):
+                scale += math.log(math.tau)
             if base or abs(scale) > 1e-9:
                 raise _mismatch(
                     f"this mixes {declared[0]} and {other}, which differ in {'dimension' if base else 'scale'}",

@@ -133,6 +133,7 @@ _SIGNAL = Fields(
         "shape": Value(RKG.shape),
         "labels": _UnlessEmpty(Value(RKG.labels)),
         "unit": _UNIT,
+        "frame": Value(RKG.frame),
         "range": _Either(_RANGE, Value(RKG.elementRanges), is_second=is_by_element),
         "kind": Choice(
             {
@@ -216,6 +217,8 @@ _TERM = Fields(
         "group": Value(RKG.group),
         "sign": Value(RKG.claimedSign),
         "range": _RANGE,
+        "rises_with": Entries(RKG.risesWith, (RKG.DirectionClaim,), _UnlessEmpty(Expression(RKG.condition))),
+        "falls_with": Entries(RKG.fallsWith, (RKG.DirectionClaim,), _UnlessEmpty(Expression(RKG.condition))),
         "origin": Choice({"extrinsic": RKG.ExtrinsicTerm, "intrinsic": RKG.IntrinsicTerm}),
         "maps": Entries(RKG.maps, (RKG.Mapping,), _REASON),
         "uncertainty": Part(RKG.uncertainty, RKG.Uncertainty, Fields({"std": Value(RKG.standardDeviation)})),

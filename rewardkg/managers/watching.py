@@ -23,6 +23,7 @@ _MANAGERS = ("command_manager", "action_manager", "termination_manager")
 _ACTION = ("action_manager", "action")
 _EARLIER_ACTIONS = {("action_manager", "prev_action"): 1, ("action_manager", "prev_prev_action"): 2}
 _FIXED_NUMBERS = ("num_", "max_episode_length", "physics_dt", "action_dim", "total_action_dim")
+_FRAMES = {"_b": "body", "_w": "world"}  # as both frameworks end their names
 _PLAIN = (type(None), bool, str, slice, torch.device, torch.dtype, type)
 
 
@@ -99,6 +100,8 @@ class EnvironmentSource(Source):
             keys: dict[str, Any] = {"from": "action" if path == _ACTION else written(path)}
             if shape and (labels := labels_at(self.env, path, shape[0])):
                 keys["labels"] = labels
+            if frame := _FRAMES.get(str(path[-1])[-2:]):
+                keys["frame"] = frame
             if value.dtype == torch.bool:
                 keys["range"] = 0, 1
             is_sensor = path[0] == "scene" and len(path) > 1 and path[1] in self.env.scene.sensors

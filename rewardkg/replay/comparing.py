@@ -10,6 +10,7 @@ import numpy as np
 from rewardkg import api
 from rewardkg.compiler.program import is_current_signal
 from rewardkg.compiler.scorer import Scorer
+from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array, Node
 from rewardkg.replay.logs import Log
 from rewardkg.replay.replaying import opened, replay
@@ -46,7 +47,7 @@ def agreement(old: api.Source, new: api.Source, log: Log, *, columns: Mapping[st
         notes.append("Kendall's tau needs episodes that each reward tells apart")
     first, second = (_canonical(spec, log, columns) for spec in (old, new))
     if first is None or second is None or len(first) != len(second):
-        notes.append("EPIC needs rewards with no memory and no nested `prev`, that are finite and vary over the log")
+        notes.append("EPIC needs rewards that end episodes alike, and that are finite and vary over the log")
     else:
         epic = float(np.sqrt(np.mean((first - second) ** 2)) / 2)  # the Pearson distance, sqrt((1 - correlation) / 2)
     return Agreement(len(returns[0]), tau, epic, notes)
@@ -55,14 +56,14 @@ def agreement(old: api.Source, new: api.Source, log: Log, *, columns: Mapping[st
 def _canonical(spec: api.Source, log: Log, columns: Mapping[str, str] | None) -> Array | None:
     """R(s, a, s') + E[gamma R(s', A, S') - R(s, A, S')], standardised, on a sample of the log (Gleave et al., 2021).
 
-    A and S' are drawn from the log independently. Declared potentials would cancel, and are left out.
+    A and S' are drawn from the log independently. Declared potentials would cancel, and are left out. Memory and
+    `prev` are part of the state s, and hold what they really held in the log.
     """
     with opened(spec, log, columns) as (resolved, table, fixed):
         env = resolved.spec.environment
-        scorer = Scorer(resolved, [resolved.incentive])
+        carried = StateLayout(resolved, [resolved.incentive]).carried
+        scorer = Scorer(resolved, [resolved.incentive, *(one.update for one in carried)])
         layout = scorer.layout
-        if not layout.fits_one_transition:
-            return None
         sample = _sampled(scorer, TransitionReader(table, env, layout, fixed))
     count = len(sample[SIMULATOR_TERMINATED])
     sample[SIMULATOR_TRUNCATED] = sample[AT_TIME_LIMIT] = np.zeros(count, bool)
@@ -74,8 +75,8 @@ def _canonical(spec: api.Source, log: Log, columns: Mapping[str, str] | None) ->
             outcome[node] = sample[node][actions if env.is_action(name) else states]
         return scorer.on_inputs({**sample, **outcome, **start})[0]
 
-    from_reached = {one.node: np.moveaxis(sample[one.update], 0, -1) for one in layout.past}
-    paid = reward({}, np.arange(count), np.arange(count))
+    paid, *updates = scorer.on_inputs(sample)
+    from_reached = {one.node: update for one, update in zip(carried, updates, strict=True)}
     canonical = paid.copy()
     scale = np.abs(paid).max()
     for action, state in np.random.default_rng(1).integers(count, size=(_PARTNERS, 2)):

@@ -15,6 +15,7 @@ from rewardkg.compiler.culprits import Culprits
 from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, Place, warning
+from rewardkg.replay.incentives import ConstantTerms, LivingCosts
 from rewardkg.replay.logs import Rows
 from rewardkg.replay.transitions import LoggedEpisodes
 from rewardkg.semantics.classes import is_terminal
@@ -52,6 +53,8 @@ class Evidence:
         self._steps = 0
         self._sizes = dict.fromkeys((payment.name for payment in resolved.payments), 0.0)
         self._culprits = Culprits()
+        self._living_costs = LivingCosts(resolved)
+        self._constant_terms = ConstantTerms(resolved)
         self._counts = Counter[tuple[str, str]]()
         self._firsts: dict[tuple[str, str], tuple[int, list[float]]] = {}
 
@@ -87,6 +90,10 @@ class Evidence:
         if env.time_limit == "truncate":
             at_limit = scored.episodes.step_numbers + 1 == env.max_steps
             self._count(("timeout", ""), at_limit & scored.episodes.terminated & ~scored.extras["own_ending"], logged)
+        cut_short = scored.episodes.truncated & ~scored.episodes.terminated
+        self._count(("ending", ""), cut_short & scored.extras["own_ending"], logged)
+        self._living_costs.take_in(scored)
+        self._constant_terms.take_in(scored)
         if logged.rewards is not None:
             self._compare(logged, logged.rewards, scored)
         for name, values in logged.terms.items():
@@ -153,6 +160,12 @@ class Evidence:
             yield self._at_first(
                 key, warning("timeout-as-termination", message, Place(), "log a time limit as `truncated`")
             )
+        if counts[key := ("ending", "")] and "truncated" in self._table.header.special:
+            message = (
+                f"{counts[key]:,} episode(s) are marked `truncated` on a step where one of the spec's endings holds"
+            )
+            help = "mark them `terminated`, or the learner goes on counting reward after the ending"
+            yield self._at_first(key, warning("ending-as-timeout", message, Place(), help))
         for key in counts:
             kind, name = key
             if kind == "outside":
@@ -190,10 +203,14 @@ class Evidence:
             yield warning(
                 "mostly-clipped", message, Place(("clip",)), "soften the penalties, or bring them in with a schedule"
             )
+        yield from self._living_costs.findings()
         whole = sum(self._sizes.values())
         for payment in self._resolved.payments:
             size, place = self._sizes[payment.name], Place((payment.role, payment.name))
-            if size == 0 and not payment.is_off:
+            extent = self.terms[payment.name]
+            if constant := self._constant_terms.finding(payment, extent.low, extent.high, self._steps):
+                yield constant
+            elif size == 0 and not payment.is_off:
                 yield warning(
                     "never-fires",
                     f"`{payment.name}` is zero on all {self._steps:,} steps",

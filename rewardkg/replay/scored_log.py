@@ -13,6 +13,7 @@ from rewardkg.expr.functions import FALSE, any_of
 from rewardkg.expr.nodes import Node, substitute
 from rewardkg.findings import RewardError
 from rewardkg.replay.columns import FLAGS
+from rewardkg.replay.incentives import nodes_to_score
 from rewardkg.replay.logs import Rows
 from rewardkg.replay.transitions import LoggedEpisodes, TransitionReader
 from rewardkg.spec.resolved import ResolvedReward
@@ -35,7 +36,9 @@ class ScoredLog:
         # One of the spec's endings holds, whatever the log's flag says.
         any_ending = any_of([*resolved.endings.values(), *resolved.fatal_violations])
         own_ending = substitute(any_ending, {SIMULATOR_TERMINATED: FALSE})
-        self._scorer = RewardScorer(resolved, metrics, constraints, {"own_ending": own_ending})
+        self._scorer = RewardScorer(
+            resolved, metrics, constraints, {"own_ending": own_ending, **nodes_to_score(resolved)}
+        )
         self.reader = TransitionReader(table, resolved.spec.environment, self._scorer.layout, fixed)
 
     def _measurable(self, what: str, nodes: Mapping[str, Node]) -> list[str]:

@@ -39,7 +39,7 @@ _KEEP_ZERO = ("+", "-", "or", "stack", "number", "-x", "abs", "square", "sum", "
 def derived_classes(resolved: ResolvedReward, ranges: Ranges, payment: Payment) -> list[str]:
     paid = payment.raw if payment.is_off else payment.paid
     terminal = is_terminal(resolved, ranges, paid)
-    sparse = terminal or (_is_event(payment.raw) and _is_uncommon(ranges, payment.raw))
+    sparse = is_sparse(resolved, ranges, payment)
     classes = [
         *_signature(resolved, paid),
         "SparseReward" if sparse else "DenseReward",
@@ -53,6 +53,12 @@ def derived_classes(resolved: ResolvedReward, ranges: Ranges, payment: Payment) 
     if payment.role == "shaping":
         classes.append("PotentialShaping" if payment.is_potential else "HeuristicShaping")
     return classes
+
+
+def is_sparse(resolved: ResolvedReward, ranges: Ranges, payment: Payment) -> bool:
+    if is_terminal(resolved, ranges, payment.raw if payment.is_off else payment.paid):
+        return True
+    return _is_event(payment.raw) and _is_uncommon(ranges, payment.raw)
 
 
 def is_terminal(resolved: ResolvedReward, ranges: Ranges, paid: Node) -> bool:

@@ -11,10 +11,12 @@ from rewardkg.expr.bounds import Bounds
 from rewardkg.expr.functions import TRUE
 from rewardkg.expr.intervals import Interval
 from rewardkg.expr.nodes import Array, Node, call, ordered
+from rewardkg.semantics.draws import landmarks
 from rewardkg.semantics.dynamics import table_of
 from rewardkg.semantics.finite import FiniteSteps, NotFinite
 from rewardkg.semantics.ranges import Ranges
-from rewardkg.semantics.search import Search, landmarks
+from rewardkg.semantics.search import Search
+from rewardkg.semantics.trials import Trials
 from rewardkg.semantics.witness import Witness
 from rewardkg.spec.resolved import ResolvedReward
 
@@ -23,6 +25,7 @@ _A_CALL = 50_000  # what bounding one node costs, in elements
 _RAN_OUT = "the budget for proofs and witnesses ran out, so some faults may have been missed"
 _BOXES, _MOST_SPLIT = 2048, 6
 _MOST_CASES = 32
+_FEWEST_TRIALS = 16
 
 
 class Prover:
@@ -68,16 +71,28 @@ class Prover:
             scores = self.finite.scores(node, when, steady)
             step = int(scores.argmax())
             return self.finite.witness(step, float(scores[step])) if scores[step] > above else None
-        # An ending or an update that could not be read might rule the episode out.
-        needed = self.resolved.inputs([node, when, self.resolved.terminated])
-        if any(path[0] in ("environment", "constraints") for path in self.resolved.unresolved) or any(
-            leaf.detail.kind == "memory" and leaf.detail.name not in self.resolved.updates for leaf in needed
-        ):
+        if not self._can_run([node, when]):
             return None
         search = Search(self.resolved, node, when, steady) if self._spend(0) else None
         if search is None or not self._spend(search.cost if search.is_feasible else math.inf):
             return None
         return search.run(above, optimise=best)
+
+    def trials(self, nodes: list[Node], experiments: int) -> Trials | None:
+        """None if there is no budget left for so many experiments."""
+        if not self._can_run(nodes) or not self._spend(0):
+            return None
+        trials = Trials(self.resolved, nodes)
+        cost = experiments * (trials.cost + 2 * _A_CALL) if trials.count >= _FEWEST_TRIALS else math.inf
+        return trials if self._spend(cost) else None
+
+    def _can_run(self, nodes: list[Node]) -> bool:
+        """An ending or an update that could not be read might rule an episode out."""
+        resolved = self.resolved
+        if any(path[0] in ("environment", "constraints") for path in resolved.unresolved):
+            return False
+        memory = [leaf for leaf in resolved.inputs([*nodes, resolved.terminated]) if leaf.detail.kind == "memory"]
+        return all(leaf.detail.name in resolved.updates for leaf in memory)
 
     def _spend(self, cost: float) -> bool:
         if cost >= self._budget:

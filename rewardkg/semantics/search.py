@@ -6,15 +6,12 @@ the same spec always gets the same answer.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
-
 import numpy as np
 
-from rewardkg.compiler.episodes import Episodes
 from rewardkg.compiler.scorer import Scorer
 from rewardkg.expr.functions import any_of
 from rewardkg.expr.nodes import Array, Node, as_number, call, ordered
+from rewardkg.semantics.draws import Draws, landmarks
 from rewardkg.semantics.witness import Witness
 from rewardkg.spec.fields import element_ends, ends
 from rewardkg.spec.resolved import ResolvedReward
@@ -23,30 +20,6 @@ from rewardkg.spec.resolver import PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRU
 _ROUNDS, _EPISODES = 16, 192
 _ELEMENTS_A_ROUND = 2_000_000
 _STEPS_FOR_MEMORY = 7
-
-
-def landmarks(nodes: list[Node]) -> Array:
-    """The constants in some expressions: thresholds and targets, near which their behaviour changes."""
-    values = [node.value.ravel()[:8] for node in ordered(nodes, folded=True) if node.value is not None]
-    found: Array = np.unique(np.concatenate([[0.0, 1.0], *values[:200]]))
-    return found[np.abs(found) < 1e12]
-
-
-@dataclass
-class _Draws:
-    """Episodes of one length, side by side. Row 0 of a signal is its value at reset."""
-
-    signals: dict[str, Array]  # [steps + 1, episodes, *shape]
-    terminated: Array  # [steps, episodes]
-    truncated: Array  # [steps, episodes]
-    progress: Array  # [episodes]
-
-    def as_episodes(self) -> Episodes:
-        steps, count = self.terminated.shape
-        start = {name: values[0] for name, values in self.signals.items()}
-        after = {name: values[1:] for name, values in self.signals.items()}
-        episodes = Episodes.from_lengths(np.full(count, steps), start, after, self.terminated, self.truncated)
-        return replace(episodes, progress=self.progress.repeat(steps))
 
 
 class Search:
@@ -82,8 +55,8 @@ class Search:
             values = self._scores(episodes).max(axis=0)
             pick = int(values.argmax())
             if not optimise and values[pick] > above:
-                return self._plainest(self._only(episodes, int((values > above).argmax())), above)
-            best = values[pick], self._only(episodes, pick)
+                return self._plainest(episodes.picked([(values > above).argmax()]), above)
+            best = values[pick], episodes.picked([pick])
             episodes = self._drawn(near=best[1] if values[pick] > -np.inf else None)
         assert best is not None
         return self._plainest(best[1], max(above, best[0] - 1e-3 * abs(best[0]) - 1e-300)) if best[0] > above else None
@@ -103,14 +76,14 @@ class Search:
         signal = self._resolved.spec.environment.signals[name]
         return np.asarray(values.clip(*self._limits(name)).clip(*element_ends(signal.range, signal.shape)))
 
-    def _scores(self, draws: _Draws) -> Array:
+    def _scores(self, draws: Draws) -> Array:
         """[steps, episodes], with -inf on a step that does not count."""
         episodes = draws.as_episodes()
         values, allowed, ended = self._scorer.values(episodes, count_steps=not self._steady)
         allowed = allowed & np.isfinite(values) & episodes.up_to(ended)
         return np.where(allowed, values, -np.inf).reshape(-1, self._steps).T
 
-    def _drawn(self, near: _Draws | None = None) -> _Draws:
+    def _drawn(self, near: Draws | None = None) -> Draws:
         """A batch of episodes. With `near`, the first is that one and most of the others are close to it."""
         random, steps, count = self._random, self._steps, self._count
         rows = 1 if self._steady else steps + 1
@@ -143,7 +116,7 @@ class Search:
             return (random.random((steps, count)) < 0.5 / steps) & (leaf in self._free and not self._steady)
 
         progress = np.clip(random.choice(np.concatenate([self._marks, random.random(8)]), count), 0, 1)
-        drawn = _Draws(
+        drawn = Draws(
             signals,
             flag(SIMULATOR_TERMINATED),
             flag(SIMULATOR_TRUNCATED),
@@ -156,33 +129,16 @@ class Search:
             drawn.progress[:kept] = near.progress
         return drawn
 
-    @staticmethod
-    def _only(episodes: _Draws, which: int) -> _Draws:
-        one = slice(which, which + 1)
-        signals = {name: values[:, one] for name, values in episodes.signals.items()}
-        return _Draws(signals, episodes.terminated[:, one], episodes.truncated[:, one], episodes.progress[one])
-
-    def _plainest(self, episode: _Draws, above: float) -> Witness:
+    def _plainest(self, episode: Draws, above: float) -> Witness:
         """The same fault with rounder numbers, so that a person can check it."""
         for name in list(episode.signals)[:20]:
             for digits in (-20, 0, 1, 2, 3, 4):  # the first makes everything zero
                 values = self._within(name, episode.signals[name].round(digits))
-                trial = replace(episode, signals={**episode.signals, name: values})
+                trial = episode.with_signal(name, values)
                 if self._scores(trial).max() > above:
                     episode = trial
                     break
         scores = self._scores(episode)[:, 0]
         last = int((scores > above).argmax())
-        return Witness(float(scores[last]), self._as_example(episode, last + 1))
-
-    def _as_example(self, episode: _Draws, steps: int) -> dict[str, Any]:
-        signals = self._resolved.spec.environment.signals
-        # The signals that play no part are given too, so that the example can be run as it is.
-        idle = {name: np.clip(0.0, *element_ends(one.range, one.shape)).tolist() for name, one in signals.items()}
-        start, *rows = (
-            idle | {name: values[t, 0].tolist() for name, values in episode.signals.items()} for t in range(steps + 1)
-        )
-        rows[-1] |= {name: True for name in ("terminated", "truncated") if getattr(episode, name)[steps - 1, 0]}
-        return {"start": start, "steps": rows} | (
-            {"progress": float(episode.progress[0])} if PROGRESS in self._free else {}
-        )
+        example = episode.as_example(self._resolved.spec.environment, last + 1, PROGRESS in self._free)
+        return Witness(float(scores[last]), example)

@@ -156,6 +156,9 @@ def _terms(spec: RewardSpec) -> Iterator[Finding]:
             yield invalid("a term has one of `expr` and `potential`", Place((role, name), on_key=True))
         if term.per == "second" and spec.environment.dt is None:
             yield invalid("`per: second` needs `dt` in the environment", Place((role, name, "per")))
+        for key, subject, _ in term.directions():
+            known = [*spec.environment.signals, *spec.define, *spec.objective.metrics]
+            yield from _known(subject, known, "signal, define or metric", Place((role, name, key)))
         for signal in term.maps:
             yield from _known(
                 signal, spec.environment.signals, "signal", Place((role, name, "maps", signal), on_key=True)

@@ -110,6 +110,8 @@ class Signal(Model):
     labels: tuple[Label, ...] = ()
     """A name for each entry of the first axis, by which `x["*_hip"]` selects."""
     unit: Text | None = None
+    frame: Label | None = None
+    """The frame of reference of a vector, such as world or body. Of a quaternion, the frame that it rotates into."""
     range: SignalRange | None = None
     """[low, high], or one such pair for each element. An assumption for the analyses; nothing is clipped to it."""
     kind: Quantity = "measurement"
@@ -128,6 +130,7 @@ class Signal(Model):
             shape: Sequence[int] | int = ...,
             labels: Sequence[str] = ...,
             unit: str | None = ...,
+            frame: str | None = ...,
             range: Bounds | Sequence[Any] | None = ...,
             kind: Quantity = ...,
             rate_of: str | None = ...,

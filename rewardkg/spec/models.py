@@ -126,6 +126,22 @@ def _one_number(weight: Any) -> Any:
     return weight
 
 
+def _by_name(claim: Any) -> Any:
+    """A name, or a list of names, holds under no condition."""
+    names = [claim] if isinstance(claim, str) else claim
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        return dict.fromkeys(names)
+    if claim is not None and not isinstance(claim, Mapping):
+        raise ValueError("expected a name, a list of names, or a mapping from a name to a condition")
+    return claim
+
+
+_Directions = Annotated[
+    Named[Expression | None],
+    BeforeValidator(_by_name, json_schema_input_type=str | list[str] | Mapping[str, str | bool | None] | None),
+]
+
+
 class Term(Model):
     """One part of the reward: `expr`, or under `shaping` a `potential`."""
 
@@ -142,6 +158,10 @@ class Term(Model):
     """A claim about the weighted value, which the checker proves or refutes."""
     range: Range | None = None
     """A claim about the weighted value, which the checker proves or refutes."""
+    rises_with: _Directions = empty()
+    """A claim that the weighted value never falls as a signal, define or metric rises; by name, under a condition."""
+    falls_with: _Directions = empty()
+    """As `rises_with`, the other way."""
     origin: Literal["extrinsic", "intrinsic"] = "extrinsic"
     maps: Named[Text] = empty()
     """A cost, utility or probability that the term reads: why it may be paid as reward."""
@@ -161,11 +181,18 @@ class Term(Model):
             group: str | None = ...,
             sign: Literal["bonus", "penalty"] | None = ...,
             range: Bounds | None = ...,
+            rises_with: str | Sequence[str] | Mapping[str, str | None] = ...,
+            falls_with: str | Sequence[str] | Mapping[str, str | None] = ...,
             origin: Literal["extrinsic", "intrinsic"] = ...,
             maps: Mapping[str, str] = ...,
             uncertainty: Uncertainty | None = ...,
             description: str | None = ...,
         ) -> None: ...
+
+    def directions(self) -> list[tuple[str, str, str | None]]:
+        """Each claim of direction: its key, the name that it is about, and its condition."""
+        claims = {"rises_with": self.rises_with, "falls_with": self.falls_with}
+        return [(key, name, when) for key, names in claims.items() for name, when in names.items()]
 
 
 class Constraint(Model):

@@ -81,6 +81,7 @@ class ResolvedReward:
     sites: dict[Node, dict[Place, None]] = field(default_factory=dict)
     masks: set[Place] = field(default_factory=set)
     by_label: dict[Place, int | tuple[int, ...]] = field(default_factory=dict)
+    signals: dict[str, Node] = field(default_factory=dict)
     payments: list[Payment] = field(default_factory=list)
     endings: dict[str, Node] = field(default_factory=dict)
     violations: dict[str, Node] = field(default_factory=dict)
@@ -110,6 +111,10 @@ class ResolvedReward:
         declared = self.spec.environment.endings
         named = [node for name, node in self.endings.items() if declared[name].outcome == outcome]
         return any_of(named + (self.fatal_violations if outcome == "failure" else []))
+
+    def named(self, name: str) -> Node | None:
+        """A signal, a define or else a metric. None if it is unknown or could not be read."""
+        return self.signals.get(name) or self.nodes.get(("define", name)) or self.metrics.get(name)
 
     def initial(self, memory: str) -> Any:
         return 0.0 if memory == STEPS_TAKEN.detail.name else self.spec.memory[memory].initial
@@ -196,8 +201,11 @@ def resolve_with_live(spec: RewardSpec, parameters: Container[str]) -> ResolvedR
                     resolved.nodes[path] = resolver.expression(path, Context())
                 case "objective":
                     resolved.metrics[str(path[2])] = as_number(_single(resolved, resolver, path, Context()))
+                case "base" | "shaping" if path[2] in ("rises_with", "falls_with"):
+                    _single(resolved, resolver, path, Context())
                 case "base" | "shaping" as role:
                     resolved.payments.append(_payment(resolved, resolver, role, name))
+    resolved.signals = {name: resolver.signal(name) for name in spec.environment.signals}
     if resolver.counts_steps:
         resolved.memory[STEPS_TAKEN.detail.name] = STEPS_TAKEN
         resolved.updates[STEPS_TAKEN.detail.name] = STEPS_TAKEN + 1.0

@@ -34,6 +34,9 @@ def expressions(spec: RewardSpec) -> Iterator[tuple[KeyPath, str]]:
             yield (role, name, "expr"), term.expr
         if term.potential is not None:
             yield (role, name, "potential"), term.potential
+        for key, subject, condition in term.directions():
+            if condition is not None:
+                yield (role, name, key, subject), condition
     for name, metric in spec.objective.metrics.items():
         yield ("objective", "metrics", name, "expr"), metric.expr
 

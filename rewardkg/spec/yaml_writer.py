@@ -26,6 +26,10 @@ def as_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None) -> str:
         for name, parameter in holder.get("parameters", {}).items():
             if "unit" not in parameter:
                 holder["parameters"][name] = parameter["value"]
+    for role, name, term in spec.terms():
+        for key, claims in (("rises_with", term.rises_with), ("falls_with", term.falls_with)):
+            if claims and all(condition is None for condition in claims.values()):
+                data[role][name][key] = list(claims)
     shared: dict[Any, CommentedSeq] = {}
     root = _styled(data, (), shared)
     for key, comment in (comments or {}).items():

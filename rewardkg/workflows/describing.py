@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from rewardkg.expr.nodes import Node
+from rewardkg.expr.nodes import Node, ordered
 from rewardkg.returns.horizon import discounted_steps
 from rewardkg.semantics.classes import WORDS, derived_classes
+from rewardkg.semantics.direction import FALLS, RISES, proved_slope
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.return_bounds import return_bounds
 from rewardkg.spec.environment import Schedule
@@ -25,6 +26,8 @@ class TermSummary:
     formula: str
     classes: list[str]
     bounds: Ends
+    rises_with: list[str] = field(default_factory=list)  # as proved; for an array, with each of its elements
+    falls_with: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ def describe(resolved: ResolvedReward) -> Summary:
             _term_formula(resolved, p),
             [WORDS[name] for name in derived_classes(resolved, prover.ranges, p)],
             _span(prover, p.paid),
+            *_directions(prover, p),
         )
         for p in resolved.payments
     ]
@@ -71,6 +75,16 @@ def describe(resolved: ResolvedReward) -> Summary:
         horizon_steps=horizon,
         horizon_seconds=spec.environment.dt and horizon * spec.environment.dt,
     )
+
+
+def _directions(prover: Prover, payment: Payment) -> tuple[list[str], list[str]]:
+    resolved, spec = prover.resolved, prover.resolved.spec
+    inside = set(ordered([payment.paid]))
+    slopes = {}
+    for name in (*spec.environment.signals, *spec.define, *spec.objective.metrics):
+        if (part := resolved.named(name)) and part.inputs and part in inside:
+            slopes[name] = proved_slope(prover, payment.paid, part)
+    return [name for name in slopes if slopes[name] == RISES], [name for name in slopes if slopes[name] == FALLS]
 
 
 def _span(prover: Prover, node: Node) -> Ends:

@@ -10,18 +10,21 @@ import math
 from collections.abc import Callable, Iterator
 
 from rewardkg.expr.functions import FALSE, TRUE
-from rewardkg.expr.nodes import Node, substitute
+from rewardkg.expr.nodes import Node, ordered, substitute
 from rewardkg.findings import Finding, Place, warning
 from rewardkg.returns.horizon import discounted_steps
+from rewardkg.semantics.failures import failures, supposing
 from rewardkg.semantics.finite import MIDWAY
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import Witness, figure
+from rewardkg.spec.fields import ends
 from rewardkg.spec.origins import is_own_reward
 from rewardkg.spec.resolved import Payment, ResolvedReward
 from rewardkg.spec.resolver import AT_TIME_LIMIT, SIMULATOR_TERMINATED
 from rewardkg.validators.analyses import analysis
 
 _TIE = 1e-9
+_LARGEST = 1e300
 
 
 def midway(resolved: ResolvedReward, node: Node, at_limit: bool = False) -> Node:
@@ -40,15 +43,37 @@ def _held(reward: float, gamma: float, steps: float | None) -> float:
     return 0.0 if reward == 0 or steps == 0 else reward * discounted_steps(gamma, steps)
 
 
-def _can_judge(prover: Prover) -> bool:
+def _can_judge(prover: Prover, rule: str) -> bool:
     """A simulator's own reward depends on the state in ways that only a transition table reveals."""
     resolved = prover.resolved
     signals = resolved.spec.environment.signals
     read = (leaf.detail.name for leaf in resolved.inputs([resolved.incentive]) if leaf.detail.kind == "signal")
     opaque = (signals[name] for name in read if is_own_reward(signals[name].from_))
-    return prover.finite is not None or all(
-        signal.range and signal.range[0] == signal.range[1] is not None for signal in opaque
+    if prover.finite is not None or all(len(set(ends(signal.range))) == 1 for signal in opaque):
+        return True
+    prover.note(
+        f"`{rule}` was not checked: the reward reads one that the simulator works out, which could pay anything"
     )
+    return False
+
+
+def _best_success(prover: Prover) -> float:
+    """A failure on the same step is a failure, unless there is no success without one."""
+    resolved = prover.resolved
+    reward, success = midway(resolved, resolved.incentive), midway(resolved, resolved.ending("success"))
+    clean = prover.highest(reward, success & ~midway(resolved, resolved.ending("failure")))
+    return clean if clean > -math.inf else prover.highest(reward, success)
+
+
+def _note_unbounded_costs(prover: Prover, rule: str, when: Node) -> None:
+    """With no range on `d`, the cost `-d` could be a gain of any size."""
+    resolved = prover.resolved
+    for payment in resolved.payments:
+        paid = midway(resolved, payment.paid)
+        is_cost = payment.fixed_scale < 0 and not payment.is_potential
+        if is_cost and prover.highest(paid, when, enough=_LARGEST) == math.inf:
+            prover.note(f"`{rule}` was not checked: `{payment.name}` has no upper bound; give its signals a `range`")
+            return
 
 
 def _main_term(prover: Prover, extreme: Callable[..., Payment]) -> Place:
@@ -66,7 +91,7 @@ def _main_term(prover: Prover, extreme: Callable[..., Payment]) -> Place:
 @analysis()
 def dying_pays(prover: Prover) -> Iterator[Finding]:
     resolved = prover.resolved
-    if resolved.ending("failure") is FALSE or not _can_judge(prover):
+    if resolved.ending("failure") is FALSE or not _can_judge(prover, "dying-pays"):
         return
     gamma, horizon = resolved.spec.return_.discount, resolved.spec.environment.horizon
     failure, success = (midway(resolved, resolved.ending(outcome)) for outcome in ("failure", "success"))
@@ -74,15 +99,18 @@ def dying_pays(prover: Prover) -> Iterator[Finding]:
     reward, fails = midway(resolved, resolved.incentive), failure & ~success
     step = prover.highest(reward, ~midway(resolved, resolved.terminated))
     # Living on is some ordinary steps and then another ending, so its best is at one extreme: at once or never.
-    ways_out = [prover.highest(reward, success), prover.highest(reward, ~failure & neutral)]
+    ways_out = [_best_success(prover), prover.highest(reward, ~failure & neutral)]
     if horizon:
         last = prover.highest(midway(resolved, resolved.incentive, at_limit=True), ~failure)
         living = max(*ways_out, _held(step, gamma, horizon - 1) + gamma ** (horizon - 1) * max(last, *ways_out))
     else:
         living = max(*ways_out, _held(step, gamma, None))
-    if step == -math.inf or prover.highest(reward, fails, enough=_above(living)) <= _above(living):
+    if living == math.inf:
+        _note_unbounded_costs(prover, "dying-pays", ~failure)
+    if step == -math.inf:
         return
-    if witness := prover.witness(reward, _above(living), fails, best=True):
+    may_pay = prover.highest(reward, fails, enough=_above(living)) > _above(living)
+    if may_pay and (witness := prover.witness(reward, _above(living), fails, best=True)):
         when = witness.clause(resolved.spec.environment, resolved.inputs([fails]))
         yield warning(
             "dying-pays",
@@ -92,6 +120,27 @@ def dying_pays(prover: Prover) -> Iterator[Finding]:
             + (f", or make failure cost {figure(witness.value - living)} more" if living > -math.inf else ""),
             witness.example,
         )
+    elif step <= 0 and living <= 0 and not _charges_for_failure(prover):
+        prover.note(
+            "`dying-pays` could not tell: no step pays more than 0 and a failure costs nothing, so only a nearly "
+            "perfect policy gains by living on; replay a log to see if real episodes do"
+        )
+
+
+def _charges_for_failure(prover: Prover) -> bool:
+    resolved = prover.resolved
+    causes = {node for one in failures(resolved).values() for node in supposing(resolved, one, True)}
+    return not causes.isdisjoint(ordered([resolved.incentive]))
+
+
+@analysis()
+def endings_without_outcome(prover: Prover) -> Iterator[Finding]:
+    resolved = prover.resolved
+    if resolved.ending("failure") is FALSE and resolved.ending("success") is FALSE:
+        read = set(ordered([resolved.incentive]))
+        for name in [name for name, ending in resolved.endings.items() if ending not in read][:1]:
+            prover.note(f"`dying-pays` and `stalling-pays` were not checked: the ending `{name}` has no `outcome`")
+    yield from ()
 
 
 def _steady(prover: Prover, above: float) -> tuple[Witness, str] | None:
@@ -109,10 +158,12 @@ def _steady(prover: Prover, above: float) -> tuple[Witness, str] | None:
 @analysis()
 def stalling_pays(prover: Prover) -> Iterator[Finding]:
     resolved = prover.resolved
-    if resolved.ending("success") is FALSE or not _can_judge(prover):
+    if resolved.ending("success") is FALSE or not _can_judge(prover, "stalling-pays"):
         return
     env, gamma = resolved.spec.environment, resolved.spec.return_.discount
-    success = prover.highest(midway(resolved, resolved.incentive), midway(resolved, resolved.ending("success")))
+    success = _best_success(prover)
+    if success == math.inf:
+        _note_unbounded_costs(prover, "stalling-pays", midway(resolved, resolved.ending("success")))
     if not math.isfinite(success):
         return
     steps = discounted_steps(gamma, env.horizon)
@@ -138,7 +189,7 @@ def unbounded_return(prover: Prover) -> Iterator[Finding]:
         spec.return_.kind == "average"
         or spec.return_.discount < 1
         or spec.environment.horizon
-        or not _can_judge(prover)
+        or not _can_judge(prover, "unbounded-return")
     ):
         return
     if found := _steady(prover, above=0.0):

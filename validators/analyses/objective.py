@@ -1,13 +1,17 @@
-"""`blind-to-objective` and `short-horizon`: can the reward see what was meant?"""
+"""`blind-to-objective`, `objective-unpaid` and `short-horizon`: can the reward see what was meant?"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from rewardkg.expr.nodes import Array, Node
 from rewardkg.findings import Finding, Place, warning
-from rewardkg.semantics.dependence import bears_on, signals_read
+from rewardkg.semantics.dependence import bears_on, elements_read, linked_signals, may_read_anything, signals_read
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import figure
+from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.spec.resolver import SIMULATOR_TERMINATED
 from rewardkg.validators.analyses import analysis
 
@@ -17,11 +21,8 @@ _VISIBLE = 0.05
 @analysis()
 def blind_to_objective(prover: Prover) -> Iterator[Finding]:
     resolved = prover.resolved
-    endings = [*resolved.endings.values(), *resolved.fatal_violations]
-    if any(SIMULATOR_TERMINATED in ending.inputs for ending in endings):  # it may depend on anything
-        return
     for name, metric in resolved.spec.objective.metrics.items():
-        if metric.has_target and not bears_on(resolved, [resolved.incentive, *endings], name):
+        if metric.has_target and _is_blind(resolved, name):
             needed = signals_read(resolved, [resolved.metrics[name]])
             yield warning(
                 "blind-to-objective",
@@ -30,6 +31,69 @@ def blind_to_objective(prover: Prover) -> Iterator[Finding]:
                 Place(("objective", "metrics", name, "expr")),
                 "pay for what is measured; if a term reads its rate, say so with the signal's `rate_of`",
             )
+
+
+def _endings(resolved: ResolvedReward) -> list[Node]:
+    return [*resolved.endings.values(), *resolved.fatal_violations]
+
+
+def _simulator_ends_it(resolved: ResolvedReward) -> bool:
+    """Such an ending may depend on anything."""
+    return any(SIMULATOR_TERMINATED in ending.inputs for ending in _endings(resolved))
+
+
+def _is_blind(resolved: ResolvedReward, metric: str) -> bool:
+    return not _simulator_ends_it(resolved) and not bears_on(
+        resolved, [resolved.incentive, *_endings(resolved)], metric
+    )
+
+
+@analysis()
+def objective_unpaid(prover: Prover) -> Iterator[Finding]:
+    resolved = prover.resolved
+    targeted = [name for name, metric in resolved.spec.objective.metrics.items() if metric.has_target]
+    if not targeted:
+        return
+    paid = elements_read(resolved, [resolved.incentive, *_endings(resolved)])
+    for name in targeted:
+        needed = elements_read(resolved, [resolved.metrics[name]])
+        unpaid = {signal: _unread(resolved, signal, elements, paid) for signal, elements in needed.items()}
+        unpaid = {signal: elements for signal, elements in unpaid.items() if elements.any()}
+        if not unpaid or _is_blind(resolved, name):
+            continue
+        off = _switched_off_reader(resolved, unpaid)
+        # What the simulator works out may pay for it unseen, so more evidence is needed then.
+        is_wholly_unpaid = all(signal in unpaid and (unpaid[signal] == needed[signal]).all() for signal in needed)
+        if off or not (may_read_anything(resolved, [resolved.incentive]) or is_wholly_unpaid):
+            listed = ", ".join(_written(signal, elements, needed[signal]) for signal, elements in unpaid.items())
+            yield warning(
+                "objective-unpaid",
+                f"`{name}` is measured on {listed}, which moves no term that is switched on",
+                Place(("objective", "metrics", name, "expr")),
+                f"`{off}` reads it, but its weight is 0"
+                if off
+                else "check that the terms read the right signal and axis",
+            )
+
+
+def _unread(resolved: ResolvedReward, signal: str, elements: Array, read: dict[str, Array]) -> Array:
+    """None of them, if its rate or another name for it is read."""
+    is_read_otherwise = not read.keys().isdisjoint(linked_signals(resolved.spec.environment, {signal}) - {signal})
+    return np.asarray(elements & ~read.get(signal, np.False_) & (not is_read_otherwise))
+
+
+def _switched_off_reader(resolved: ResolvedReward, wanted: dict[str, Array]) -> str | None:
+    for payment in resolved.payments:
+        read = elements_read(resolved, [payment.raw]) if payment.is_off else {}
+        if any((_unread(resolved, name, elements, read) != elements).any() for name, elements in wanted.items()):
+            return payment.name
+    return None
+
+
+def _written(signal: str, elements: Array, needed: Array) -> str:
+    if ((elements == needed).all() and elements.sum() > 1) or not elements.shape:
+        return f"`{signal}`"
+    return f"`{signal}[{', '.join(map(str, np.argwhere(elements)[0]))}]`"
 
 
 @analysis()
