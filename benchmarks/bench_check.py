@@ -65,7 +65,7 @@ def main():
         )
         hundred = statistics.median(seconds(*check, folder) for _ in range(3))
     print(f"imports {imports:.2f} s, 40 terms {one:.2f} s, 400 terms {tenfold:.2f} s, 100 specs {hundred:.2f} s")
-    figure("40 terms / importing pydantic and pyshacl", one / imports, at_most=3)
+    figure("40 terms / importing pydantic and pyshacl", one / imports, at_most=2)
     figure("400 terms / 40 terms", tenfold / one, at_most=10)
     figure("100 specs of 40 terms / one", hundred / one, at_most=15)
     finish()

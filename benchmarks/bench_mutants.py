@@ -29,7 +29,7 @@ HELD_OUT = ("mjlab-lift-cube-yam", "mjlab-velocity-flat-unitree-g1", "mjlab-velo
 HELD_OUT += ("mjlab-tracking-flat-unitree-g1",)
 PROBED = ("quadruped-shaped", "cartpole-v1", "pendulum-v1", "mountaincarcontinuous-v0")  # the probe is quick on these
 SINCE_0_1 = {"wrong-direction", "pays-on-failure", "opposes-objective", "flat-at-target", "objective-unpaid"}
-SINCE_0_1 |= {"duplicate-term", "mixed-timebase", "unbounded-bonus", "frame-mismatch", "sign-against-name"}
+SINCE_0_1 |= {"duplicate-term", "mixed-timebase", "unbounded-bonus", "frame-mismatch", "inverted-term"}
 SINCE_0_1 |= {"constant-term", "ending-as-timeout", "living-costs"}
 EPISODES, LONGEST = 10, 200
 

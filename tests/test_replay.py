@@ -254,13 +254,24 @@ def paying(term, **keys):
         (paying("x * prev(y) - action ** 2 + 0.9 * exp(y) - prev(exp(y)) + 7"), 0),
         (paying("action ** 2 - x * prev(y)"), 1),
         (paying("y"), pytest.approx(0.5**0.5, abs=0.04)),
-        (paying("m", memory={"m": {"update": "x"}}), None),
+        (paying("m", memory={"m": {"update": "x"}}), pytest.approx(0.5**0.5, abs=0.04)),
+        (paying("x * last_y - action ** 2", memory={"last_y": {"update": "y"}}), pytest.approx(0, abs=0.15)),
+        (paying("1"), None),
     ],
 )
 def test_epic(wandering, other, epic):
     assert agreement(paying("x * prev(y) - action ** 2"), other, wandering).epic == (
         pytest.approx(epic, abs=1e-9) if epic in (0, 1) else epic
     )
+
+
+def test_epic_of_rewards_with_memory(wandering):
+    memory = {"peak": {"shape": [2], "update": "max(0.5 * peak, [x, y])"}}
+    term = "sum(peak) * x - (action - prev(prev(action))) ** 2"
+    others = {f"2 * ({term}) + 0.9 * sin(x) - prev(sin(x))": 0, f"-({term})": 1}
+    for other, epic in others.items():
+        found = agreement(paying(term, memory=memory), paying(other, memory=memory), wandering)
+        assert found.epic == pytest.approx(epic, abs=1e-9)
 
 
 def test_kendalls_tau_b_allows_for_ties(log, cli):

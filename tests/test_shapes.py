@@ -52,6 +52,8 @@ def put(subject, predicate, value):
 
 
 BREAKAGES = [
+    ("DirectionNamesItsSubject", add(":base.r rkg:risesWith [ a rkg:DirectionClaim ]")),
+    ("SignalHasOneFrame", add(':environment.signals.x rkg:frame "world", "body"')),
     ("CostIsMapped", drop(":base.r", "rkg:maps")),
     ("CostIsMapped", add(":environment.signals.x a rkg:Probability")),
     ("ValueHasOneVersion", drop(":paid", "rkg:givenBy") + ";" + drop(":paid", "rkg:underReturn")),

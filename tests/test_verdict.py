@@ -94,3 +94,15 @@ def test_a_gait_reward_that_standing_still_maximises_is_found():
 @pytest.mark.parametrize("seed", range(2))
 def test_an_undertrained_policy_is_not_called_gamed(seed):
     assert audited(rewardkg.load("quadruped-shaped"), 10_000, seed).verdict.word == "missed"
+
+
+@pytest.mark.parametrize(("metric", "remarked"), [("stride", True), ("2 * half", True), ("x - prev(x)", False)])
+def test_a_metric_that_shares_a_define_with_the_reward_is_no_independent_measure(metric, remarked):
+    reward = walk(
+        define={"stride": "x - prev(x)", "half": "stride / 2"},
+        base={"forward": {"expr": "stride"}},
+        shaping={"tall": {"expr": "height"}},
+        objective={"description": "Walk.", "metrics": {"distance": {"expr": metric, "at_least": 4}}},
+    )
+    remark = "`distance` is no independent measure, since it reads `stride` as the reward does"
+    assert judge(reward, measured(5), {}).remarks == (remark,) * remarked

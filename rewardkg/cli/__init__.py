@@ -5,8 +5,9 @@ Exit 0: fine. 1: findings, bad data or a damaged store. 2: a wrong call or a mis
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -14,6 +15,8 @@ import typer
 from rewardkg.cli import authoring, demo, evaluating, importing, probing, replaying, training, versions
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -29,6 +32,8 @@ for module in (authoring, importing, probing, training, evaluating, versions, re
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib import metadata
+
         typer.echo(f"rewardkg {metadata.version('rewardkg')}")
         raise typer.Exit
 
@@ -43,6 +48,10 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # Importing makes many objects and little garbage. Collecting it less often saves a fifth of a short command.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="rewardkg")
     except InvalidReward as fault:

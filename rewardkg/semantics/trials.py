@@ -100,7 +100,7 @@ class Trials:
 
     @np.errstate(all="ignore")
     def _drawn(self, name: str, sizes: Array) -> Array:
-        """Each element is near zero, near a constant of the reward, anywhere in its range, or at an end of it."""
+        """Each element is at or near zero, near a constant of the reward, anywhere in its range, or at an end of it."""
         random, signal = self._random, self._env.signals[name]
         shape = self.count, *signal.shape
         each_episode = self.count, *[1] * len(signal.shape)
@@ -109,7 +109,14 @@ class Trials:
         near_zero = np.clip(0.0, lo, hi) + np.where(lo >= 0, abs(noise), np.where(hi <= 0, -abs(noise), noise))
         near_a_mark = random.choice(self._marks, shape) + noise * random.choice([0, 0.1], shape)
         share = random.random(shape)
-        styles = [near_zero, near_zero, near_a_mark, lo * (1 - share) + hi * share, np.where(share < 0.5, lo, hi)]
+        styles = [
+            near_zero,
+            near_zero,
+            near_zero * 0,
+            near_a_mark,
+            lo * (1 - share) + hi * share,
+            np.where(share < 0.5, lo, hi),
+        ]
         values = np.choose(random.integers(len(styles), size=each_episode), styles)
         values = np.where(np.isfinite(values), values, near_zero)
         drift = sizes.reshape(each_episode) * random.standard_normal((self.steps + 1, *shape))

@@ -27,7 +27,9 @@ from rewardkg.workflows.probing import STEPS, ProbeResult, check_request, record
 from rewardkg.workflows.rewriting import rewrite
 
 _MOST_ROUNDS = 4
-_LEADS = (LEAD, 0.3)  # the second is for a reward whose terms cannot give the first
+# The lead that is asked for, and whether also from the first step. A good behaviour that was found under bad weights
+# may dawdle, and so not lead from there until the next probe has refined it.
+_DEMANDS = ((LEAD, True), (0.3, True), (LEAD, False), (0.3, False))
 _TOO_SMALL = 0.03  # a change of a weight's logarithm that is not worth making
 OnRound = Callable[[int, str, int], None]  # the round, what is being done, and its steps so far
 
@@ -185,8 +187,8 @@ class _Tuner:
     def _least(
         self, goods: list[Earnings], bads: list[Earnings], free: list[str], limits: Limits
     ) -> dict[str, float] | None:
-        for lead in _LEADS:
-            if found := [one for good in goods if (one := fitted(good, bads, free, limits, lead))]:
+        for demand in _DEMANDS:
+            if found := [one for good in goods if (one := fitted(good, bads, free, limits, *demand))]:
                 return min(found, key=size_of)
         return None
 

@@ -74,13 +74,16 @@ class _Changes:
     steps: list[tuple[Draws, Draws, int]]  # the nearer, the further, and the episode in them
     metric: Array  # [2, pairs]
     paid: dict[str, Array]  # by term, [2, pairs]
-    are_off_target: bool  # whether the nearer step is off target too
+    are_off_target: Array  # whether the nearer step is off target too
 
     def gains(self, terms: list[Payment]) -> Array:
         return clear_change(*sum((self.paid[one.name] for one in terms), np.zeros(self.metric.shape)))
 
-    def opposed_share(self, terms: list[Payment]) -> float:
-        gains = self.gains(terms)
+    def opposed_share(self, terms: list[Payment], only_off_target: bool = False) -> float:
+        """To pay less for overshooting a target is no fault, so pairs that cross it count only for want of others."""
+        gains = self.gains(terms) * self.are_off_target
+        if np.count_nonzero(gains) < _FEWEST_CHANGES and not only_off_target:
+            gains = self.gains(terms)
         changed = np.count_nonzero(gains)
         return np.count_nonzero(gains > 0) / changed if changed >= _FEWEST_CHANGES else math.nan
 
@@ -112,7 +115,8 @@ def _culprit(prover: Prover, metric: str, terms: list[Payment], changes: _Change
         return None
     worst = max(terms, key=lambda term: np.count_nonzero(changes.gains([term]) > 0))
     reads_no_more = _driving(resolved, worst.paid).keys() <= _driving(resolved, resolved.metrics[metric]).keys()
-    if changes.opposed_share(terms) >= (_TOO_MANY if reads_no_more and changes.are_off_target else _NEARLY_ALL):
+    is_often_opposed = reads_no_more and changes.opposed_share(terms, only_off_target=True) >= _TOO_MANY
+    if is_often_opposed or changes.opposed_share(terms) >= _NEARLY_ALL:
         return worst
     for term in terms:  # a cost may well grow with progress, as long as the whole reward does too
         is_cost = prover.ranges.bounds.span(term.paid)[1] <= 0 or term.fixed_scale < 0
@@ -152,22 +156,23 @@ def _changes(prover: Prover, name: str, terms: list[Payment]) -> _Changes | None
     first = _integrated(resolved, trials, trials.ordinary)
     before = trials.values(first)
     low, high, is_exact = _target_for_a_step(resolved, name)
-    is_gradual = is_exact and len(np.unique(before[metric][np.isfinite(before[metric])])) > 2
 
-    steps, columns = [], []
+    steps, columns, are_off_target = [], [], []
     for driver, elements in drivers.items():
         second = _integrated(resolved, trials, trials.moved(first, driver, elements, throughout))
         after = trials.values(second)
         with np.errstate(all="ignore"):
             gaps = np.array([np.maximum(low - one[metric], one[metric] - high) for one in (before, after)])
         counts = (clear_change(*gaps) != 0) & (before[failure] == after[failure])
-        counts &= (gaps.min(0) if is_gradual else gaps.max(0)) > 0
+        counts &= gaps.max(0) > 0
+        are_off_target.append(is_exact & (gaps.min(0)[counts] > 0))
         values = np.array([[one[node] for node in (metric, *(t.paid for t in terms))] for one in (before, after)])
         is_swapped = gaps[0] > gaps[1]
         columns.append(np.where(is_swapped, values[::-1], values)[..., counts])
         steps += [(second, first, at) if is_swapped[at] else (first, second, at) for at in np.flatnonzero(counts)]
     measured, *paid = np.concatenate(columns, axis=-1).swapaxes(0, 1)
-    return _Changes(trials, steps, measured, dict(zip([term.name for term in terms], paid, strict=True)), is_gradual)
+    by_term = dict(zip([term.name for term in terms], paid, strict=True))
+    return _Changes(trials, steps, measured, by_term, np.concatenate(are_off_target))
 
 
 def _target_for_a_step(resolved: ResolvedReward, name: str) -> tuple[float, float, bool]:

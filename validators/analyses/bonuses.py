@@ -13,7 +13,7 @@ from rewardkg.expr.intervals import Interval
 from rewardkg.expr.nodes import Array, Node
 from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.dependence import elements_read, linked_signals
-from rewardkg.semantics.direction import clear_change
+from rewardkg.semantics.growth import growth
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.trials import Trials
 from rewardkg.semantics.witness import figure
@@ -23,12 +23,11 @@ from rewardkg.spec.origins import is_own_reward
 from rewardkg.spec.resolved import Payment, ResolvedReward
 from rewardkg.validators.analyses import analysis
 
-_PUSHES = np.array([[1e2, 1e4], [-1e2, -1e4]])
-_EPISODES = 96
 _MOST_SIGNALS = 8
 # An array with no range may be a list of magnitudes. One that is named or measured so takes both signs.
-_SIGNED_NAME = re.compile(r"vel|acc|torque|gyro|command|(joint|dof)_pos")
+_SIGNED_NAME = re.compile(r"vel|acc|torque|gyro|gravity|command|(joint|dof)_pos")
 _MAGNITUDE_NAME = re.compile(r"norm|abs|mag|speed|err|limit")
+_MOTION = re.compile(r"vel|speed|torque")
 _SIGNED_UNITS = ("rad", "rad/s", "N*m", "Nm")
 
 
@@ -47,7 +46,7 @@ def unbounded_bonuses(prover: Prover) -> Iterator[Finding]:
         trials = prover.trials([payment.paid], experiments=2 * len(signals) + 1) if signals else None
         for name, elements in signals.items() if trials else ():
             assert trials
-            if how := _how_it_grows(resolved.spec.environment, trials, payment, name, elements):
+            if how := _how_it_grows(resolved, trials, payment, name, elements):
                 yield _finding(prover, payment, how)
                 break
 
@@ -63,13 +62,15 @@ def _beside_the_objective(prover: Prover, payment: Payment) -> dict[str, Array]:
     """The measurements that the term reads, and no metric with a target does."""
     resolved, env = prover.resolved, prover.resolved.spec.environment
     wanted = _wanted(resolved)
+    # With no target to say otherwise, a reward's only term, or one that the ranges limit, may well be the task.
     is_limited_by_ranges = prover.ranges.bounds.span(payment.paid)[1] < math.inf
+    may_be_the_task = not wanted and (is_limited_by_ranges or len(resolved.payments) == 1)
     found = {}
     for name, elements in elements_read(resolved, [payment.paid]).items():
         signal = env.signals[name]
         if signal.kind != "measurement" or is_own_reward(signal.from_):
             continue
-        if not wanted and is_limited_by_ranges and not env.is_action(name):  # it may well be the task
+        if may_be_the_task and not env.is_action(name):
             continue
         others = elements & ~wanted.get(name, np.False_)
         if others.any() and wanted.keys().isdisjoint(linked_signals(env, {name}) - {name}):
@@ -82,39 +83,22 @@ def _wanted(resolved: ResolvedReward) -> dict[str, Array]:
     return elements_read(resolved, [node for name, node in resolved.metrics.items() if metrics[name].has_target])
 
 
-def _how_it_grows(env: Environment, trials: Trials, payment: Payment, name: str, elements: Array) -> str | None:
-    """Growth one way is how a task is usually paid, so it counts only where an `abs` or a square seems lost."""
-    near, far = _pushed(trials, payment.paid, name, elements, throughout=False)
-    grows = _keeps_growing(near, far)  # [up or down, episodes]
-    if grows.all(0).any() and not (far < 0).any():
-        return f"the larger `{name}` is, in either direction"
-    if not _takes_both_signs(env, name):
-        return None
-    if not env.is_action(name):  # progress, as in `x - prev(x)`, is paid only once
-        near, far = _pushed(trials, payment.paid, name, elements, throughout=True)
-        grows = _keeps_growing(near, far)
-    is_exponential = (grows & (far > 1e12 * near)).any(1)
-    is_summed_cost = payment.fixed_scale < 0 and (elements.sum() > 1 or env.is_action(name))
-    up, down = is_exponential | (is_summed_cost & grows.any(1))
-    if up or down:
-        return f"the {'lower' if down else 'higher'} `{name}` is, as if an `abs` or a square were missing"
-    return None
-
-
-def _pushed(trials: Trials, paid: Node, name: str, elements: Array, throughout: bool) -> tuple[Array, Array]:
-    """The gain from pushing the elements up and down, some way and then far. Each is [up or down, episodes]."""
-    count = min(_EPISODES, trials.count // 5)
-    draws = trials.ordinary.picked(np.tile(np.arange(count), 5))
-    pushes = np.concatenate([[0.0], _PUSHES.ravel()]).repeat(count)
-    values = draws.signals[name].copy()
-    values[0 if throughout else -1 :] += np.multiply.outer(pushes, elements)
-    pay = trials.values(draws.with_signal(name, values))[paid].clip(-1e300, 1e300)
-    gains = clear_change(pay[:count], pay[count:].reshape(2, 2, count))
-    return gains[:, 0], gains[:, 1]
-
-
-def _keeps_growing(near: Array, far: Array) -> Array:
-    return np.asarray((near > 0) & ((far / 3 > near) | (far > 1e299)))
+def _how_it_grows(resolved: ResolvedReward, trials: Trials, payment: Payment, name: str, elements: Array) -> str | None:
+    """Steady growth one way is how a task is usually paid, so it counts only where an `abs` or a square seems lost."""
+    env = resolved.spec.environment
+    on_last_step, throughout = (growth(trials, payment.paid, name, elements, mode) for mode in (False, True))
+    for pushed in (on_last_step, throughout):
+        if pushed.is_valley and pushed.is_unlimited.all(0).any():
+            return f"the larger `{name}` is, in either direction"
+    pushed = on_last_step if env.is_action(name) else throughout  # progress, as in `x - prev(x)`, is paid only once
+    ways = (pushed.is_quadratic & ~pushed.is_exponential).any(1) & (not (pushed.far < 0).any())
+    if _takes_both_signs(env, name):
+        ways |= pushed.is_exponential.any(1)
+        is_no_task = elements.sum() > 1 or env.is_action(name) or (_wanted(resolved) and _MOTION.search(name))
+        if payment.fixed_scale < 0 and is_no_task:
+            ways |= pushed.is_unlimited.any(1)
+    up, down = ways
+    return f"the {'lower' if down else 'higher'} `{name}` is" if up or down else None
 
 
 def _takes_both_signs(env: Environment, name: str) -> bool:
@@ -132,5 +116,5 @@ def _finding(prover: Prover, payment: Payment, how: str) -> Finding:
     if witness := prover.witness(payment.paid, above=0):
         when = witness.clause(resolved.spec.environment, resolved.inputs([payment.paid]))
         message += f"; it pays {figure(witness.value, signed=True)}{when}"
-    help = "a cost needs a negative weight; if this is the task, say so with a metric that has a target"
+    help = "a cost needs a negative weight, and an `abs` or a square; if this is the task, add a metric with a target"
     return warning("unbounded-bonus", message, Place(payment.path), help, witness.example if witness else None)
