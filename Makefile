@@ -37,7 +37,8 @@ test-oldest: $(READY)
 		--extra train --extra fast --extra jax --extra ray --extra sb3 --extra onnx --extra minari \
 		pyproject.toml >build/oldest.txt
 	$(BIN)/uv pip install --quiet --python build/oldest -r build/oldest.txt -e . \
-		highway-env hypothesis jsonschema minigrid onnx pandas pillow playwright pytest-xdist
+		highway-env hypothesis jsonschema minigrid mypy onnx oxigraph pandas pillow playwright "pyright[nodejs]" \
+		pyrudof pytest-xdist
 	build/oldest/bin/pytest --numprocesses 2 --dist worksteal
 
 # mjlab pins its own MuJoCo, and Isaac Lab its own NumPy, so each gets an environment. mjlab's is over 2 GB.

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from rewardkg.checkout import find_subpackages_beside
 from rewardkg.registration import register_environments
 
 if TYPE_CHECKING:
@@ -152,4 +153,5 @@ def __dir__() -> list[str]:
     return [*__all__, "replay", "returns"]
 
 
+find_subpackages_beside()
 register_environments()

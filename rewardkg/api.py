@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rdflib import Graph
 
@@ -26,7 +26,10 @@ from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.yaml_reader import read_yaml
 from rewardkg.spec.yaml_writer import as_yaml
 from rewardkg.store.store import Store, open_store, stored_name
-from rewardkg.validators.checker import check_environment, check_graph, check_spec, check_through_graph
+from rewardkg.validators.checker import Standards, check_environment, check_graph, check_spec, check_through_graph
+
+if TYPE_CHECKING:
+    from rewardkg.validators.team_rules import TeamRules
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class CheckedReward:
 
 Source = RewardSpec | Graph | str | os.PathLike[str] | CheckedReward
 StoreLike = Store | str | os.PathLike[str]
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def load(source: str | os.PathLike[str], store: StoreLike | None = None) -> RewardSpec:
@@ -90,18 +94,40 @@ def read(source: Source, store: StoreLike | None = None) -> RewardSpec:
         raise InvalidReward(check_graph(reward, document, errors_only=True).report.errors) from None
 
 
-def check(spec: Source, store: StoreLike | None = None) -> Report:
-    """Every finding on a reward. With a `store`, it is also held to the versions published there."""
-    if isinstance(spec, CheckedReward) and spec.report and store is None:
+def check(spec: Source, store: StoreLike | None = None, *, shapes: Paths = ()) -> Report:
+    """Every finding on a reward.
+
+    Args:
+        spec: A spec, a graph, a file, a bundled name or a stored `name@version`.
+        store: If given, the reward is also held to the versions and the probes there.
+        shapes: Files of a team's own SHACL rules.
+
+    Raises:
+        SpecNotFound: If there is no such file or name. A fault inside a spec is a finding.
+        StoreError: If the store is damaged or cannot be read.
+        InvalidReward: If a file of shapes is invalid.
+    """
+    if isinstance(spec, CheckedReward) and spec.report and store is None and not shapes:
         return spec.report
+    return check_against(spec, Standards(None if store is None else open_store(store), read_team_rules(shapes)))
+
+
+def read_team_rules(shapes: Paths) -> TeamRules | None:
+    if not shapes:
+        return None
+    from rewardkg.validators.team_rules import team_rules
+
+    return team_rules([shapes] if isinstance(shapes, str | os.PathLike) else shapes)
+
+
+def check_against(spec: Source, standards: Standards) -> Report:
     try:
         if isinstance(spec, str | os.PathLike) and str(spec).lower().endswith((".env.yaml", ".env.yml")):
             return check_environment(read_environment(Path(spec)))
-        reward, document = _opened(spec, store)
-        versions = None if store is None else open_store(store)
+        reward, document = _opened(spec, standards.store)
         if isinstance(reward, Graph):
-            return check_graph(reward, document, store=versions).report
-        return check_spec(reward, store=versions).report
+            return check_graph(reward, document, standards=standards).report
+        return check_spec(reward, standards=standards).report
     except InvalidReward as fault:
         return Report(fault.findings)
 

@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 from dataclasses import dataclass
 
@@ -18,7 +19,9 @@ settings.load_profile("quick")
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REWARDKG_CACHE", str(tmp_path_factory.mktemp("kernels")))
-        patch.delenv("REWARDKG_STORE", raising=False)
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        for name in ("REWARDKG_STORE", "GIT_AUTHOR_NAME"):
+            patch.delenv(name, raising=False)
         yield
 
 

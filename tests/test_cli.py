@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -183,3 +185,29 @@ def test_the_pre_commit_hook_checks_the_files_that_it_matches(cli, specs):
 def test_a_finding_on_a_stored_version_names_it(cli):
     cli("publish", "corridor-loop")
     assert "--> corridor-loop@1.0.0, base." in cli("check", "corridor-loop@1.0.0").out
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("x.jsonld", "{"), ("x.nt", "<urn:"), ("x.ttl", "@prefix"), ("x.YAML", "rewardkg")]
+)
+def test_export_goes_by_the_suffix(cli, name, start):
+    cli("export", "navigation", "-o", name)
+    assert Path(name).read_text().startswith(start) and rewardkg.load(name) == rewardkg.load("navigation")
+
+
+def test_a_pipe_that_cannot_take_a_letter_and_a_brace_in_sarif(cli):
+    Path("r.yaml").write_text(
+        HEADER + "environment: {signals: {x: {}}}\nbase: {'θ{0}': {expr: 0 * x}}", encoding="utf-8"
+    )
+    command = [sys.executable, "-m", "rewardkg", "check", "r.yaml"]
+    piped = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True)
+    assert b"`\\u03b8{0}` is always zero" in piped.stdout
+    (result,) = json.loads(cli("check", "r.yaml", "--format", "sarif").out)["runs"][0]["results"]
+    assert result["message"]["text"].startswith("`θ{{0}}`")
+
+
+def test_python_started_in_a_clone_finds_every_subpackage():
+    """With -S nothing that an editable install set up is in force, as after a plain `pip install .`."""
+    code = f"import sys; sys.path.append({sysconfig.get_path('purelib')!r})"
+    code += "; import rewardkg; rewardkg.compile('navigation')"
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=ROOT, check=True)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pyrudof
 import pyshacl
 import pytest
 from rdflib import SH, Graph
@@ -12,7 +13,7 @@ import rewardkg
 from rewardkg import shapes
 from rewardkg.graph.vocabulary import RKG
 
-SHAPES = Graph().parse(data=shapes.turtle())
+SHAPES = Graph().parse(data=shapes.principles())
 SOUND = spec(
     {"expr": "gap", "maps": {"energy": "A joule is a unit of reward."}},
     {"x": {}, "action": {}, "energy": {"kind": "cost"}, "critic": {"kind": "value"}},
@@ -28,7 +29,7 @@ PREFIX rkg: <urn:rewardkg:ontology#> PREFIX dct: <http://purl.org/dc/terms/> PRE
 """
 RECORDS = """INSERT DATA {
   v:2.0.0 rkg:fingerprint "a" ; rkg:change "objective" . :constraints.limit rkg:fingerprint "c" .
-  v:1.9.10 rkg:constraint :old . :old rkg:name "limit" ; rkg:fingerprint "c" .
+  v:1.9.10 rkg:constraint :old . :old rkg:name "limit" ; rkg:fingerprint "c" ; rkg:condition [ rkg:value 1 ] .
   :run a rkg:Run ; rkg:trainedOn v:2.0.0 ; rkg:underReturn :return ; rkg:verdict "met" ; rkg:claim :met .
   :paid a rkg:ReturnValue ; rkg:givenBy v:2.0.0 ; rkg:ofRun :run ; rkg:underReturn :return .
   :far a rkg:Estimate ; rkg:measures :objective.metrics.far ; rkg:sampleSize 5 ; rkg:uncertainty :spread .
@@ -134,6 +135,16 @@ def test_a_broken_graph_fails_its_shape_and_no_other(name, update):
     (shape,) = failing_shapes(graph)
     assert shape.fragment == name
     assert str(SHAPES.value(shape, RKG.rule)) in rules(graph)
+
+
+@pytest.mark.parametrize(("name", "update"), [(None, ""), *BREAKAGES])
+def test_a_second_engine_fails_the_same_shape(name, update):
+    engine = pyrudof.Rudof(pyrudof.RudofConfig())
+    engine.read_data(edited(update).serialize(format="turtle"))
+    engine.read_shacl(shapes.principles())
+    failing = {str(result.source_shape).partition("#")[2].strip(">") for result in engine.validate_shacl()}
+    # SHACL leaves the order of NaN open, so rudof refuses that gamma by another shape.
+    assert failing == ({"ContinuingTaskIsDiscounted"} if "NaN" in update else {name} - {None})
 
 
 def test_every_shape_is_seen_to_fail():

@@ -1,3 +1,4 @@
+import errno
 import json
 import multiprocessing
 import os
@@ -8,14 +9,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rdflib import DCTERMS, RDF, Literal
 from stores import HEAVIER, SHAPING, record, walk
-from support import ROOT
+from support import ROOT, spec
 
 import rewardkg
+from rewardkg.graph.vocabulary import RKG
+from rewardkg.semantics import fingerprint
+from rewardkg.store import catalogue
 from rewardkg.store.store import open_store
+from rewardkg.workflows.lineage import runs_on
 
 forking = pytest.mark.filterwarnings("ignore:.*fork")
 FORK = multiprocessing.get_context("fork")
+
+
+@pytest.fixture(autouse=True)
+def _index_on(monkeypatch):
+    monkeypatch.setattr(catalogue, "FEWEST_INDEXED", 0)
 
 
 @pytest.fixture
@@ -77,14 +88,15 @@ def test_a_missing_parent_cannot_be_allowed_in_publish(store):
 
 
 def test_a_version_that_names_no_parent_is_pointed_out(store):
-    assert "not compared with 1.0.0" in rewardkg.check(walk("2.0.0"), store=store).notes[0]
+    assert "it was held to 1.0.0" in rewardkg.check(walk("2.0.0"), store=store).notes[0]
 
 
 def publish_and_record(store, worker, start):
     start.wait()
     rewardkg.publish(walk(f"{worker + 2}.0.0"), store)
     for _ in range(3):
-        record(store, walk("0.1.0"))
+        run = record(store, walk("0.1.0"))
+        assert rewardkg.query("policy-version", store, where={"run": run.id})
     try:
         rewardkg.publish(walk(base={"forward": {"expr": "speed", "weight": worker + 1}}), store)
     except rewardkg.InvalidReward as refusal:
@@ -267,3 +279,104 @@ def test_train_records_the_design_the_setup_and_a_policy_that_loads(cli):
 def test_a_bad_override_is_named_before_anything_is_stored(cli, setting, words):
     assert words in cli("train", "quadruped-shaped", "--set", setting).err
     assert not Path("reward-store").exists()
+
+
+AWKWARD = ['two\nlines \\"', 'a\n\\\\"', 'a\n"', '\\"', 'a\n\\""', 'a\n\\""""', "a\n\\"]
+
+
+@pytest.mark.parametrize("as_0_1_wrote_it", [False, True])
+@pytest.mark.parametrize("text", AWKWARD)
+def test_text_that_ends_in_a_backslash_and_a_quote_reads_back(tmp_path, text, as_0_1_wrote_it):
+    reward = walk(description=text)
+    if as_0_1_wrote_it:
+        graph = rewardkg.to_graph(reward)
+        graph.set((next(graph.subjects(RDF.type, RKG.RewardVersion)), DCTERMS.description, Literal(text)))
+        open_store(tmp_path).files.add("versions/walk/1.0.0.ttl", graph.serialize(format="turtle").encode())
+    else:
+        rewardkg.publish(reward, tmp_path)
+        assert text in record(tmp_path, reward, remarks=(text,)).verdict.remarks
+    assert rewardkg.load("walk@1.0.0", tmp_path).description == text
+    assert rewardkg.query("SELECT ?text { [] a rkg:RewardVersion ; dct:description ?text }", tmp_path) == [
+        {"text": text}
+    ]
+
+
+@pytest.mark.parametrize("update", [{"version": "1.1"}, {"name": "../walk"}, {"description": 3}])
+def test_nothing_is_written_that_would_not_read_back(tmp_path, update):
+    for write in (rewardkg.publish, lambda reward, store: record(store, reward)):
+        with pytest.raises(rewardkg.InvalidReward, match=next(iter(update))):
+            write(walk().model_copy(update=update), tmp_path / "store")
+    assert list(tmp_path.iterdir()) == []
+
+
+def check_without_permission(store):
+    os.chdir(store.parent)
+    if os.getuid() == 0:
+        os.setuid(65534)
+    for use in (lambda: rewardkg.check(walk(**OFFSET), "store"), lambda: open_store("store").versions("walk")):
+        with pytest.raises(rewardkg.StoreError, match="Permission denied"):
+            use()
+    os._exit(10)
+
+
+@forking
+@pytest.mark.parametrize("folder", ["", "versions", "versions/walk"])
+def test_a_store_that_may_not_be_read_is_not_taken_for_empty(store, folder):
+    store.parent.chmod(0o755)
+    (store / folder).chmod(0)
+    reader = FORK.Process(target=check_without_permission, args=(store,))
+    reader.start()
+    reader.join()
+    (store / folder).chmod(0o755)
+    assert reader.exitcode == 10
+
+
+def test_a_systems_own_files_are_ignored_and_a_misspelt_term_is_not(store, cli):
+    (store / "versions" / "walk" / "Thumbs.db").write_bytes(b"\xd0\xcf")
+    assert cli("check", store).code == cli("log", "walk", "--store", store).code == 0
+    with pytest.raises(rewardkg.RewardKGError, match="rkg:gama; did you mean `gamma`"):
+        rewardkg.query("SELECT * { ?s rkg:gama ?o }", store)
+    assert rewardkg.query('SELECT ?o { ?s rkg:gamma ?o FILTER (?s != "rkg:gama") } # rkg:gama', store) == [{"o": 0.99}]
+
+
+def test_a_file_system_without_hard_links_is_named(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+    with pytest.raises(rewardkg.StoreError, match="has no hard links"):
+        rewardkg.publish(walk(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [{"signals": {"x": {"from": f'info["{key}"]'}}} for key in ("foot force", "footforce")],
+        [{"environment": {"gymnasium": "Pendulum-v1", "options": {"g": g}}} for g in (1, 1.0)],
+    ],
+)
+def test_diff_and_check_agree_on_what_differs(tmp_path, keys):
+    first, second = (spec(**one) for one in keys)
+    rewardkg.publish(first, tmp_path)
+    assert [finding.rule for finding in rewardkg.check(second, tmp_path).findings] == ["version-reused"]
+    (change,) = rewardkg.diff(first, second).changes
+    assert change.before != change.after and rewardkg.diff(first, second).change == "objective"
+
+
+def test_a_version_keeps_its_runs_though_0_1_left_a_space_out_of_its_fingerprint(tmp_path, monkeypatch):
+    reward = spec(signals={"x": {"from": 'info["foot force"]'}})
+    with monkeypatch.context() as patch:
+        patch.setattr(fingerprint, "_without_spaces", lambda origin: "".join(origin.split()))
+        old, run = rewardkg.publish(reward, tmp_path), record(tmp_path, reward)
+    again = rewardkg.publish(reward, tmp_path)
+    assert again.fingerprint != old.fingerprint and not again.is_new and again.report.findings == []
+    assert [one.id for one in runs_on(open_store(tmp_path), reward)] == [run.id]
+
+
+def test_publishing_has_an_old_store_folded_in_reviews(tmp_path):
+    store = shutil.copytree(ROOT / "tests/data/store-1", tmp_path / "old")
+    for folder in (store, tmp_path / "new"):
+        rewardkg.publish("navigation", folder)
+    assert (
+        "linguist-generated" in (store / ".gitattributes").read_text() == (tmp_path / "new/.gitattributes").read_text()
+    )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import difflib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from rdflib import Graph
 
@@ -23,8 +25,14 @@ from rewardkg.validators.analyses import all_analyses
 from rewardkg.validators.exploits import known_exploits
 from rewardkg.validators.rules import all_rules
 
+if TYPE_CHECKING:
+    from rewardkg.validators.team_rules import TeamRules
+
 # After one of these the terms have no settled total, or the total no settled return.
 _UNSETTLING = ("invalid-spec", "invalid-discount", "no-base-reward", "base-shaping-overlap")
+# These are only warnings where the parent is assumed.
+_AGAINST_THE_PARENT = ("bump-too-small", "constraint-dropped", "version-order")
+_MISSPELT = 0.8  # how alike a name must be to a rule's
 
 
 class Checked(NamedTuple):
@@ -32,10 +40,22 @@ class Checked(NamedTuple):
     resolved: ResolvedReward | None  # None for a graph that holds no reward
 
 
-def check_spec(spec: RewardSpec, errors_only: bool = False, store: Store | None = None) -> Checked:
+@dataclass(frozen=True)
+class Standards:
+    """What a reward is held to, beside our own rules."""
+
+    store: Store | None = None
+    team: TeamRules | None = None
+    earlier: RewardSpec | None = None  # its state at a git revision
+
+
+_OURS_ALONE = Standards()
+
+
+def check_spec(spec: RewardSpec, errors_only: bool = False, standards: Standards = _OURS_ALONE) -> Checked:
     resolved = resolve(spec)
-    findings, notes = _by_shapes(resolved, store)
-    report = _analysed(resolved, findings, errors_only, sources_of(spec), store=store)
+    findings, notes = _by_shapes(resolved, standards)
+    report = _analysed(resolved, findings, errors_only, sources_of(spec), standards=standards)
     return Checked(Report(report.findings, report.notes + notes), resolved)
 
 
@@ -50,10 +70,19 @@ def check_through_graph(spec: RewardSpec, errors_only: bool) -> Checked:
     return Checked(_analysed(resolved, findings, errors_only, sources_of(spec)), resolved)
 
 
-def _by_shapes(resolved: ResolvedReward, store: Store | None) -> tuple[list[Finding], list[str]]:
-    written = write_declared(resolved.spec, resolved.trees)
-    notes = add_ancestry(written, resolved.spec, store) if store and not resolved.findings else []
-    return shacl.violations(written.graph, written.paths, resolved.trees), notes
+def _by_shapes(resolved: ResolvedReward, standards: Standards) -> tuple[list[Finding], list[str]]:
+    spec, store = resolved.spec, standards.store
+    written = write_declared(spec, resolved.trees)
+    assumed = add_ancestry(written, spec, store, standards.earlier) if store and not resolved.findings else None
+    findings = shacl.violations(written.graph, written.paths, resolved.trees)
+    if assumed is None:
+        return findings, []
+    if assumed.version == spec.version:  # that the step is too small says it all
+        findings = [finding for finding in findings if finding.rule != "version-order"]
+    findings = [replace(f, severity="warning") if f.rule in _AGAINST_THE_PARENT else f for f in findings]
+    if assumed is standards.earlier:
+        return findings, []
+    return findings, [f"{spec.version} revises nothing, so it was held to {assumed.version}; see `rewardkg revise`"]
 
 
 def check_environment(holder: RewardSpec) -> Report:
@@ -62,7 +91,7 @@ def check_environment(holder: RewardSpec) -> Report:
 
 
 def check_graph(
-    graph: Graph, document: Document | None = None, errors_only: bool = False, store: Store | None = None
+    graph: Graph, document: Document | None = None, errors_only: bool = False, standards: Standards = _OURS_ALONE
 ) -> Checked:
     sources = Sources(document)
     try:
@@ -77,10 +106,12 @@ def check_graph(
     findings = shacl.violations(graph, paths, resolved.trees)
     # The shapes rely on a few classes that another tool may have left out, so they also see our own writing.
     broken = {finding.rule for finding in findings}
-    findings += [finding for finding in _by_shapes(resolved, store)[0] if finding.rule not in broken]
+    on_our_writing, notes = _by_shapes(resolved, standards)
+    findings += [finding for finding in on_our_writing if finding.rule not in broken]
     if document:
         mark_subjects(document, paths)
-    return Checked(_analysed(resolved, findings, errors_only, sources, store=store), resolved)
+    report = _analysed(resolved, findings, errors_only, sources, standards=standards)
+    return Checked(Report(report.findings, report.notes + notes), resolved)
 
 
 def _with_its_place(finding: Finding) -> Finding:
@@ -96,7 +127,7 @@ def _analysed(
     errors_only: bool,
     sources: Sources,
     is_reward: bool = True,
-    store: Store | None = None,
+    standards: Standards = _OURS_ALONE,
 ) -> Report:
     findings = [*resolved.findings, *by_shapes]
     is_whole = is_reward and not resolved.findings and not any(finding.rule in _UNSETTLING for finding in findings)
@@ -107,22 +138,29 @@ def _analysed(
                 findings.extend(analysis(prover))
             except InvalidReward as fault:
                 findings.extend(fault.findings)
-    if store and is_whole and not errors_only:
-        exploits, notes = known_exploits(resolved, store)
+    if standards.store and is_whole and not errors_only:
+        exploits, notes = known_exploits(resolved, standards.store)
         findings += exploits
         prover.notes |= dict.fromkeys(notes)
-    findings.extend(_bad_allowances(resolved.spec))
+    if standards.team and not resolved.findings:
+        broken, notes = standards.team.findings(resolved)
+        findings += broken
+        prover.notes |= dict.fromkeys(notes)
+    findings.extend(_bad_allowances(resolved.spec, standards.team, prover.note))
     kept = (f for f in findings if f.severity == "error" or not resolved.spec.allow.get(f.rule, "").strip())
     located = map(sources.locate, dict.fromkeys(kept))
     return Report(sorted(located, key=lambda f: (f.file or "", f.line or 0, f.column or 0)), list(prover.notes))
 
 
-def _bad_allowances(spec: RewardSpec) -> Iterator[Finding]:
+def _bad_allowances(spec: RewardSpec, team: TeamRules | None, note: Callable[[str], None]) -> Iterator[Finding]:
+    known = {*all_rules(), *(team.names if team else ())}
     for name, reason in spec.allow.items():
         place = Place(("allow", name), on_key=True)
-        if name not in all_rules():
-            yield invalid(f"there is no rule `{name}`", place, did_you_mean(name, all_rules()))
-        elif all_rules()[name].severity == "error":
+        if name not in known and (team or difflib.get_close_matches(name, known, cutoff=_MISSPELT)):
+            yield invalid(f"there is no rule `{name}`", place, did_you_mean(name, known))
+        elif name in all_rules() and all_rules()[name].severity == "error":
             yield invalid(f"`{name}` is an error, and errors cannot be silenced", place)
         elif not reason.strip():
             yield invalid(f"say why `{name}` may be silenced", place)
+        elif name not in known:
+            note(f"`allow` names `{name}`, which is taken for a rule of your team's, since no shapes were given")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import sys
 from typing import Annotated
 
@@ -52,6 +53,8 @@ def main(arguments: list[str] | None = None) -> None:
         # Importing makes many objects and little garbage. Collecting it less often saves a fifth of a short command.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot take every letter
     try:
         app(arguments, prog_name="rewardkg")
     except InvalidReward as fault:

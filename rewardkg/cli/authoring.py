@@ -1,15 +1,15 @@
-"""The commands for writing and checking a spec."""
+"""The commands for writing and reading a spec."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from rewardkg.cli import diagnostics
+from rewardkg.cli.checking import check
 from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json, print_table
 from rewardkg.cli.diagnostics import printable
 from rewardkg.findings import RewardKGError
@@ -25,34 +25,6 @@ def init(
 
     path = write_starter(target)
     typer.echo(f"Wrote {path}. Next: rewardkg check {path}")
-
-
-def check(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, bundled names or a store.")],
-    strict: Annotated[bool, typer.Option("--strict", help="Let warnings fail the check too.")] = False,
-    format: Annotated[
-        Literal["text", "json", "sarif", "github"], typer.Option(help="How to print the findings.")
-    ] = "text",
-    store: StoreOption = None,
-) -> None:
-    """Find the faults in rewards before they cost a training run."""
-    from rewardkg.store.store import open_store
-    from rewardkg.workflows.checking import check_files, spec_files
-
-    files = spec_files(paths)
-    report = check_files(files, open_store(store))
-    passed = not report.findings if strict else report.ok
-    if format == "json":
-        print_json({"ok": passed, "findings": list(map(diagnostics.as_json, report.findings)), "notes": report.notes})
-    elif format == "sarif":
-        print_json(diagnostics.as_sarif(report))
-    else:
-        for finding in report.findings:
-            typer.echo(diagnostics.as_text(finding) if format == "text" else diagnostics.as_annotation(finding))
-        for note in report.notes:
-            typer.echo(f"note: {printable(note)}")
-        typer.echo(diagnostics.summary(report, len(files)), err=format == "github")
-    raise typer.Exit(0 if passed else 1)
 
 
 def explain(
@@ -97,7 +69,7 @@ def export(
     ] = None,
     format: Annotated[
         Literal["turtle", "json-ld", "ntriples", "nquads", "yaml"] | None,
-        typer.Option(help="Turtle by default; the store is N-Quads."),
+        typer.Option(help="By default, as the file's name ends; else Turtle, or N-Quads for the store."),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file to write instead of printing.")] = None,
     store: StoreOption = None,
@@ -105,20 +77,23 @@ def export(
     """Print a reward as RDF or as one YAML file, or the whole store as RDF."""
     from rewardkg import api
     from rewardkg.graph.convert import to_graph
-    from rewardkg.graph.formats import serialize
+    from rewardkg.graph.formats import SUFFIXES, serialize
     from rewardkg.store.files import open_files
-    from rewardkg.store.queries import as_quads
+    from rewardkg.store.queries import Database
 
-    if format is None and spec is not None and output and output.suffix.lower() in (".yaml", ".yml"):
-        format = "yaml"
+    by_suffix: dict[str, Any] = {**SUFFIXES, ".yaml": "yaml", ".yml": "yaml", ".nq": "nquads"}
+    if format is None and output:
+        format = by_suffix.get(output.suffix.lower())
     if spec is not None and format == "yaml":
         data = api.faithful_yaml(api.load(spec, store)).encode()
     elif spec is not None and format not in ("nquads", "yaml"):
         data = serialize(to_graph(api.load(spec, store)), format or "turtle").encode()
     elif spec is None and format in (None, "nquads"):
-        data = as_quads(open_files(store))
+        data = Database(open_files(store)).as_quads()
+    elif spec is None and format in ("ntriples", "turtle"):  # N-Triples is Turtle too
+        data = Database(open_files(store)).as_triples()
     else:
-        raise RewardKGError("give a SPEC for yaml, turtle, json-ld or ntriples, and none for the whole store as nquads")
+        raise RewardKGError("give a SPEC for yaml or json-ld, and none for the whole store as nquads")
     if output:
         write_whole(output, data)
     else:
@@ -127,16 +102,17 @@ def export(
 
 def schema(
     of: Annotated[
-        Literal["reward", "environment", "shapes", "ontology"], typer.Argument(help="What to print.")
+        Literal["reward", "environment", "shapes", "ontology", "team-rules"], typer.Argument(help="What to print.")
     ] = "reward",
 ) -> None:
-    """Print JSON Schema for editors, or the SHACL shapes or the OWL ontology as Turtle."""
+    """Print JSON Schema for editors, or as Turtle the SHACL shapes, the OWL ontology or examples of a team's rules."""
     from rewardkg import ontology, shapes
     from rewardkg.spec.environment import Environment
     from rewardkg.spec.models import RewardSpec
 
-    if of in ("shapes", "ontology"):
-        typer.echo((shapes.turtle() if of == "shapes" else ontology.turtle()).encode(), nl=False)
+    as_turtle = {"shapes": shapes.turtle, "ontology": ontology.turtle, "team-rules": shapes.team_rules}
+    if of in as_turtle:
+        typer.echo(as_turtle[of]().encode(), nl=False)
     else:
         model = RewardSpec if of == "reward" else Environment
         whole = model.model_json_schema()

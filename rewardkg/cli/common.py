@@ -15,7 +15,12 @@ from rewardkg.findings import RewardKGError
 
 Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A file, a bundled name or a stored name@version.")]
 StoreOption = Annotated[
-    Path | None, typer.Option("--store", metavar="DIR", help="By default REWARDKG_STORE, or else ./reward-store.")
+    Path | None,
+    typer.Option("--store", metavar="DIR", help="By default REWARDKG_STORE, pyproject.toml's, or ./reward-store."),
+]
+ShapesOption = Annotated[
+    list[Path] | None,
+    typer.Option("--shapes", metavar="FILE", help="A team's own rules, beside those in pyproject.toml."),
 ]
 ColumnOption = Annotated[
     list[str] | None, typer.Option("--column", metavar="SIGNAL=COLUMN", help="A column of another name.")

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import textwrap
 import unicodedata
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import typer
 
+import rewardkg
 from rewardkg.findings import Finding, Report
 from rewardkg.validators.rules import all_rules
 
@@ -27,7 +27,7 @@ def _columns(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def _shown_path(file: str) -> str:
+def shown_path(file: str) -> str:
     path = Path(file)
     return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
 
@@ -38,7 +38,7 @@ def as_text(finding: Finding) -> str:
     lines = [f"{title}: {typer.style(printable(finding.message), bold=True)}"]
     margin = " " * len(str(finding.line or ""))
     if finding.file and finding.column:
-        lines.append(f"{margin}--> {printable(_shown_path(finding.file))}:{finding.line}:{finding.column}")
+        lines.append(f"{margin}--> {printable(shown_path(finding.file))}:{finding.line}:{finding.column}")
         if source := printable(finding.source_line or "").rstrip():
             skipped = 0 if finding.column < _WIDEST else finding.column - _WIDEST // 2
             shown, at = source[skipped : skipped + 2 * _WIDEST], finding.column - 1 - skipped
@@ -49,10 +49,10 @@ def as_text(finding: Finding) -> str:
             ]
     elif finding.file:
         within = f", row {finding.line}" if finding.line else f", {finding.place}" if finding.place.path else ""
-        lines.append(f"{margin}--> {printable(_shown_path(finding.file) + within)}")
+        lines.append(f"{margin}--> {printable(shown_path(finding.file) + within)}")
     elif finding.place.path:
         lines.append(f"--> {printable(str(finding.place))}")
-    explained = finding.rule not in ("invalid-spec", "unknown-name")
+    explained = finding.rule in all_rules() and finding.rule not in ("invalid-spec", "unknown-name")
     for label, text in (("why", explained and all_rules()[finding.rule].why), ("help", finding.help)):
         if text:
             start = f"{margin} = {label}: "
@@ -69,13 +69,18 @@ def as_text(finding: Finding) -> str:
 
 
 def summary(report: Report, files: int) -> str:
+    ours = [finding.rule for finding in report.findings if finding.rule in all_rules()]
+    return counts(report, files) + (f" For more on a rule: rewardkg explain {ours[0]}" if ours else "")
+
+
+def counts(report: Report, files: int) -> str:
     def counted(count: int, noun: str) -> str:
         return f"{count} {noun}{'s' * (count != 1)}"
 
     if not report.findings:
         return f"Checked {counted(files, 'file')}: no findings."
     found = f"{counted(len(report.errors), 'error')}, {counted(len(report.warnings), 'warning')}"
-    return f"Checked {counted(files, 'file')}: {found}. For more on a rule: rewardkg explain {report.findings[0].rule}"
+    return f"Checked {counted(files, 'file')}: {found}."
 
 
 def as_json(finding: Finding) -> dict[str, Any]:
@@ -96,7 +101,7 @@ def as_annotation(finding: Finding) -> str:
 
     column = finding.column or 1
     where = {
-        "file": _shown_path(finding.file or ""),
+        "file": shown_path(finding.file or ""),
         "line": finding.line or 1,
         "col": column,
         "endColumn": column + finding.width,
@@ -107,8 +112,13 @@ def as_annotation(finding: Finding) -> str:
 
 
 def as_sarif(report: Report) -> dict[str, Any]:
+    names = list(dict.fromkeys([*all_rules(), *(finding.rule for finding in report.findings)]))
+
+    def message(text: str) -> dict[str, str]:
+        return {"text": text.replace("{", "{{").replace("}", "}}")}  # one brace would start a placeholder
+
     def result(finding: Finding) -> dict[str, Any]:
-        path, column = _shown_path(finding.file or ""), finding.column or 1
+        path, column = shown_path(finding.file or ""), finding.column or 1
         location = {
             "artifactLocation": {"uri": Path(path).as_uri() if Path(path).is_absolute() else quote(os.fsencode(path))},
             "region": {
@@ -119,13 +129,13 @@ def as_sarif(report: Report) -> dict[str, Any]:
         }
         return {
             "ruleId": finding.rule,
-            "ruleIndex": list(all_rules()).index(finding.rule),
+            "ruleIndex": names.index(finding.rule),
             "level": finding.severity,
-            "message": {"text": _with_help(finding)},
+            "message": message(_with_help(finding)),
             "locations": [{"physicalLocation": location}],
         }
 
-    rules = [
+    rules: list[dict[str, Any]] = [
         {
             "id": rule.name,
             "shortDescription": {"text": rule.what},
@@ -135,9 +145,10 @@ def as_sarif(report: Report) -> dict[str, Any]:
         }
         for rule in all_rules().values()
     ]
-    notes = [{"level": "note", "message": {"text": note}} for note in report.notes]
+    rules += [{"id": name} for name in names[len(rules) :]]  # a team's own
+    notes = [{"level": "note", "message": message(note)} for note in report.notes]
     run = {
-        "tool": {"driver": {"name": "rewardkg", "version": metadata.version("rewardkg"), "rules": rules}},
+        "tool": {"driver": {"name": "rewardkg", "version": rewardkg.__version__, "rules": rules}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
         "columnKind": "unicodeCodePoints",
         "results": list(map(result, report.findings)),

@@ -11,8 +11,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from rewardkg import ontology
-from rewardkg.cli.common import ColumnOption, Spec, StoreOption, TextOrJson, pairs, print_json, print_table
+from rewardkg.cli.common import (
+    ColumnOption,
+    ShapesOption,
+    Spec,
+    StoreOption,
+    TextOrJson,
+    pairs,
+    print_json,
+    print_table,
+)
 from rewardkg.cli.diagnostics import as_text, printable
+from rewardkg.settings import settings_for
 
 if TYPE_CHECKING:
     from rewardkg.audit.confidence import Confidence
@@ -20,11 +30,11 @@ if TYPE_CHECKING:
     from rewardkg.workflows.lineage import Entry
 
 
-def publish(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> None:
+def publish(spec: Spec, store: StoreOption = None, shapes: ShapesOption = None, format: TextOrJson = "text") -> None:
     """Bind a reward's name and version to its meaning, for good."""
     from rewardkg.workflows import publishing
 
-    done = publishing.publish(spec, store)
+    done = publishing.publish(spec, store, shapes=[*settings_for(Path(spec).parent).shapes, *(shapes or ())])
     for text in (*map(as_text, done.report.findings), *(f"note: {printable(note)}" for note in done.report.notes)):
         typer.echo(text, err=True)
     if format == "json":
@@ -90,13 +100,14 @@ def revise(
         list[str] | None, typer.Option(metavar="CONSTRAINT=REASON", help="Why it is gone or altered.")
     ] = None,
     bump: Annotated[Literal["major", "minor", "patch"], typer.Option(help="Raise at least this part.")] = "patch",
+    author: Annotated[str | None, typer.Option(metavar="NAME", help="Who revises it; by default, git's user.")] = None,
     store: StoreOption = None,
 ) -> None:
     """Start the next version in the file: the right bump, the parent, the reason and the evidence."""
     from rewardkg.store.store import open_store
     from rewardkg.workflows import revising
 
-    done = revising.revise(file, open_store(store), reason, evidence or None, pairs("--drop", drop), bump)
+    done = revising.revise(file, open_store(store), reason, evidence or None, pairs("--drop", drop), bump, author)
     _print_difference(done.difference)
     record = done.spec.provenance
     cited = f", citing {', '.join(record.evidence)}" if record.evidence else ""
@@ -182,15 +193,19 @@ def query(
     ] = None,
     store: StoreOption = None,
     format: Annotated[Literal["text", "csv", "json"], typer.Option(help="How to print the rows.")] = "text",
+    sparql: Annotated[bool, typer.Option("--sparql", help="Print the query itself, for a SPARQL server.")] = False,
 ) -> None:
     """Ask the store a named question, or anything in SPARQL 1.1."""
     from rewardkg.store.files import open_files
-    from rewardkg.store.queries import Database
+    from rewardkg.store.queries import Database, with_prefixes
 
     if question is None:
         print_table(
             ("name", "question"), ((name, text.split("\n")[0][2:]) for name, text in ontology.questions().items())
         )
+        return
+    if sparql:
+        typer.echo(with_prefixes(question))
         return
     answer = Database(open_files(store)).ask(question, pairs("--where", where))
     if format == "json":

@@ -14,7 +14,7 @@ from rdflib.term import Node as Term
 
 from rewardkg.expr import limits
 from rewardkg.findings import InvalidReward, KeyPath, Place, TooLarge, invalid
-from rewardkg.graph.vocabulary import RKG, double, json_literal, new_graph, part_iri
+from rewardkg.graph.vocabulary import RKG, double, json_literal, new_graph, part_iri, text_literal
 from rewardkg.spec.trees import Trees
 
 NAME, POSITION, TYPE = RKG.name, RKG.position, RDF.type
@@ -106,6 +106,8 @@ class Value:
     def write(self, out: Writer, subject: URIRef, value: Any, path: KeyPath) -> None:
         if self.always_json or not isinstance(value, str | int | float):
             literal = json_literal(value)
+        elif isinstance(value, str):
+            literal = text_literal(value)
         else:
             literal = double(value) if isinstance(value, float) else Literal(value)
         out.add(subject, self.predicate, literal)

@@ -16,6 +16,7 @@ from rewardkg.graph.vocabulary import (
     RKG,
     declared_terms,
     function_iri,
+    record_iri,
     version_iri,
 )
 from rewardkg.semantics.classes import derived_classes
@@ -76,6 +77,8 @@ def _write_derived(resolved: ResolvedReward, out: Writer) -> None:
         for leaf in resolved.inputs([node]):
             if leaf.detail.kind == "signal":
                 out.add(out.iri(path), RKG.reads, out.iri(("environment", "signals", leaf.detail.name)))
+    for position, record in enumerate(resolved.spec.provenance.evidence):
+        out.add(out.iri(("provenance", "evidence", position)), RKG.cites, record_iri(record))
     if resolved.spec.shaping:
         out.add(out.root, TYPE, RKG.ShapedReward)
     for subject, unit in list(out.graph.subject_objects(RKG.unit)):

@@ -16,7 +16,7 @@ from rewardkg.expr import limits, syntax
 from rewardkg.expr.syntax import Call, ExpressionError, Name, Number, Text, Tree
 from rewardkg.findings import KeyPath, TooLarge
 from rewardkg.graph.codecs import NAME, POSITION, TYPE, Reader, Writer
-from rewardkg.graph.vocabulary import RKG, double
+from rewardkg.graph.vocabulary import RKG, double, text_literal
 from rewardkg.spec.trees import BUILT_IN
 
 _OPERATOR, _OPERAND, _REFERS_TO, _VALUE, _KEYWORD = (
@@ -65,7 +65,7 @@ class Expression:
             return node
 
         if path in out.trees.parsed:
-            out.add(add(out.trees.parsed[path], subject, self.predicate), RKG.text, Literal(value))
+            out.add(add(out.trees.parsed[path], subject, self.predicate), RKG.text, text_literal(value))
 
     def read(self, source: Reader, subject: Term, path: KeyPath) -> Any:
         root = source.one(subject, self.predicate, path)

@@ -249,3 +249,22 @@ REWARD = Fields(
         "allow": Entries(RKG.allows, (RKG.Allowance,), _REASON),
     }
 )
+
+
+def keys_of(predicate: Term | None, part: KeyPath) -> KeyPath:
+    """The keys under which a part of a spec holds a predicate. There are none if it is only derived."""
+    codec: Any = REWARD
+    for key in part:
+        codec = codec.codecs.get(key) if isinstance(codec, Fields) else getattr(codec, "codec", None)
+        codec = codec.codec if isinstance(codec, Part) else codec
+    return _keys_within(codec, predicate) if isinstance(codec, Fields) else ()
+
+
+def _keys_within(fields: Fields, predicate: Term | None) -> KeyPath:
+    for key, codec in fields.codecs.items():
+        if isinstance(codec, Fields) and (inner := _keys_within(codec, predicate)):
+            return (key, *inner)
+        ways = codec, getattr(codec, "fixed", None), getattr(codec, "first", None)
+        if predicate is not None and predicate in (getattr(way, "predicate", None) for way in ways):
+            return (key,)
+    return ()

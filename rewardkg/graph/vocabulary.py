@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 from typing import Any
 from urllib.parse import quote
@@ -55,11 +54,14 @@ def new_graph() -> Graph:
     return graph
 
 
-@functools.cache
 def declared_terms() -> frozenset[str]:
-    """The local names that the ontology declares."""
-    subjects = Graph().parse(data=ontology.turtle(), format="turtle").subjects()
-    return frozenset(str(term).removeprefix(RKG) for term in subjects if str(term).startswith(RKG))
+    return ontology.terms()
+
+
+def record_iri(record_id: str) -> URIRef:
+    """Of a run or a probe. Only a probe's id starts with p."""
+    kind = "probe" if record_id.startswith("p") else "run"
+    return URIRef(f"urn:rewardkg:{kind}:{quote(record_id, safe='')}")
 
 
 def function_iri(name: str) -> URIRef:
@@ -89,6 +91,19 @@ class _ExactDouble(Literal):
 
 def double(value: float) -> Literal:
     return _ExactDouble(repr(float(value)), datatype=XSD.double, normalize=False)
+
+
+class _SafeText(Literal):
+    """rdflib's Turtle leaves the quote bare when text of several lines ends in a backslash and a quote."""
+
+    __slots__ = ()
+
+    def _quote_encode(self) -> str:
+        return json.dumps(str(self), ensure_ascii=False)
+
+
+def text_literal(text: str) -> Literal:
+    return _SafeText(text) if text.endswith('\\"') else Literal(text)
 
 
 def json_literal(value: Any) -> Literal:

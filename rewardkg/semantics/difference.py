@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ def difference(old: RewardSpec, new: RewardSpec) -> Difference:
     changes = [*_terms(old, new, before, after), *_others(old, new, before, after)]
     kinds = {change.kind for change in changes}
     for role, kind in (("base", "reward"), ("shaping", "shaping")):
-        if _rows(before, role) == _rows(after, role) and (role == "shaping" or before.clip == after.clip):
+        if _rows(before, role) == _rows(after, role) and (role == "shaping" or not _differ(before.clip, after.clip)):
             kinds.discard(kind)  # terms may have swapped names
     if kinds - {None}:
         changes += _helpers(old, new)
@@ -143,14 +144,20 @@ def _terms(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) ->
 
 def _entries(kind: str | None, what: str, meanings: tuple[Any, Any], written: tuple[Any, Any]) -> Iterator[Change]:
     for name in {**meanings[0], **meanings[1]}:
-        if meanings[0].get(name) != meanings[1].get(name):
-            yield Change(kind, what, name, *(_written(side.get(name)) for side in written))
+        if _differ(meanings[0].get(name), meanings[1].get(name)):
+            write = json.dumps if (what, name) == ("environment", "options") else _written
+            yield Change(kind, what, name, *(write(side.get(name)) for side in written))
+
+
+def _differ(first: Any, second: Any) -> bool:
+    """As the fingerprint has it, to which 1, 1.0 and true are three values, as they may be to a simulator."""
+    return json.dumps(first, sort_keys=True, default=repr) != json.dumps(second, sort_keys=True, default=repr)
 
 
 def _others(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) -> Iterator[Change]:
-    if before.clip != after.clip:
+    if _differ(before.clip, after.clip):
         yield Change("reward", "clip", "", _written(old.clip), _written(new.clip))
-    if before.return_ != after.return_:
+    if _differ(before.return_, after.return_):
         yield Change("discount", "return", "", _written(old.return_), _written(new.return_))
     groups = before.groups, after.groups
     yield from _entries(None, "group of", groups, groups)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -69,7 +70,7 @@ def meaning_of(spec: RewardSpec) -> Meaning:
             role, is_potential, text, term.per, term.after_clip and not is_potential, *_over_time(term.weight)
         )
     signals = {
-        name: (signal.from_ and "".join(signal.from_.split()), signal.shape, env.initial(name))
+        name: (signal.from_ and _without_spaces(signal.from_), signal.shape, env.initial(name))
         for name, signal in env.signals.items()
     }
     dynamics: Any = env.dynamics
@@ -106,6 +107,11 @@ def meaning_of(spec: RewardSpec) -> Meaning:
         },
         groups={name: term.group for _, name, term in spec.terms() if term.group},
     )
+
+
+def _without_spaces(origin: str) -> str:
+    """Those inside a quoted key are part of it."""
+    return re.sub(r"""("[^"]*"|'[^']*')|\s+""", r"\1", origin)
 
 
 def _over_time(value: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

@@ -1,7 +1,14 @@
-"""Who a new spec is credited to."""
+"""Who a new spec, or a revision, is credited to."""
 
 import os
+from pathlib import Path
+
+from rewardkg.git import git
+
+
+def git_user(folder: Path = Path()) -> str | None:
+    return os.environ.get("GIT_AUTHOR_NAME") or git("config", "user.name", folder=folder) or None
 
 
 def default_author() -> str:
-    return os.environ.get("GIT_AUTHOR_NAME") or os.environ.get("USER") or os.environ.get("USERNAME") or "your name"
+    return git_user() or os.environ.get("USER") or os.environ.get("USERNAME") or "your name"

@@ -52,6 +52,18 @@ def read_reward(path: Path) -> RewardSpec:
     return with_sources(validate(RewardSpec, data, sources), sources)
 
 
+def files_used(path: Path) -> Iterator[Path]:
+    """The files that a reward file names: its environment, what it extends, and so on. They need not be valid."""
+    for _ in range(_LONGEST_CHAIN):
+        document = Document.read(path, limits.SPEC_BYTES)
+        data = _read_versioned(document)
+        if isinstance(data.get("environment"), str):
+            yield _named_file(data["environment"], "environment", path, document)
+        if "extends" not in data:
+            return
+        yield (path := _named_file(data["extends"], "extends", path, document))
+
+
 def _reward_data(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], Sources]:
     """`children` are the files that lead here by `extends`."""
     document = Document.read(path, limits.SPEC_BYTES)

@@ -46,7 +46,7 @@ def add_comparison(store: Store, comparison: Comparison) -> str:
             for name, estimate in standing.metrics.items()
         ]
         runs = [run_iri(run.id) for run in standing.runs]
-        facts = {RKG.name: label, RKG.ofVersion: designs[label], PROV.used: runs, RKG.metricEstimate: estimates}
+        facts = {RKG.name: label, RKG.ofVersion: designs[label], RKG.includesRun: runs, RKG.metricEstimate: estimates}
         out.describe(root, [], {RKG.standing: out.describe(part_iri(root, label), [RKG.Standing], facts)})
     for better, worse in comparison.preferences:
         claim, support = part_iri(root, better, "over", worse), []
@@ -74,11 +74,12 @@ def add_comparison(store: Store, comparison: Comparison) -> str:
 
 def compared_runs(store: Store) -> dict[str, dict[str, list[str]]]:
     """For each comparison's id, the ids of each design's runs by its label."""
-    found = {}
-    for file in store.files.names("comparisons"):
-        source, comparison_id = RecordReader(store.files.read(file)), Path(file).stem
-        found[comparison_id] = {
-            label: [iri.rpartition(":")[2] for iri in source.all(standing, PROV.used)]
-            for label, standing in source.named(_comparison_iri(comparison_id), RKG.standing).items()
-        }
-    return found
+    return {Path(file).stem: runs_compared_in(store, file) for file in store.files.names("comparisons")}
+
+
+def runs_compared_in(store: Store, file: str) -> dict[str, list[str]]:
+    source = RecordReader(store.files.read(file))
+    return {
+        label: [iri.rpartition(":")[2] for iri in source.all(standing, RKG.includesRun)]
+        for label, standing in source.named(_comparison_iri(Path(file).stem), RKG.standing).items()
+    }

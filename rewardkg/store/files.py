@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import hashlib
 import json
 import os
 import re
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rewardkg.findings import StoreError
+from rewardkg.findings import RewardKGError, StoreError
+from rewardkg.replacing import write_whole
+from rewardkg.settings import settings_for
+from rewardkg.store.upgrades import upgraded
 
 STORE_FORMAT = 1
+DEFAULT_STORE = "reward-store"
 _MARKER = "store.json"
+_EXACT_BYTES = "# Checksums are of exact bytes, so line endings must not be converted.\n* -text\n"
 # The same bytes in every store, so that branches which each made one still merge.
 _FURNITURE = {
-    ".gitattributes": "# Checksums are of exact bytes, so line endings must not be converted.\n* -text\n",
+    ".gitattributes": _EXACT_BYTES + "# Review tools fold these files.\n* linguist-generated gitlab-generated\n",
     ".gitignore": ".partial-*\n",
     _MARKER: json.dumps({"rewardkg-store": STORE_FORMAT}) + "\n",
 }
-_SECTIONS = ("versions", "drafts", "runs", "comparisons", "probes")
+SECTIONS = ("versions", "drafts", "runs", "comparisons", "probes")
 
 
 def _seal(name: str, body: bytes) -> bytes:
@@ -29,11 +37,26 @@ def _seal(name: str, body: bytes) -> bytes:
 
 
 def is_store(folder: Path) -> bool:
-    return (folder / _MARKER).is_file() and any((folder / section).is_dir() for section in _SECTIONS)
+    return _is_there(folder / _MARKER) and any(_is_there(folder / section) for section in SECTIONS)
 
 
 def open_files(root: str | os.PathLike[str] | None) -> Files:
-    return Files(Path(root or os.environ.get("REWARDKG_STORE") or "reward-store"))
+    return Files(Path(root or os.environ.get("REWARDKG_STORE") or settings_for(Path()).store or DEFAULT_STORE))
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    """What cannot be read must never pass for what is not there."""
+    try:
+        yield
+    except OSError as fault:
+        raise StoreError(f"cannot read {fault.filename}: {fault.strerror}") from None
+
+
+def _is_there(path: Path) -> bool:
+    with _reading(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return bool(path.lstat())
+    return False
 
 
 @dataclass(frozen=True)
@@ -48,15 +71,26 @@ class Files:
     def tensorboard(self) -> Path:
         return self.root / "local" / "tensorboard"
 
+    @property
+    def index(self) -> Path:
+        return self.root / "local" / "index"
+
+    def fold_in_reviews(self) -> None:
+        """For a store of release 0.1.0. Every branch makes the same change, so they still merge."""
+        path = self.root / ".gitattributes"
+        with contextlib.suppress(OSError, RewardKGError):
+            if path.read_text(encoding="utf-8") == _EXACT_BYTES:
+                write_whole(path, _FURNITURE[path.name].encode())
+
     def make_local(self) -> None:
         """The folder for what is no record, which git ignores. This also finds out whether the store can be written."""
         self.add_raw("local/.gitignore", b"*\n")
 
     def exists(self) -> bool:
         """Whether there is a store here. Raises if there is one that this release cannot read."""
-        in_use = any((self.root / section).exists() for section in _SECTIONS)  # first: the marker is made before them
+        in_use = any(_is_there(self.root / section) for section in SECTIONS)  # first: the marker is made before them
         marker = self.root / _MARKER
-        if not marker.exists():
+        if not _is_there(marker):
             if in_use or self.root.is_file():
                 raise StoreError(f"{self.root} is not a reward store, or has lost its {_MARKER}")
             return False
@@ -72,25 +106,28 @@ class Files:
         return True
 
     def names(self, *folders: str) -> list[str]:
-        """Every record under these folders. Hidden files are the leftovers of a kill, or the system's own."""
+        """Every record under these folders. Other files are the leftovers of a kill or a merge, or the system's own."""
         if not self.exists():
             return []
-        found = (
-            Path(parent, name)
-            for folder in folders or _SECTIONS
-            for parent, _, names in os.walk(self.root / folder)
-            for name in names
-        )
-        return sorted(path.relative_to(self.root).as_posix() for path in found if not path.name.startswith("."))
+        found, pending = [], [folder for folder in folders or SECTIONS if _is_there(self.root / folder)]
+        with _reading():
+            while pending:
+                for entry in os.scandir(self.root / (folder := pending.pop())):
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(f"{folder}/{entry.name}")
+                    elif entry.name.endswith(".ttl") and not entry.name.startswith("."):
+                        found.append(f"{folder}/{entry.name}")
+        return sorted(found)
 
     def has(self, name: str) -> bool:
-        return self.exists() and os.path.lexists(self.root / name)
+        return self.exists() and _is_there(self.root / name)
 
     def read_raw(self, name: str) -> bytes:
         path = self.root / name
-        if not path.is_file():
-            raise StoreError(f"{path} is missing, or is not a regular file; restore it from git")
-        return path.read_bytes()
+        with _reading():
+            if not path.is_file():
+                raise StoreError(f"{path} is missing, or is not a regular file; restore it from git")
+            return path.read_bytes()
 
     def read(self, name: str) -> bytes:
         data = self.read_raw(name)
@@ -104,7 +141,7 @@ class Files:
                 f"{self.root / name} "
                 f"{cause if conflict else 'is damaged, or was edited or renamed; restore it from git'}"
             )
-        return body
+        return upgraded(name, body)
 
     def add(self, name: str, body: bytes) -> bool:
         """False if the name is taken, in which case nothing changes."""
@@ -126,7 +163,7 @@ class Files:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
-                os.link(partial, path)  # a rename would overwrite a rival
+                _link(partial, path)
             except FileExistsError:
                 return False
             finally:
@@ -134,3 +171,14 @@ class Files:
         except OSError as fault:
             raise StoreError(f"cannot write {path}: {fault.strerror}; the store is as it was") from None
         return True
+
+
+def _link(partial: Path, path: Path) -> None:
+    """A rename would overwrite a rival."""
+    try:
+        os.link(partial, path)
+    except OSError as fault:
+        if fault.errno in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            cause = "this file system has no hard links, which a store needs; name a folder elsewhere with --store"
+            raise OSError(errno.EIO, cause) from None
+        raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import dataclasses
 import hashlib
+import secrets
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +18,7 @@ from rewardkg.compiler.episodes import Episodes
 from rewardkg.findings import StoreError
 from rewardkg.graph.vocabulary import RKG, part_iri
 from rewardkg.spec.environment import Environment
+from rewardkg.store.catalogue import records_of
 from rewardkg.store.store import Store
 from rewardkg.store.triples import RecordReader, RecordWriter
 
@@ -26,6 +28,11 @@ _FOLDERS = {"csv": ("episodes", RKG.Log), "json": ("poses", RKG.Poses)}
 
 def _iri(probe_id: str) -> URIRef:
     return URIRef(f"urn:rewardkg:probe:{probe_id}")
+
+
+def new_probe_id() -> str:
+    """Its first letter tells it from a run's, where a revision cites it."""
+    return "p" + secrets.token_hex(6)[1:]
 
 
 def probe_file(probe_id: str) -> str:
@@ -137,10 +144,13 @@ def _read(probe_id: str, body: bytes) -> Probe:
     )
 
 
+def load_probe(store: Store, probe_id: str) -> Probe:
+    return _read(probe_id, store.files.read(probe_file(probe_id)))
+
+
 def probes_of(store: Store, reward: str = "") -> list[Probe]:
     """Of one reward, or of all, oldest first."""
-    bodies = {Path(file).stem: store.files.read(file) for file in store.files.names("probes")}
-    probes = (_read(probe_id, body) for probe_id, body in bodies.items() if reward.encode() in body)
+    probes = (load_probe(store, Path(file).stem) for file in records_of(store.files, "probes", reward))
     return sorted((one for one in probes if reward in ("", one.version.reward)), key=lambda one: (one.started, one.id))
 
 

@@ -1,4 +1,4 @@
-"""Read-only SPARQL 1.1 over a store, on Oxigraph. There is no index: the files are checked and loaded each time."""
+"""Read-only SPARQL 1.1 over a store, on Oxigraph."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ import pyoxigraph as ox
 
 from rewardkg import ontology
 from rewardkg.findings import RewardKGError, SpecNotFound, StoreError, did_you_mean
-from rewardkg.store.files import Files, open_files
+from rewardkg.store import catalogue
+from rewardkg.store.files import SECTIONS, Files, open_files
 
 _XSD = "http://www.w3.org/2001/XMLSchema#"
 PREFIXES = {
@@ -27,6 +28,11 @@ PREFIXES = {
     "xsd": _XSD,
 }
 _REMOTE = re.compile("service|from", re.IGNORECASE)
+# Our terms, and the strings, IRIs and comments inside which nothing is one.
+_TOKENS = re.compile(
+    r"""<urn:rewardkg:ontology#(?P<whole>\w+)>|<[^<>\s]*>|("{3}|'{3}|["'])(?:\\.|(?!\2)[^\\])*\2|#[^\n]*"""
+    r"|(?<![\w:-])rkg:(?P<short>\w+)"
+)
 
 
 @dataclass(frozen=True)
@@ -84,47 +90,104 @@ def query(
 
 
 class Database:
+    """All of a store's records, or only those that are named."""
+
     def __init__(self, files: Files, names: Iterable[str] | None = None) -> None:
-        self._store = ox.Store()
-        # The files share no blank nodes, so they can be parsed as one document.
-        self._store.load(b"\n".join(_bodies(files, names).values()), ox.RdfFormat.TURTLE, lenient=True)
+        if not files.exists():
+            raise SpecNotFound(
+                f"there is no store at {files.root}; `publish` and `train` make one, and `--store` names another"
+            )
+        self._files = files
+        self._names = None if names is None else list(names)
 
     def ask(self, question: str | os.PathLike[str], bindings: Mapping[str, str] | None = None) -> Answer:
         text, bindings = _text_of(question), bindings or {}
         if bad := [name for name in bindings if not re.fullmatch(r"\w+", name)]:
             raise RewardKGError(f"`{bad[0]}` is not the name of a variable")
+        _refuse_unknown_terms(text)
         if bindings:
             literals = " ".join(str(ox.Literal(str(value))) for value in bindings.values())
             text += f"\nVALUES (?{' ?'.join(bindings)}) {{ ({literals}) }}"
         _refuse_remote(text)
         try:
-            result = self._store.query(text, prefixes=PREFIXES)
-            if isinstance(result, ox.QueryBoolean):
-                return Answer([], [], bool(result))
-            if isinstance(result, ox.QueryTriples):
-                return Answer(["subject", "predicate", "object"], [[t.subject, t.predicate, t.object] for t in result])
-            answer = Answer([variable.value for variable in result.variables], [list(row) for row in result])
+            _answer(ox.Store(), text)  # so that a fault in the query is not taken for one in the index
+            answer = self._from_index(text) or _answer(self._in_memory(), text)
         except (SyntaxError, RuntimeError, ValueError) as fault:
             raise RewardKGError(f"cannot run the query: {str(fault)[:300]}") from None
         if unknown := bindings.keys() - set(answer.variables):
             raise RewardKGError(f"the query has no column `{min(unknown)}`; it has {', '.join(answer.variables)}")
         return answer
 
+    def as_triples(self) -> bytes:
+        """As N-Triples, each of them once."""
+        triples = self._in_memory().dump(format=ox.RdfFormat.N_TRIPLES, from_graph=ox.DefaultGraph()) or b""
+        return b"".join(sorted(triples.splitlines(keepends=True)))
 
-def _bodies(files: Files, names: Iterable[str] | None) -> dict[str, bytes]:
-    if not files.exists():
-        raise SpecNotFound(
-            f"there is no store at {files.root}; `publish` and `train` make one, and `--store` names another"
+    def as_quads(self) -> bytes:
+        """As N-Quads, with a named graph for each file."""
+        quads = (
+            ox.Quad(quad.subject, quad.predicate, quad.object, ox.NamedNode(f"urn:rewardkg:store:{name}"))
+            for name, body in self._bodies().items()
+            for quad in ox.parse(body, ox.RdfFormat.TURTLE)
         )
-    bodies, faults = {}, []
-    for name in files.names() if names is None else names:
-        try:
-            bodies[name] = files.read(name)
-        except StoreError as fault:
-            faults.append(str(fault))
+        return ox.serialize(quads, format=ox.RdfFormat.N_QUADS) or b""
+
+    def _from_index(self, text: str) -> Answer | None:
+        if self._names is not None or len(self._files.names()) < catalogue.FEWEST_INDEXED:
+            return None
+        from rewardkg.store.index import with_index
+
+        digests, faults = {}, list[StoreError]()
+        for section in SECTIONS:
+            entries = catalogue.catalogue(self._files, section, faults.append)
+            digests |= {name: entry.digest for name, entry in entries.items()}
+        _raise_all(faults)
+        return with_index(self._files, digests, lambda database: _answer(database, text))
+
+    def _in_memory(self) -> ox.Store:
+        database = ox.Store()
+        # The files share no blank nodes, so they can be parsed as one document.
+        database.load(b"\n".join(self._bodies().values()), ox.RdfFormat.TURTLE, lenient=True)
+        return database
+
+    def _bodies(self) -> dict[str, bytes]:
+        bodies, faults = {}, []
+        for name in self._files.names() if self._names is None else self._names:
+            try:
+                bodies[name] = self._files.read(name)
+            except StoreError as fault:
+                faults.append(fault)
+        _raise_all(faults)
+        return bodies
+
+
+def _raise_all(faults: list[StoreError]) -> None:
     if faults:
-        raise StoreError("; ".join(faults[:20]) + (f"; and {len(faults) - 20} more" if len(faults) > 20 else ""))
-    return bodies
+        more = f"; and {len(faults) - 20} more" if len(faults) > 20 else ""
+        raise StoreError("; ".join(map(str, faults[:20])) + more)
+
+
+def _answer(database: ox.Store, text: str) -> Answer:
+    result = database.query(text, prefixes=PREFIXES, named_graphs=[])  # the index has one of its own
+    if isinstance(result, ox.QueryBoolean):
+        return Answer([], [], bool(result))
+    if isinstance(result, ox.QueryTriples):
+        return Answer(["subject", "predicate", "object"], [[t.subject, t.predicate, t.object] for t in result])
+    return Answer([variable.value for variable in result.variables], [list(row) for row in result])
+
+
+def with_prefixes(question: str | os.PathLike[str]) -> str:
+    """A question as any SPARQL server takes it."""
+    return "".join(f"PREFIX {prefix}: <{iri}>\n" for prefix, iri in PREFIXES.items()) + _text_of(question)
+
+
+def _refuse_unknown_terms(text: str) -> None:
+    """A misspelt term would only match nothing."""
+    for token in _TOKENS.finditer(text):
+        name = token["short"] or token["whole"]
+        if name and name not in ontology.terms():
+            hint = did_you_mean(name, ontology.terms())
+            raise RewardKGError(f"the ontology has no term rkg:{name}" + (f"; {hint}" if hint else ""))
 
 
 def _text_of(question: str | os.PathLike[str]) -> str:
@@ -155,13 +218,3 @@ def _refuse_remote(text: str) -> None:
             ) from None
         except RuntimeError:
             pass  # it parsed, and the real query will report this
-
-
-def as_quads(files: Files) -> bytes:
-    """The whole store as N-Quads, with a named graph for each file."""
-    quads = (
-        ox.Quad(quad.subject, quad.predicate, quad.object, ox.NamedNode(f"urn:rewardkg:store:{name}"))
-        for name, body in _bodies(files, None).items()
-        for quad in ox.parse(body, ox.RdfFormat.TURTLE)
-    )
-    return ox.serialize(quads, format=ox.RdfFormat.N_QUADS) or b""

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rewardkg.audit.records import Run
 from rewardkg.findings import SpecNotFound, StoreError
+from rewardkg.store.catalogue import records_of
 from rewardkg.store.run_graph import ATTACHMENTS, read_run, write_run
 from rewardkg.store.store import Store
 
@@ -72,16 +73,8 @@ def load_run(store: Store, run_id: str) -> Run:
 
 def runs_of(store: Store, reward: str = "", on_damage: Callable[[StoreError], None] | None = None) -> list[Run]:
     """The runs on one reward, or on all, oldest first. A damaged one raises, unless `on_damage` takes it."""
-    bodies = {}
-    for file in store.files.names("runs"):
-        try:
-            bodies[Path(file).stem] = store.files.read(file)
-        except StoreError as damage:
-            if on_damage is None:
-                raise
-            on_damage(damage)
-    # The first test only saves parsing the others.
-    runs = (read_run(run_id, body) for run_id, body in bodies.items() if reward.encode() in body)
+    files = records_of(store.files, "runs", reward, on_damage)
+    runs = (read_run(Path(file).stem, store.files.read(file)) for file in files)
     wanted = (run for run in runs if reward in ("", run.version.reward))
     return sorted((_with_extents(store, run) for run in wanted), key=lambda run: (run.started, run.id))
 

@@ -11,14 +11,16 @@ from pathlib import Path
 from rdflib import Graph, Literal, URIRef
 
 from rewardkg.audit.records import StoredVersion
-from rewardkg.findings import SpecNotFound
+from rewardkg.findings import SpecNotFound, StoreError
 from rewardkg.graph.codecs import TYPE, Writer
 from rewardkg.graph.convert import from_graph, write_whole
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, part_iri, version_iri
 from rewardkg.semantics.difference import difference
 from rewardkg.semantics.fingerprint import digest, meaning_of
+from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.sources import Sources
 from rewardkg.store.files import Files, open_files
 
 
@@ -70,6 +72,10 @@ class Store:
         file = _version_file(name, str(version))
         return self.read_spec(file) if version and self.files.has(file) else None
 
+    def highest_below(self, spec: RewardSpec) -> RewardSpec | None:
+        below = [one for one in self.versions(spec.name) if version_key(one) < version_key(spec.version)]
+        return self.find(spec.name, below[-1]) if below else None
+
     def version(self, name: str, version: str) -> RewardSpec:
         if found := self.find(name, version):
             return found
@@ -81,19 +87,28 @@ class Store:
 
     def add_version(self, spec: RewardSpec) -> bool:
         """False if the version is taken. It holds no time, so two branches that publish the same one merge."""
+        refuse_unvalidated(spec)
         out = self._written(spec, version_iri(spec.name, spec.version), RKG.PublishedVersion)
         if parent := self.find(spec.name, spec.provenance.revises):
             add_change(out, parent, spec)
-        return self.files.add(_version_file(spec.name, spec.version), serialize(out.graph, "turtle").encode())
+        elif not spec.provenance.revises and (earlier := self.highest_below(spec)):
+            out.add(out.root, RKG.follows, version_iri(earlier.name, earlier.version))
+            add_change(out, earlier, spec)
+        is_new = self.files.add(_version_file(spec.name, spec.version), _faithful_turtle(out, spec))
+        self.files.fold_in_reviews()
+        return is_new
 
     def keep_version(self, spec: RewardSpec) -> StoredVersion:
         """The published version with this meaning, or else a draft of this spec."""
+        refuse_unvalidated(spec)
         published = self.find(spec.name, spec.version)
         if published and meaning_of(published).fingerprint == meaning_of(spec).fingerprint:
             return StoredVersion(str(version_iri(spec.name, spec.version)), _version_file(spec.name, spec.version))
         label = f"{spec.version}-{hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:16]}"
         root, file = version_iri(spec.name, label), f"drafts/{spec.name}/{label}.ttl"
-        if not self.files.add(file, serialize(self._written(spec, root, RKG.Draft).graph, "turtle").encode()):
+        if self.files.has(file) or not self.files.add(
+            file, _faithful_turtle(self._written(spec, root, RKG.Draft), spec)
+        ):
             self.files.read(file)  # a damaged draft is named now, not when its run is next needed
         return StoredVersion(str(root), file)
 
@@ -109,6 +124,19 @@ class Store:
                 part_iri(root, "objective", "metrics", name), RKG.fingerprint, Literal(digest([metric, meaning.world]))
             )
         return out
+
+
+def refuse_unvalidated(spec: RewardSpec) -> None:
+    """`model_copy` can make a spec that no file could hold, and its name and version become a path."""
+    validate(RewardSpec, spec.model_dump(warnings=False), Sources())
+
+
+def _faithful_turtle(out: Writer, spec: RewardSpec) -> bytes:
+    """A file is there for good, so it is read back first."""
+    turtle = serialize(out.graph, "turtle").encode()
+    if meaning_of(from_graph(Graph().parse(data=turtle, format="turtle"))) != meaning_of(spec):
+        raise StoreError(f"{spec.name}@{spec.version} would not read back as it is, so it was not stored")
+    return turtle
 
 
 def _version_file(name: str, version: str) -> str:

@@ -11,7 +11,7 @@ import pyoxigraph as ox
 from rdflib import RDF, Literal, URIRef
 
 from rewardkg.graph.formats import serialize
-from rewardkg.graph.vocabulary import RKG, double, new_graph, part_iri
+from rewardkg.graph.vocabulary import RKG, double, new_graph, part_iri, text_literal
 from rewardkg.returns.estimate import Estimate
 from rewardkg.store.queries import plain
 
@@ -27,6 +27,8 @@ class RecordWriter:
             for value in given if isinstance(given, list) else [given]:
                 if isinstance(value, float):
                     value = double(value) if math.isfinite(value) else None
+                elif type(value) is str:
+                    value = text_literal(value)
                 if value is not None:
                     self._graph.add((node, predicate, value if isinstance(value, URIRef | Literal) else Literal(value)))
         return node

@@ -3,60 +3,61 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rewardkg import api
-from rewardkg.findings import Report, SpecNotFound
-from rewardkg.spec.loader import find
+from rewardkg.findings import Report
+from rewardkg.settings import settings_for
+from rewardkg.spec.models import RewardSpec
 from rewardkg.store.files import is_store
-from rewardkg.store.store import Store, open_store, stored_name
+from rewardkg.store.store import open_store
+from rewardkg.validators.checker import Standards
 from rewardkg.validators.records import check_records
+from rewardkg.workflows.spec_files import Stores
 
-_SPEC_ENDINGS = tuple(f".{kind}.{syntax}" for kind in ("reward", "env") for syntax in ("yaml", "yml")) + tuple(
-    f".reward.{syntax}" for syntax in ("ttl", "nt", "jsonld")
-)
+File = Path | str  # a stored version goes by its name
 _FILES_A_WORKER = 16  # fewer would not repay starting a process
-_SKIPPED_FOLDERS = ("node_modules", "site-packages", "build")
+_OF_THE_STORE = ("version-reused", "bump-too-small", "constraint-dropped", "parent-unavailable", "known-exploit")
 
 
-def spec_files(names: Iterable[str]) -> list[Path | str]:
-    files: list[Path | str] = []
-    for name in names:
-        if stored_name(name):
-            files.append(name)
-        elif not (folder := find(name, "reward")).is_dir() or is_store(folder):
-            files.append(folder)
-        elif found := sorted(_specs_under(folder)):
-            files.extend(found)
-        else:
-            raise SpecNotFound(f"{name}: this folder holds no *.reward.yaml or *.env.yaml file")
-    return list(dict.fromkeys(files))
+def standards_for(
+    files: Iterable[File], stores: Stores, shapes: Sequence[Path], earlier: Mapping[File, RewardSpec]
+) -> dict[File, Standards]:
+    """`shapes` are added to those that each file's pyproject.toml names."""
+    team_rules = functools.cache(api.read_team_rules)
+    found = {}
+    for file in files:
+        paths = (*settings_for(Path(file).parent).shapes, *shapes)
+        found[file] = Standards(stores.of(file), team_rules(tuple(map(Path.resolve, paths))), earlier.get(file))
+    return found
 
 
-def _specs_under(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS]
-        yield from (Path(parent, name) for name in files if name.lower().endswith(_SPEC_ENDINGS) and name[0] != ".")
-
-
-def _check(file: Path | str, store: Store) -> Report:
+def _check(file: File, standards: Standards) -> Report:
     if is_store(Path(file)):
         return Report(check_records(open_store(file)))
-    report = api.check(file, store)  # a stored version has no lines, so its findings go by its name
+    report = api.check_against(file, standards)
     return Report([dataclasses.replace(f, file=f.file or str(file)) for f in report.findings], report.notes)
 
 
-def check_files(files: list[Path | str], store: Store) -> Report:
+def check_each(standards: Mapping[File, Standards]) -> dict[File, Report]:
+    workers = min(os.cpu_count() or 1, len(standards) // _FILES_A_WORKER)
+    if workers <= 1:
+        return {file: _check(file, one) for file, one in standards.items()}
+    from concurrent.futures import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(workers) as pool:
+        return dict(zip(standards, pool.map(_check, standards, standards.values()), strict=True))
+
+
+def merged(reports: Mapping[File, Report], standards: Mapping[File, Standards], named: Path | None) -> Report:
     """One report for all. A fault in an environment that several rewards share is given once."""
-    workers = min(os.cpu_count() or 1, len(files) // _FILES_A_WORKER)
-    if workers > 1:
-        with ProcessPoolExecutor(workers) as pool:
-            reports = list(pool.map(_check, files, [store] * len(files)))
-    else:
-        reports = [_check(file, store) for file in files]
-    unique = {(f.file, f.line, f.column, f.rule, f.message): f for report in reports for f in report.findings}
-    notes = [f"{file}: {note}" for file, report in zip(files, reports, strict=True) for note in report.notes]
+    unique = {(f.file, f.line, f.column, f.rule, f.message): f for report in reports.values() for f in report.findings}
+    notes = [f"{file}: {note}" for file, report in reports.items() for note in report.notes]
+    used = {one.store.files.root.resolve() for file, one in standards.items() if one.store and not is_store(Path(file))}
+    found = sorted(os.path.relpath(root) for root in used - {open_store(named).files.root.resolve()})
+    if found and any(finding.rule in _OF_THE_STORE for finding in unique.values()):
+        notes.append(f"each spec was held to the store nearest to it: {', '.join(found)}")
     return Report(list(unique.values()), notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,15 +19,19 @@ from rewardkg.store.runs import runs_of
 from rewardkg.store.store import Store, version_key
 
 OnDamage = Callable[[StoreError], None] | None  # takes the fault of a damaged run, which is then left out
-_VERSIONS = """SELECT ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason
+_VERSIONS = """SELECT ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason ?spaced
     (GROUP_CONCAT(DISTINCT COALESCE(?kind, "")) AS ?kinds) (GROUP_CONCAT(DISTINCT COALESCE(?run, "")) AS ?evidence)
 WHERE {
     ?node rkg:order [] ; rkg:version ?version ; rkg:fingerprint ?fingerprint ; dct:creator ?author .
     BIND (EXISTS { ?node a rkg:Draft } AS ?draft)
-    OPTIONAL { ?node prov:wasRevisionOf [ rkg:version ?revises ] ; rkg:change ?change ; rkg:reason ?reason }
+    BIND (EXISTS { ?node rkg:environment/rkg:signal/rkg:readFrom ?origin FILTER CONTAINS(?origin, " ") } AS ?spaced)
+    OPTIONAL {
+        ?node prov:wasRevisionOf|rkg:follows [ rkg:version ?revises ] ; rkg:change ?change .
+        OPTIONAL { ?node rkg:reason ?reason }
+    }
     OPTIONAL { ?node rkg:changed ?kind }
     OPTIONAL { ?node rkg:evidence/dct:identifier ?run }
-} GROUP BY ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason ORDER BY ?draft ?node"""
+} GROUP BY ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason ?spaced ORDER BY ?draft ?node"""
 
 
 @dataclass(frozen=True)
@@ -55,17 +60,25 @@ def reward_names(store: Store) -> list[str]:
     return sorted({file.split("/")[1] for file in store.files.names("versions", "drafts")})
 
 
+def _version_files(store: Store, name: str) -> list[str]:
+    return store.files.names(f"versions/{name}", f"drafts/{name}") if re.fullmatch(r"[\w-]{1,100}", name) else []
+
+
 def lineage(store: Store, name: str, on_damage: OnDamage = None) -> list[Entry]:
     """Oldest first. A draft's runs count for the version that it was later published as."""
-    if name not in (known := reward_names(store)):
+    version_files = _version_files(store, name)
+    if not version_files:
+        known = reward_names(store)
         hint = did_you_mean(name, known) or f"it has {', '.join(known[:10]) or 'none'}"
         raise SpecNotFound(f"{store.files.root} has no reward `{name}`; {hint}")
     entries: dict[tuple[str, str], Entry] = {}
     by_iri = {}
-    for row in Database(store.files, store.files.names(f"versions/{name}", f"drafts/{name}")).ask(_VERSIONS).rows:
+    for row in Database(store.files, version_files).ask(_VERSIONS).rows:
         iri = row.pop("node")
         row |= {key: sorted(row[key].split()) for key in ("kinds", "evidence")}
         file = f"{'drafts' if row['draft'] else 'versions'}/{name}/{iri.rpartition(':')[2]}.ttl"
+        if row.pop("spaced"):  # the fingerprints of release 0.1.0 left out the spaces in a quoted key
+            row["fingerprint"] = meaning_of(store.read_spec(file)).fingerprint
         by_iri[iri] = entries.setdefault((row["version"], row["fingerprint"]), Entry(file=file, **row))
     for run in runs_of(store, name, on_damage):
         if run.version.iri not in by_iri:
@@ -105,7 +118,7 @@ def runs_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Run]:
 
 def runs_on(store: Store, spec: RewardSpec, on_damage: OnDamage = None) -> list[Run]:
     """The runs of this reward that were paid by this very meaning, whatever its version."""
-    if spec.name not in reward_names(store):
+    if not _version_files(store, spec.name):
         return []
     return runs_meaning(lineage(store, spec.name, on_damage), meaning_of(spec).fingerprint)
 

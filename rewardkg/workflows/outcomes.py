@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-import subprocess
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from typing import NamedTuple
 from rewardkg.audit.evaluation import Evaluation, Extents, beyond_ranges
 from rewardkg.audit.records import Run, StoredVersion
 from rewardkg.audit.verdict import judge
+from rewardkg.git import git
 from rewardkg.policies.policy import Origin
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.runs import new_run_id
@@ -79,10 +79,5 @@ def packages_in_use() -> dict[str, str]:
 
 
 def git_state() -> tuple[str, bool] | None:
-    def git(*arguments: str) -> str:
-        return subprocess.check_output(["git", *arguments], stderr=subprocess.DEVNULL, text=True, timeout=30).strip()
-
-    try:
-        return git("rev-parse", "HEAD"), bool(git("status", "--porcelain", "--untracked-files=no"))
-    except (OSError, subprocess.SubprocessError):
-        return None
+    commit = git("rev-parse", "HEAD")
+    return (commit, bool(git("status", "--porcelain", "--untracked-files=no"))) if commit else None

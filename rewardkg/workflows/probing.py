@@ -21,8 +21,7 @@ from rewardkg.findings import RewardKGError
 from rewardkg.replay.writing import episodes_as_log
 from rewardkg.returns.estimate import Estimate
 from rewardkg.spec.models import RewardSpec
-from rewardkg.store.probes import add_probe
-from rewardkg.store.runs import new_run_id
+from rewardkg.store.probes import add_probe, new_probe_id
 from rewardkg.store.store import Store, open_store
 from rewardkg.workflows.known_behaviours import known_behaviours
 
@@ -114,7 +113,7 @@ def recorded(
             ((role, name) for role, name, _ in spec.terms() if name in gained), key=lambda one: gained[one[1]]
         )
     found = Probe(
-        id=new_run_id(),
+        id=new_probe_id(),
         version=StoredVersion("", ""),
         result=outcome.result,
         reason=_reason(spec, outcome, exploited and exploited[1]),

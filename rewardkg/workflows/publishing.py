@@ -7,7 +7,8 @@ import dataclasses
 from rewardkg import api
 from rewardkg.findings import InvalidReward, Report
 from rewardkg.semantics.fingerprint import meaning_of
-from rewardkg.store.store import open_store
+from rewardkg.spec.models import RewardSpec
+from rewardkg.store.store import open_store, refuse_unvalidated
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,10 +22,12 @@ class Publication:
     report: Report
 
 
-def publish(spec: api.Source, store: api.StoreLike | None = None) -> Publication:
+def publish(spec: api.Source, store: api.StoreLike | None = None, *, shapes: api.Paths = ()) -> Publication:
     """Check a reward against the store and add it. Any error, or a parent that is not there, raises InvalidReward."""
     store = open_store(store)
-    report = api.check(spec, store)
+    if isinstance(spec, RewardSpec):
+        refuse_unvalidated(spec)
+    report = api.check(spec, store, shapes=shapes)
     if not report.ok:
         raise InvalidReward(report.errors)
     spec = api.as_spec(spec, store)

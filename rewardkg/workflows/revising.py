@@ -10,6 +10,7 @@ from typing import Any
 from rewardkg import api
 from rewardkg.findings import KeyPath, RewardKGError, SpecNotFound
 from rewardkg.semantics.difference import Bump, Difference, difference
+from rewardkg.spec.authors import git_user
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.probes import has_probe
 from rewardkg.store.runs import load_run
@@ -33,8 +34,12 @@ def revise(
     evidence: Sequence[str] | None = None,
     drops: Mapping[str, str] | None = None,
     bump: Bump = "patch",
+    author: str | None = None,
 ) -> Revision:
-    """Edit the reward first, then call this. `evidence` is by default every run and probe on the parent."""
+    """Edit the reward first, then call this. `evidence` is by default every run and probe on the parent.
+
+    The author is by default git's user, and else stays as it is.
+    """
     if not path.is_file() or path.suffix.lower() not in (".yaml", ".yml"):
         raise SpecNotFound(
             f"{path}: `revise` edits a YAML file of yours; `rewardkg library NAME > FILE` copies a bundled one"
@@ -56,6 +61,7 @@ def revise(
     # The parent's own drops are its record, and would excuse the same constraint again.
     kept_drops = {} if parent.version == spec.version else spec.provenance.drops
     provenance = {
+        "author": (author or "").strip() or git_user(path.parent) or spec.provenance.author,
         "revises": parent.version,
         "reason": reason,
         "evidence": tuple(evidence),
@@ -64,8 +70,8 @@ def revise(
     version = _next_version(parent.version, min(bump, change.least_bump, key=_PARTS.index), store.versions(spec.name))
     changed = {key: new for key, new in provenance.items() if new != getattr(spec.provenance, key)}
     values: dict[KeyPath, Any] = {("provenance", key): new for key, new in changed.items()}
-    if not spec.provenance.author:
-        raise RewardKGError(f"{path} has no author under `provenance`")
+    if not provenance["author"]:
+        raise RewardKGError(f"{path} has no author under `provenance`; give one with --author")
     expected = spec.model_copy(update={"version": version, "provenance": spec.provenance.model_copy(update=provenance)})
     rewrite(path, spec, {("version",): version, **values}, expected)
     return Revision(expected, change)

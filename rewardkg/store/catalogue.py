@@ -1,0 +1,94 @@
+"""What is remembered of a large store's files, so that those which have not changed need not be read.
+
+Everything under local/index is a cache. Failing to read or to write it costs time and nothing else.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rewardkg.findings import RewardKGError, StoreError
+from rewardkg.replacing import write_whole
+from rewardkg.store.files import Files
+
+FEWEST_INDEXED = 100  # records; fewer are quicker to read than to keep track of
+# A file that was changed this lately could be changed again with no new time stamp.
+_SETTLED_NANOSECONDS = 2_000_000_000
+_REWARD = re.compile(rb'rkg:designFile "\w+/([\w-]+)/')
+
+
+class Entry(NamedTuple):
+    stamp: list[int]  # the file's size, times and inode; any edit changes them
+    digest: str
+    rewards: list[str]  # of a run or a probe; its own is among them
+
+
+def read_cache(files: Files, name: str) -> dict[str, Any]:
+    with contextlib.suppress(OSError):
+        digest, _, body = (files.index / f"{name}.json").read_bytes().partition(b"\n")
+        if digest.decode(errors="replace") == hashlib.sha256(body).hexdigest():
+            return dict(json.loads(body))
+    return {}
+
+
+def write_cache(files: Files, name: str, content: dict[str, Any]) -> None:
+    """Of several writers the last wins, and what any of them wrote is true."""
+    body = json.dumps(content).encode()
+    with contextlib.suppress(OSError, RewardKGError):
+        make_index_folder(files)
+        write_whole(files.index / f"{name}.json", hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+
+
+def make_index_folder(files: Files) -> None:
+    if not files.has("local/.gitignore"):
+        files.make_local()
+    files.index.mkdir(exist_ok=True)
+
+
+def catalogue(files: Files, section: str, on_damage: Callable[[StoreError], None] | None = None) -> dict[str, Entry]:
+    """Each record of a section, as it is now. A damaged one raises, unless `on_damage` takes it."""
+    names = files.names(section)
+    known = {name: Entry(*entry) for name, entry in read_cache(files, section).items()}
+    settled_before = time.time_ns() - _SETTLED_NANOSECONDS
+    found, settled = {}, {}
+    for name in names:
+        stamp = _stamp(files.root / name)
+        if name in known and known[name].stamp == stamp:
+            found[name] = settled[name] = known[name]
+            continue
+        try:
+            body = files.read(name)
+        except StoreError as damage:
+            if on_damage is None:
+                raise
+            on_damage(damage)
+            continue
+        rewards = [reward.decode() for reward in _REWARD.findall(body)]
+        found[name] = Entry(stamp, hashlib.sha256(body).hexdigest(), rewards)
+        if stamp and max(stamp[:2]) < settled_before:
+            settled[name] = found[name]
+    if settled != known and len(names) >= FEWEST_INDEXED:
+        write_cache(files, section, settled)
+    return found
+
+
+def records_of(
+    files: Files, section: str, reward: str, on_damage: Callable[[StoreError], None] | None = None
+) -> list[str]:
+    """The runs or probes that may be of this reward; or all, for none."""
+    return [name for name, entry in catalogue(files, section, on_damage).items() if reward in ("", *entry.rewards)]
+
+
+def _stamp(path: Path) -> list[int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return []  # reading it will say why
+    return [status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino]
