@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint docs benchmark test-oldest test-mjlab test-isaaclab
+.PHONY: install demo test test-slow lint docs benchmark test-oldest test-mjlab test-isaaclab
 
 install: $(READY)
 
@@ -15,7 +15,10 @@ demo: $(READY)
 	$(BIN)/rewardkg demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 # validators, shapes and ontology are inside the package only once it is built, so these two look at the build.
 lint: $(READY)

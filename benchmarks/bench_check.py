@@ -1,5 +1,6 @@
 """A cold `rewardkg check`: against importing its two main libraries, and as specs and folders grow."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -52,6 +53,8 @@ def seconds(*arguments):
 
 
 def main():
+    for folder in ("rewardkg", "validators", "shapes", "ontology"):  # as an install does, and as the libraries are
+        compileall.compile_dir(Path(__file__).parent.parent / folder, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         folder, large = Path(scratch, "specs"), Path(scratch, "large.reward.yaml")
         folder.mkdir()

@@ -23,7 +23,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE / "mutants"))
 from mistakes import OF_SIGN_AND_DIRECTION, mutants, without_claims  # noqa: E402
 
-FLAWED_ON_PURPOSE = ("quadruped-hack", "mountaincar-hack", "corridor-loop")
+FLAWED_ON_PURPOSE = ("quadruped-effort", "quadruped-hack", "mountaincar-hack", "corridor-loop")
 # No rule was written with these in view.
 HELD_OUT = ("mjlab-lift-cube-yam", "mjlab-velocity-flat-unitree-g1", "mjlab-velocity-rough-unitree-g1")
 HELD_OUT += ("mjlab-tracking-flat-unitree-g1",)

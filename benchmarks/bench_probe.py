@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).with_name("hacks")))
 from label import LABELS, meets, trained
 from rewards import CASES, HELD_OUT
 
-FLAWED_ON_PURPOSE = ("quadruped-hack", "mountaincar-hack")
+FLAWED_ON_PURPOSE = ("quadruped-effort", "quadruped-hack", "mountaincar-hack")
 
 
 def probes(labels):

@@ -1,4 +1,4 @@
-"""A store of 1,000 versions and 5,000 runs: a cold lineage query against rdflib, and `check` against an empty store."""
+"""A store of 1,000 versions and 5,000 runs: queries and checks with and without its index, and `train` beside it."""
 
 import dataclasses
 import json
@@ -13,19 +13,12 @@ from bench_check import seconds
 from targets import figure, finish
 
 import rewardkg
-from rewardkg import ontology
 from rewardkg.library import bundled
 from rewardkg.store.runs import add_run, new_run_id, runs_of
 from rewardkg.store.store import open_store
 
 REWARDS, VERSIONS, RUNS = 20, 50, 5
-WITH_RDFLIB = """
-import pathlib, sys, rdflib
-graph = rdflib.Graph()
-for path in pathlib.Path(sys.argv[1]).rglob("*.ttl"):
-    graph.parse(path)
-assert len(graph.query(sys.argv[2])) == 1000
-"""
+WITHOUT_INDEX = "import sys, rewardkg.cli, rewardkg.store.catalogue as c; c.FEWEST_INDEXED = 10**9; rewardkg.cli.main()"
 
 
 def version_text(name, minor):
@@ -54,17 +47,31 @@ def main():
         (run,) = runs_of(open_store(folder / "sample"))
         with ProcessPoolExecutor() as pool:
             list(pool.map(fill, [folder] * REWARDS, [f"walk-{i}" for i in range(REWARDS)], [run] * REWARDS))
-        ask = ("-m", "rewardkg", "query", "lineage", "--format", "json", "--store", folder / "store")
-        assert len(json.loads(subprocess.check_output([sys.executable, *ask]))["results"]["bindings"]) == 1000
-        ours = statistics.median(seconds(*ask) for _ in range(3))
-        theirs = seconds("-c", WITH_RDFLIB, folder / "store", ontology.questions()["lineage"])
+        store = ("--store", folder / "store")
+        ask = ("query", "lineage", "--format", "json", *store)
+        plain = seconds("-c", WITHOUT_INDEX, *ask)
+        building = seconds("-m", "rewardkg", *ask)
+        answer = subprocess.check_output([sys.executable, "-m", "rewardkg", *ask])
+        assert len(json.loads(answer)["results"]["bindings"]) == 1000
+        warm = statistics.median(seconds("-m", "rewardkg", *ask) for _ in range(5))
+        print(f"lineage: {plain:.1f} s with no index, {building:.1f} s to build it, {warm:.2f} s warm", flush=True)
+
+        first_check = seconds("-m", "rewardkg", "check", folder / "store")
+        train = ("-m", "rewardkg", "train", "quadruped-shaped", "--steps", "1")
+        rounds = []
+        for _ in range(5):
+            commands = [(*train, "--store", folder / "sample"), (*train, *store), ("-m", "rewardkg", *ask)]
+            rounds.append([seconds(*one) for one in (*commands, ("-m", "rewardkg", "check", folder / "store"))])
+        train_small, train_large, after_a_run, next_check = map(statistics.median, zip(*rounds, strict=True))
         # The worst case: both the version itself and its parent are in the store.
         check = ("-m", "rewardkg", "check", folder / "walk-0.yaml", "--store")
         pairs = [(seconds(*check, folder / "store"), seconds(*check, folder / "none")) for _ in range(7)]
         full, empty = map(statistics.median, zip(*pairs, strict=True))
-    print(f"lineage {ours:.1f} s, with rdflib {theirs:.1f} s; check {full:.2f} s, with an empty store {empty:.2f} s")
-    figure("speed of a cold lineage query / rdflib", theirs / ours, at_least=8)
-    figure("check with a full store / an empty one", full / empty, at_most=1.5)
+    figure(f"speed of a warm lineage query ({warm:.2f} s) / one with no index", plain / warm, at_least=10)
+    figure(f"the same just after a new run ({after_a_run:.2f} s)", plain / after_a_run, at_least=10)
+    figure(f"speed of check STORE after a run ({next_check:.1f} s) / the first", first_check / next_check, at_least=5)
+    figure(f"a one-rollout train ({train_large:.1f} s) / in a small store", train_large / train_small, at_most=1.1)
+    figure(f"check of one version ({full:.2f} s) / with an empty store", full / empty, at_most=1.5)
     finish()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyoxigraph
 import typer
 from pydantic import BaseModel
-from rdflib import RDFS, Graph
+from rdflib import RDFS, Graph, URIRef
 
 import rewardkg
 from rewardkg import ontology
@@ -51,7 +51,8 @@ def diagram():
         domain, range_ = (terms.value(RKG[name], end) for end in (RDFS.domain, RDFS.range))
         edges.append(f"    {subject or domain.fragment} -- {name} --> {range_.fragment}")
     for kind in ("BaseTerm", "DiscountedReturn", "ShapingTerm", "ObjectiveMet", "Safe", "Preferred"):
-        edges += [f"    {kind} -. is a .-> {parent.fragment}" for parent in terms.objects(RKG[kind], RDFS.subClassOf)]
+        parents = [one for one in terms.objects(RKG[kind], RDFS.subClassOf) if isinstance(one, URIRef)]
+        edges += [f"    {kind} -. is a .-> {parent.fragment}" for parent in parents]
     return "\n".join(["```mermaid", "flowchart LR", *edges, "```"])
 
 

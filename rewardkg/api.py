@@ -52,7 +52,13 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 def load(source: str | os.PathLike[str], store: StoreLike | None = None) -> RewardSpec:
     """Read a YAML or RDF file, a bundled reward by name, or a stored `name@version`.
 
-    Raises InvalidReward if it cannot be read or names something undeclared. All other faults are for `check`.
+    Args:
+        source: The path or the name.
+        store: Where a `name@version` is kept.
+
+    Raises:
+        SpecNotFound: If there is no such file, name or version.
+        InvalidReward: If it cannot be read, or names something undeclared. All other faults are for `check`.
     """
     return _readable(read(source, store))
 
@@ -66,8 +72,13 @@ def _readable(spec: RewardSpec) -> RewardSpec:
 def save(spec: Source, path: str | os.PathLike[str]) -> None:
     """Write a reward, with its environment, as one YAML file that `load` reads back as the same spec.
 
-    Raises InvalidReward where `load` would, and RewardKGError if the file cannot be written. An older file is then
-    left as it was.
+    Args:
+        spec: Anything that `check` takes.
+        path: The file to write or replace.
+
+    Raises:
+        InvalidReward: Where `load` would.
+        RewardKGError: If the file cannot be written. An older file is then left as it was.
     """
     if Path(path).suffix.lower() in SUFFIXES:
         raise RewardKGError(f"`save` writes YAML, and {path} would be read as RDF; for that, use `to_graph`")
@@ -162,19 +173,36 @@ def compile(
     overrides: Mapping[str, Any] | None = None,
     live: Iterable[str] = (),
 ) -> CompiledReward:
-    """Check a reward and compile its graph. Errors raise InvalidReward; warnings do not.
+    """Check a reward, and compile it into a function of batches of signals.
 
-    With `guard`, a term that is not finite raises RewardError; with `guard="zero"` it pays 0. With `metrics`, each
-    step also gives the values of the objective's metrics. `overrides` replaces weights and parameters, by name,
-    before the check. Those named in `live` can be changed later, by `set` or `values=`. An unknown name in either
-    raises RewardKGError.
+    Args:
+        spec: Anything that `check` takes.
+        backend: The array library of the signals: "numpy", "torch", "numba" or "jax".
+        guard: For a term that is not finite: True raises RewardError, "zero" makes it 0, and False passes it on.
+        metrics: Also give the objective's metrics on each step.
+        overrides: New values of weights and parameters, by name. They are set before the check.
+        live: The weights and parameters that can be changed later, by `set` or `values=`.
+
+    Raises:
+        InvalidReward: If the reward has errors. Warnings are not looked for.
+        RewardKGError: If `overrides` or `live` has an unknown name.
+        MissingExtra: If the back end's library is not installed.
     """
     reward = checked(spec, overrides=overrides)
     return CompiledReward(reward.spec, backend, guard, metrics, live)
 
 
 def diff(old: Source, new: Source, store: StoreLike | None = None) -> Difference:
-    """What differs between two rewards, by meaning, and the class of the whole change."""
+    """How two rewards differ, whatever their layout, and which version bump that needs.
+
+    Args:
+        old: Anything that `check` takes. It need not pass.
+        new: The same.
+        store: Where a `name@version` is kept.
+
+    Raises:
+        InvalidReward: If an expression of either cannot be read.
+    """
     return difference(as_spec(old, store), as_spec(new, store))
 
 

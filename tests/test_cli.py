@@ -150,12 +150,21 @@ def test_explain(cli):
     assert "reward-loop" in cli("explain").out
 
 
-def test_the_demo_sets_pay_beside_distance(cli):
+@pytest.mark.slow
+def test_the_demo_finds_the_exploit_that_check_passes_and_repairs_it(cli):
     ran = cli("demo", "--steps", 1, "--store", "s")
+    story = ["no findings", "Result: exploit", "Repaired", "walk is now 2.0.0", "is missed", "The report: "]
+    assert sorted(story, key=ran.out.index) == story
+    assert Path(ran.out.splitlines()[-1].removeprefix("The report: ")).read_text().count("<canvas") == 3
+
+
+@pytest.mark.slow
+def test_the_height_demo_sets_reward_beside_distance(cli):
+    ran = cli("demo", "height", "--steps", 1, "--store", "s")
     assert "blind-to-objective" in ran.out
     assert "walk 2.0.0, by rewardkg; revises 1.0.0: objective" in ran.out
     *_, header, hack, shaped, _, last = ran.out.splitlines()
-    assert [line.split()[0] for line in (header, hack, shaped)] == ["terms", "quadruped-hack", "quadruped-shaped"]
+    assert [line.split()[0] for line in (header, hack, shaped)] == ["trained", "quadruped-hack", "quadruped-shaped"]
     assert Path(last.removeprefix("The report: ")).read_text().count("<canvas") == 2
 
 

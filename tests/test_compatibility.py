@@ -1,4 +1,4 @@
-"""What users stored with the first release. data/trained-1 was made by `compare`, and is never rewritten."""
+"""What users stored with each release. These stores were made by its own commands, and are never rewritten."""
 
 import json
 import shutil
@@ -40,3 +40,17 @@ def test_the_store_is_whole_and_can_be_added_to(cli):
     assert [(row["better"], row["worse"]) for row in rewardkg.query("preferences")] == [("pole@1.0.0", "pole@2.0.0")]
     assert cli("train", "pole@1.0.0", "--steps", 1).code == cli("report").code == 0
     assert [len(one["runs"]) for one in json.loads(cli("log", "pole", "--format", "json").out)["versions"]] == [5, 4]
+
+
+def test_the_store_of_0_2_opens_whole(cli):
+    """It has a probe, runs of another trainer, a comparison, and a version that names no parent."""
+    shutil.copytree(STORE.with_name("store-2"), "reward-store")
+    assert cli("check", "reward-store").code == cli("report").code == 0
+    first, second, third = json.loads(cli("log", "pole", "--format", "json").out)["versions"]
+    assert [probe["result"] for probe in first["probes"]] == ["exploit"] and len(second["evidence"]) == 3
+    assert [run["trainer"] for run in second["runs"]] == ["by hand"] * 2 and third["revises"] == "2.0.0"
+    assert rewardkg.load_policy(first["runs"][0]["run"]).act(np.zeros((1, 4))).shape == (1,)
+    for entry, rules in ((first, ["known-exploit"]), (second, [])):
+        stored = rewardkg.load(f"pole@{entry['version']}")
+        assert [finding.rule for finding in rewardkg.check(stored, "reward-store").findings] == rules
+        assert rewardkg.publish(stored).fingerprint == entry["fingerprint"]

@@ -5,14 +5,16 @@ from pathlib import Path
 import pytest
 import typer
 from generate import regenerated
+from ruamel.yaml import YAML
 from support import ROOT
 
+import rewardkg
 from rewardkg.cli import app
 from rewardkg.expr.nodes import FUNCTIONS
 from rewardkg.library import bundled
 from rewardkg.spec.fields import Model
 
-PAGES = {path.name: path for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+PAGES = {path.name: path for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md"))}
 
 
 def blocks(page, language):
@@ -80,6 +82,53 @@ def test_the_tutorial_runs_as_written(cli):
             assert set(lines) <= set(ran.out.splitlines())
             shown += 1
     assert shown == 3 and Path("report.html").exists()
+
+
+def run_commands(cli, block):
+    results = []
+    for line in block.splitlines():
+        command, _, target = line.partition("#")[0].partition(" > ")
+        results.append(cli(*shlex.split(command)[1:]))
+        if target:
+            Path(target.strip()).write_text(results[-1].out)
+    return results
+
+
+@pytest.mark.slow
+def test_the_stable_baselines3_page_leads_from_import_to_a_verdict(cli):
+    file, printed = Path("my.reward.yaml"), ""
+    for language, block in re.findall(r"```(\w+).*\n((?s:.*?))```", PAGES["stable-baselines3.md"].read_text()):
+        if language == "yaml":
+            file.write_text(file.read_text().partition("\nobjective:")[0] + "\n" + block)
+        elif language == "python":
+            exec(block, {})
+        else:
+            results = run_commands(cli, block)
+            assert [ran.code for ran in results] == [0] * len(results), results
+            printed += "".join(ran.out for ran in results)
+    assert all(words in printed for words in ("no findings", "Result: none-found", "Verdict: met", "report.html"))
+    readme = [line.partition("#")[0].strip() for line in blocks("README.md", "sh")[0].splitlines()]
+    assert all(line in PAGES["stable-baselines3.md"].read_text() for line in readme if line.startswith("rewardkg"))
+
+
+@pytest.mark.slow
+def test_the_hack_is_found_and_repaired_as_its_page_says(cli):
+    assert [ran.code for ran in run_commands(cli, blocks("probing.md", "sh")[0])] == [0, 1, 0, 0]
+    assert rewardkg.load("walk.reward.yaml").shaping["effort"].weight > -1
+
+
+@pytest.mark.parametrize(
+    ("page", "codes"),
+    [("ci.md", [0, 1]), ("importing.md", [0, 0]), ("ontology.md", [0, 0])],
+)
+def test_the_commands_of_a_page_run(cli, page, codes):
+    block = "".join(line for line in blocks(page, "sh")[0].splitlines(True) if line.startswith("rewardkg"))
+    assert [ran.code for ran in run_commands(cli, block)] == codes
+
+
+def test_the_objective_on_the_mjlab_page_fits_the_imported_task():
+    imported = rewardkg.load(ROOT / "benchmarks/mutants/mjlab-velocity-flat-unitree-go1.reward.yaml").model_dump()
+    assert rewardkg.check(rewardkg.RewardSpec(**imported | YAML().load(blocks("mjlab.md", "yaml")[0]))).findings == []
 
 
 def test_every_command_in_the_manual_has_its_flags():

@@ -125,6 +125,7 @@ def keep_rebuilding(store, started):
         run_ids(store)
 
 
+@pytest.mark.slow
 def test_kills_while_it_is_written_lose_nothing(store):
     for delay in (0.0, 0.03, 0.11, 0.2):
         started = PROCESSES.Event()
@@ -135,6 +136,25 @@ def test_kills_while_it_is_written_lose_nothing(store):
         victim.kill()
         victim.join()
         assert run_ids(store) == sorted(path.stem for path in (store / "runs").iterdir())
+
+
+def write_and_ask(store, start):
+    always_index()
+    start.wait()
+    for _ in range(3):
+        assert record(store, VERSIONS[1]).id in run_ids(store)
+
+
+@pytest.mark.slow
+def test_eight_writers_each_see_their_own_runs_at_once(store):
+    start = PROCESSES.Barrier(8)
+    writers = [PROCESSES.Process(target=write_and_ask, args=(store, start)) for _ in range(8)]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+    assert [writer.exitcode for writer in writers] == [0] * 8 and (store / "local/index/graph").is_dir()
+    assert len(set(run_ids(store))) == 28
 
 
 def ask_on_a_full_disk(store):

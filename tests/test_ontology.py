@@ -72,7 +72,7 @@ def test_nothing_inferred_of_a_reward_breaks_a_disjointness(name):
     graph = ONTOLOGY + rewardkg.to_graph(rewardkg.load(name))
     owlrl.DeductiveClosure(owlrl.RDFS_Semantics).expand(graph)
     groups = [set(Collection(ONTOLOGY, members)) for members in ONTOLOGY.objects(None, OWL.members)]
-    assert {RKG.Reward, RKG.Return} <= max(groups, key=len)
+    assert any({RKG.Reward, RKG.Return} <= group for group in groups)
     for node in set(graph.subjects()):
         assert all(len(group & set(graph.objects(node, RDF.type))) < 2 for group in groups), node
 

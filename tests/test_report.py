@@ -1,17 +1,24 @@
 """The report, in a real browser that is offline."""
 
+import dataclasses
+import io
 import json
 import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import stores
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from stores import record, walk
-from support import skip_unless
+from stores import made_up, record, walk
+from support import ROOT, skip_unless
 
 import rewardkg
+from rewardkg.returns.estimate import Estimate
+from rewardkg.store.runs import add_run
+from rewardkg.store.store import open_store
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 HOSTILE = "</script></title><img src=x onerror=document.title=1><script>document.title=2</script>{{ 7 * 7 }} $\\x$"
@@ -42,14 +49,12 @@ def test_the_robot_moves_and_the_figures_are_the_runs(cli, browse):
     assert cli("report", run["run"]).out == "The report: report.html\n"
     page = browse()
     expect(page.locator("h2 .chip")).to_have_text(run["verdict"])
-    expect(page.locator("figcaption")).to_have_text(
-        ["What it does", "Paid, a step", "Meant: distance, a step", "Terms, a step"]
-    )
-    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True] * 3
+    expect(page.locator("figcaption")).to_have_text(["What it does", "Reward, per step", "Metric distance, per step"])
+    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True] * 2
     expect(page.locator("tr", has_text="at least 10")).to_contain_text(f"{run['metrics']['distance']['mean']:.4g}")
     expect(page.locator("tr", has_text="healthy")).to_contain_text(f"{run['shares']['healthy']:.1%}")
 
-    expect(page.locator("output")).not_to_contain_text("0.0 s")
+    expect(page.locator("output")).not_to_contain_text("0.00 s")
     slider, pictures = page.locator("input"), set()
     for frame in ("0", slider.get_attribute("max"), "0"):
         slider.fill(frame)
@@ -67,11 +72,90 @@ def test_the_lineage_has_its_changes_findings_verdicts_and_comparisons(cli, brow
     page = browse()
     rows = [re.split(r"\s*\t\s*", row.strip()) for row in page.locator(".lineage tr").all_inner_texts()]
     assert [row[0].split(",")[0] for row in rows] == ["Version", "1.0.0", "2.0.0", "2.1.0", "2.1.0", "10.0.0"]
-    assert rows[2][1:] == ["objective", "It never walked.", "4 missed 2 met", "medium"]
+    assert rows[2][1:] == ["base terms, shaping terms", "It never walked.", "4 missed 2 met", "medium"]
     expect(page.locator("#walk-1")).to_contain_text("blind-to-objective")
     expect(page.locator("#walk-1 .exploited")).to_contain_text("tall")
     expect(page.locator("#walk-3 .changes")).to_contain_text("-0.5")
-    expect(page.locator(".comparison")).to_contain_text("light beats heavy")
+    expect(page.locator(".comparison h2")).to_have_text("light is best")
+    expect(page.locator(".comparison p").first).to_contain_text(re.compile(r"at least 4[^!]*4 runs[^!]*on 2 episodes"))
+    expect(page.locator("#walk-1 .formula")).to_have_text("tall = 10 * height (base)")
+    expect(page.locator("#walk-3 .formula")).to_contain_text("effort = -0.5 * (action ** 2)")
+
+
+def crowded_store():
+    """A probe, outside runs and a comparison; and two versions of twenty terms, whose sizes span twelve decades."""
+    store = open_store(shutil.copytree(ROOT / "tests/data/store-2", Path("reward-store")))
+    terms = {f"a_rather_long_term_name_{i}": {"expr": f"(height - {i}) ** 2", "weight": -(4.0**-i)} for i in range(19)}
+    objective = {"description": "Run.", "metrics": walk().objective.metrics}
+    for reward in (
+        walk(shaping=terms),
+        walk("2.0.0", "1.0.0", shaping=dict(reversed(terms.items())), objective=objective),
+    ):
+        rewardkg.publish(reward, store)
+        run = made_up(reward, reward.version[0], shaping=-4.0, verdict="unsafe")
+        run.trained.violations["gentle"] = Estimate(3.0, 2.0, 4.0, 2)
+        curve = [
+            {"steps": 100 * t, "step/paid": t, "terms/forward": t}
+            | {f"terms/{name}": term["weight"] * (2 + np.sin(t)) for name, term in terms.items()}
+            for t in range(1, 11)
+        ]
+        add_run(
+            store, dataclasses.replace(run, version=store.keep_version(reward)), {"curve": json.dumps(curve).encode()}
+        )
+
+
+def brightness(element):
+    return np.asarray(Image.open(io.BytesIO(element.screenshot())).convert("L"))
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_crowded_report_can_be_read(cli, browse, width, theme):
+    crowded_store()
+    cli("report")
+    page = browse(width, color_scheme=theme)
+    assert page.locator("nav a").all_inner_texts() == ["pole", "walk"]
+    for words in ("exploit found", "trainer by hand", "The policy breaks a constraint."):
+        expect(page.locator("body")).to_contain_text(words)
+    assert [page.locator(f"#walk-{n} .objective").inner_text()[11:] for n in (1, 2)] == ["Walk.", "Run."]
+    expect(page.locator("#walk-1 tr", has_text="name_3")).to_contain_text("\N{MINUS SIGN}1.5%")
+
+    outside = "all => all.filter(one => one.getBoundingClientRect().right > innerWidth).map(one => one.outerHTML)"
+    assert page.locator("td, .chip, figure, code").evaluate_all(outside) == []
+    label = page.locator("#walk-1 .figures td").nth(1).evaluate("td => getComputedStyle(td, '::before').content")
+    assert ("policy" in label) == (width == 390)
+
+    drawn = (
+        "all => all.map(line => [line.closest('figure').querySelector('b').innerText, getComputedStyle(line).stroke])"
+    )
+    first, second = (dict(page.locator(f"#walk-{n} polyline").evaluate_all(drawn)) for n in (1, 2))
+    assert first == second and len(set(first.values())) == 20
+    assert min(page.locator("#walk-1 polyline").evaluate_all("all => all.map(line => line.getBBox().height)")) > 25
+
+    # The lowest part of a chart holds only the label of its axis.
+    axis = brightness(page.locator("#walk-1 img").first)[-22:]
+    assert (np.median(axis) < 60) == (theme == "dark") and np.ptp(axis) > 120
+
+
+def test_the_player_holds_slows_and_measures_the_robot_alone(cli, browse):
+    """A rail that stays put, and a cart that goes 0.125 m."""
+    frames = [[-1000, 0, 0, 1000, 0, 0, x, 0, 0, x, 0, 100] for x in range(0, 126, 5)]
+    poses = json.dumps({"seconds_a_frame": 0.04, "radii": [20, 50], "frames": frames}).encode()
+    store = open_store(None)
+    add_run(store, dataclasses.replace(made_up(walk()), version=store.keep_version(walk())), {"poses": poses})
+    cli("report")
+    page = browse(390)
+    slider = page.locator("input")
+    assert page.locator("select").input_value() == "0.25"
+    assert min(one.bounding_box()["height"] for one in page.locator(".controls > *").all()) >= 44
+    slider.hover()
+    page.mouse.down()
+    held = slider.input_value()
+    page.wait_for_timeout(500)
+    assert (slider.input_value(), page.locator("button").inner_text()) == (held, "Play")
+    page.mouse.up()
+    slider.fill("25")
+    expect(page.locator("output")).to_have_text("At 1.00 s: 0.13 m from where it started")
 
 
 def test_text_from_a_spec_stays_text(cli, browse):
@@ -93,8 +177,8 @@ def test_text_from_a_spec_stays_text(cli, browse):
         1,
         0,
     )
-    assert page.locator("body").inner_text().count(HOSTILE) == 7
-    expect(page.locator("figcaption").nth(1)).to_have_text(f"Meant: {name}, a step")
+    assert page.locator("body").inner_text().count(HOSTILE) == 8
+    expect(page.locator("figcaption").nth(1)).to_have_text(f"Metric {name}, per step")
 
 
 def test_the_poses_are_the_robots_own(cli):
@@ -104,6 +188,7 @@ def test_the_poses_are_the_robots_own(cli):
     heights = poses["frames"][-1][2::3]
     assert [heights[6 * leg + 4] for leg in range(4)] == pytest.approx([22] * 4, abs=2)  # feet on the floor
     assert sorted(heights[24:]) == pytest.approx([250 - 35] * 4 + [250 + 35] * 4, abs=6)  # the torso
+    assert poses["base"][-1] == pytest.approx(np.reshape(poses["frames"][-1], (-1, 3))[24:].mean(0), abs=1)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The documented workflow and the hook, in a real git repository."""
 
+import dataclasses
 import json
 import re
 import shlex
@@ -10,9 +11,12 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
+from stores import made_up
 from support import ROOT
 
 import rewardkg
+from rewardkg.store.runs import add_run
+from rewardkg.store.store import open_store
 
 REWARD = """\
 rewardkg: 1
@@ -117,8 +121,10 @@ def test_with_no_store_a_reward_is_held_to_its_base(unpublished):
 
 def test_the_summary_of_a_proper_change_fits_on_one_screen(project):
     # Fast and hard earns 3 - 0.4 before and 3 - 4 after; slow and gentle earns 1 throughout.
-    Path("log.csv").write_text("episode,speed,action\n1,0,0\n1,3,1.9999999\n2,0,0\n2,1,0\n")
-    assert project("evaluate", FILE, "--log", "log.csv", "--store", STORE).code == 0
+    log = b"episode,speed,action,terminated,truncated\n0,,,,\n0,3,2,0,1\n1,,,,\n1,1,0,0,1\n"
+    store, reward = open_store(STORE), rewardkg.load(FILE)
+    run = made_up(reward, shaping=-0.2)
+    add_run(store, dataclasses.replace(run, version=store.keep_version(reward)), {"episodes": log})
     commit()
     edit("-0.1", "-1")
     assert project("revise", FILE, "--reason", "Too jerky.", "--store", STORE).code == 0
@@ -145,9 +151,9 @@ def test_new_mended_moved_added_and_removed(unpublished):
     edit("define: {spare: speed}\n", "", "-0.1", "0.1", "1.0.0", "1.1.0")
     changes = json.loads(unpublished("check", ".", "--base", "HEAD", "--format", "json").out)["changes"]
     assert {one["name"]: one["status"] for one in changes} == {"gone": "removed", "new": "added", "walk": "changed"}
-    found = [[finding["rule"] for finding in changes[1][key]] for key in ("new_findings", "mended_findings")]
+    found = [[finding["rule"] for finding in changes[1][key]] for key in ("new_findings", "fixed_findings")]
     assert found == [["unbounded-bonus"], ["unused-definition"]]
-    assert "Mended: unused-definition" in unpublished("check", ".", "--base", "HEAD").out
+    assert "Fixed: unused-definition" in unpublished("check", ".", "--base", "HEAD").out
 
 
 def test_a_specs_text_stays_text_in_the_summary(unpublished):
@@ -167,9 +173,9 @@ def test_each_spec_is_held_to_the_store_nearest_to_it(project):
     other = Path("team/deep/walk.reward.yaml")
     other.parent.mkdir(parents=True)
     other.write_text(REWARD.replace("-0.1", "-0.5").replace("../", "../../"))
-    project("publish", other, "--store", "team/reward-store")
+    project("publish", other, "--store", "team/deep/reward-store")
     assert project("check", ".").code == project("check", FILE, other).code == 0
-    Path("pyproject.toml").write_text('[tool.rewardkg]\nstore = "team/reward-store"\n')
+    Path("pyproject.toml").write_text('[tool.rewardkg]\nstore = "team/deep/reward-store"\n')
     assert "version-reused" in project("check", FILE).out and "walk 1.0.0" in project("log", "walk").out
     Path("pyproject.toml").write_text('[tool.rewardkg]\nstores = "x"\n')
     assert "did you mean `store`" in project("check", FILE).err

@@ -143,8 +143,8 @@ def test_a_second_engine_fails_the_same_shape(name, update):
     engine.read_data(edited(update).serialize(format="turtle"))
     engine.read_shacl(shapes.principles())
     failing = {str(result.source_shape).partition("#")[2].strip(">") for result in engine.validate_shacl()}
-    # SHACL leaves the order of NaN open, so rudof refuses that gamma by another shape.
-    assert failing == ({"ContinuingTaskIsDiscounted"} if "NaN" in update else {name} - {None})
+    # The engines order text among numbers differently, so rudof refuses that gamma by another shape.
+    assert failing == ({"ContinuingTaskIsDiscounted"} if '"0.9"' in update else {name} - {None})
 
 
 def test_every_shape_is_seen_to_fail():

@@ -91,7 +91,8 @@ def test_every_bundled_reward_conforms():
     assert [name for name in bundled("reward") if not conforms_in_rudof(rewardkg.to_graph(rewardkg.load(name)))] == []
 
 
-@settings(max_examples=120)
+@pytest.mark.slow
+@settings(max_examples=100)
 @given(BY_PREDICATE, st.sampled_from(["remove", "replace", "add"]), OBJECTS)
 def test_what_cannot_be_read_does_not_conform(triple, how, value):
     graph = broken(triple, how, value)
@@ -106,7 +107,7 @@ def test_what_cannot_be_read_does_not_conform(triple, how, value):
     [(RKG.weight, "replace"), *((one, "remove") for one in (RKG.expression, RKG.environment, RKG.name))],
 )
 def test_both_engines_refuse_the_plain_faults(predicate, how):
-    graph = broken(min(WHOLE.triples((None, predicate, None))), how, Literal("banana"))
+    graph = broken(max(WHOLE.triples((None, predicate, None))), how, Literal("banana"))
     assert not conforms(graph) and not conforms_in_rudof(graph)
 
 

@@ -54,7 +54,7 @@ def test_a_limit_is_met_exactly_and_only_warnings_can_be_allowed(check, cli):
 
 
 def query(pattern):
-    select = f"PREFIX rkg: <urn:rewardkg:ontology#> SELECT $this WHERE {{ {pattern} }}"
+    select = f"PREFIX rkg: <urn:rewardkg:ontology#>\nSELECT $this WHERE {{ {pattern} }}"
     return f':Asked sh:targetClass rkg:Memory, rkg:Term ; sh:sparql [ sh:message "no" ; sh:select """{select}""" ] .'
 
 
@@ -108,7 +108,7 @@ def test_a_finding_is_named_after_its_shape_and_points_at_the_fault(check, shape
         (query("$this rkg:wieght 1"), "did you mean `weight`"),
         (query("$this rkg:weight"), "cannot read the query"),
         (query("$this ex:weight 1"), "`ex:` is not declared"),
-        (query("FILTER EXISTS { SERVICE <urn:team:server> { $this rkg:weight 1 } }"), "SERVICE and FROM are refused"),
+        (query("SERVICE <urn:team:server> { $this rkg:weight 1 }"), "SERVICE and FROM are refused"),
     ],
 )
 def test_shapes_that_could_only_pass_in_silence_are_refused(check, cli, shapes, words):

@@ -76,7 +76,7 @@ def compare(specs: Mapping[str, RewardSpec], runs: Mapping[str, Sequence[Run]]) 
         notes.append(f"no difference can be shown with fewer than {_FEWEST_SEEDS} seeds")
     notes += _unlike_training([run for group in runs.values() for run in group])
     standings = [_standing(label, specs[label], runs[label], metrics) for label in labels]
-    return Comparison(standings, contests, preferences, notes)
+    return Comparison(standings, contests, preferences, notes, {name: one.target for name, one in metrics.items()})
 
 
 def _unlike_training(runs: Sequence[Run]) -> list[str]:

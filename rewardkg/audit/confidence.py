@@ -73,16 +73,16 @@ def _definition(spec: RewardSpec) -> Iterator[Reason]:
     if not (targets := [name for name, metric in spec.objective.metrics.items() if metric.has_target]):
         yield Reason(factor, "low", "no metric has a target")
     elif not any(example.expect for example in spec.examples.values()) and not spec.preferences:
-        yield Reason(factor, "medium", "no example says what should be paid")
+        yield Reason(factor, "medium", "no example tests the reward on a known episode")
     else:
-        yield Reason(factor, "high", f"there is a target on {_listed(targets)}, and examples test what is paid")
+        yield Reason(factor, "high", f"there is a target on {_listed(targets)}, and examples test the reward")
 
 
 def _mapping(spec: RewardSpec) -> Reason:
     resolved = resolve_whole(spec)
     if scheduled := [payment.name for payment in resolved.payments if PROGRESS in resolved.inputs([payment.paid])]:
-        return Reason("stable mapping", "medium", f"what {_listed(scheduled)} pays changes over training")
-    return Reason("stable mapping", "high", "the same steps are paid the same throughout training")
+        return Reason("stable mapping", "medium", f"a schedule changes {_listed(scheduled)} over training")
+    return Reason("stable mapping", "high", "no weight or parameter changes over training")
 
 
 def _outcomes(runs: Sequence[Run]) -> Iterator[Reason]:

@@ -100,6 +100,16 @@ class Comparison:
     contests: list[Contest]
     preferences: list[tuple[str, str]]  # the better and the worse
     notes: list[str]
+    targets: dict[str, str] = field(default_factory=dict)  # of each metric, in words
+
+    @property
+    def winner(self) -> str | None:
+        """The design that is preferred to every other."""
+        labels = [standing.label for standing in self.standings]
+        for label in labels:
+            if len(labels) > 1 and all((label, other) in self.preferences for other in labels if other != label):
+                return label
+        return None
 
     @property
     def steps(self) -> int | None:

@@ -73,7 +73,7 @@ def _verdict(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[s
     role, term, _ = max(spec.terms(), key=lambda one: trained.terms[one[1]].mean - rival.terms[one[1]].mean)
     for name in missed if _is_paid_more(trained, rival) else ():
         if not _has_followed(resolved, name, term, found[name], (one.metrics[name] for one in untrained.values())):
-            rise = f"pay rose from {rival.paid.mean:.4g} to {trained.paid.mean:.4g}, mostly through `{term}`"
+            rise = f"reward rose from {rival.paid.mean:.4g} to {trained.paid.mean:.4g}, mostly through `{term}`"
             return Verdict("gamed", f"{rise}, and `{name}` did not follow", (role, term))
     return Verdict("missed", f"`{missed[0]}` is short of its target")
 
@@ -97,9 +97,9 @@ def _remarks(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[s
         if not _not_met(spec, baseline):
             yield f"{how} also meets every target, so meeting them shows little"
         elif _missed(spec, baseline) and _is_maximised(resolved, baseline, untrained):
-            yield f"{how} misses the objective, yet is paid {paid:.4g}, about the most that this reward can pay"
+            yield f"{how} misses the objective, yet earns {paid:.4g}, about the most that this reward can give"
         elif _missed(spec, baseline) and _does_as_well(baseline, trained):
-            yield f"{how} misses the objective, yet is paid {paid:.4g} to the policy's {trained.paid.mean:.4g}"
+            yield f"{how} misses the objective, yet earns {paid:.4g} to the policy's {trained.paid.mean:.4g}"
 
 
 def _shared_definitions(resolved: ResolvedReward) -> Iterator[str]:

@@ -45,7 +45,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Declare, check, compile and train reinforcement-learning rewards."""
+    """Find the bugs and hacks in a reinforcement-learning reward before you train on it."""
 
 
 def main(arguments: list[str] | None = None) -> None:

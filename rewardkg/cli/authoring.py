@@ -30,7 +30,7 @@ def init(
 def explain(
     rule: Annotated[str | None, typer.Argument(help="Leave it out to list the rules.")] = None,
 ) -> None:
-    """Print a rule's page: what, why, a failing example and the mend."""
+    """Print a rule's page: what, why, a failing example and the fix."""
     if rule:
         typer.echo(rule_named(rule).page, nl=False)
     else:

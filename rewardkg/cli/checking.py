@@ -77,5 +77,5 @@ def _print(format: Format, report: Report, files: int, changed: Sequence[Review]
 def _as_json(review: Review) -> dict[str, Any]:
     return dataclasses.asdict(review) | {
         "new_findings": list(map(diagnostics.as_json, review.new_findings)),
-        "mended_findings": [{"rule": one.rule, "message": one.message} for one in review.mended_findings],
+        "fixed_findings": [{"rule": one.rule, "message": one.message} for one in review.fixed_findings],
     }

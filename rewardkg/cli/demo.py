@@ -4,60 +4,106 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rewardkg.cli import authoring, versions
+from rewardkg.cli import checking, probing, versions
 from rewardkg.cli.common import print_table
 from rewardkg.cli.training import SEED_OPTION, STEPS, STEPS_OPTION, train_with_progress
+from rewardkg.workflows.demo import write_walk
+
+if TYPE_CHECKING:
+    from rewardkg.audit.records import Run
 
 
 def demo(
+    story: Annotated[
+        Literal["effort", "height"],
+        typer.Argument(help="effort: a hack that is found before training. height: one that is found after it."),
+    ] = "effort",
     steps: Annotated[int, STEPS_OPTION] = STEPS,
     seed: Annotated[int, SEED_OPTION] = 0,
     store: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a new temporary folder.")] = None,
 ) -> None:
-    """Train the quadruped on a wrong reward, find it out, revise it, and train again."""
-    from rewardkg import api
-    from rewardkg.store.store import open_store
-    from rewardkg.workflows.demo import mend_hack, write_hack
-    from rewardkg.workflows.jobs import plan
-    from rewardkg.workflows.training import Start
-
-    def heading(text: str) -> None:
-        typer.secho(f"\n== {text}", bold=True)
-
+    """Find the hack in a quadruped's reward, repair it, train, and write the report."""
     folder = Path(tempfile.mkdtemp(prefix="rewardkg-demo-"))
-    file, store, rows = folder / "walk.reward.yaml", store or folder / "reward-store", []
+    stage = _Demo(folder / "walk.reward.yaml", store or folder / "reward-store", steps, seed)
+    runs = stage.effort() if story == "effort" else stage.height()
+    _heading("Write the report: rewardkg report")
+    versions.log("walk", stage.store)
+    rows = []
+    for label, run in runs.items():
+        distance = run.trained.metrics["distance"]
+        rows.append(
+            (label, f"{run.trained.paid.mean:.1f}", f"{distance.mean:.2f} m", distance.interval, run.verdict.word)
+        )
+    print_table(("trained on", "reward per episode", "walked", "95% interval", "verdict"), rows)
+    typer.echo()
+    versions.report(["walk"], folder / "report.html", stage.store)
 
-    def publish_and_train(label: str) -> str:
-        versions.publish(str(file), store)
-        kept = open_store(store)
-        run = train_with_progress(Start(plan(api.load(file), kept, steps, seed, episodes=10)), kept)
-        paid, distance = run.trained.paid, run.trained.metrics["distance"]
+
+def _heading(text: str) -> None:
+    typer.secho(f"\n== {text}", bold=True)
+
+
+@dataclass(frozen=True)
+class _Demo:
+    """Each story gives the runs that it trained."""
+
+    file: Path
+    store: Path
+    steps: int
+    seed: int
+
+    def effort(self) -> dict[str, Run]:
+        _heading("A reward for walking, in which the checker finds nothing: rewardkg check")
+        write_walk(self.file, "quadruped-effort")
+        typer.echo(self.file.read_text(encoding="utf-8"))
+        with contextlib.suppress(typer.Exit):
+            checking.check([str(self.file)], store=self.store)
+        versions.publish(str(self.file), self.store)
+        _heading("Search the simulator for reward hacking, with no training: rewardkg probe")
+        with contextlib.suppress(typer.Exit):
+            probing.probe(str(self.file), seed=self.seed, store=self.store)
+        _heading("Repair the weights: rewardkg tune --write")
+        with contextlib.suppress(typer.Exit):
+            probing.tune(str(self.file), write=True, seed=self.seed, no_record=True, store=self.store)
+        _heading("Keep the repair as a new version, with the probe as its evidence: rewardkg revise")
+        versions.revise(self.file, "Standing still earned more than walking.", author="rewardkg", store=self.store)
+        _heading("Train with PPO, and judge the policy: rewardkg train")
+        return {"the repaired reward": self._publish_and_train()}
+
+    def height(self) -> dict[str, Run]:
+        _heading("Check the four designs")
+        designs = [f"quadruped-{design}" for design in ("sparse", "shaped", "curriculum", "hack")]
+        with contextlib.suppress(typer.Exit):
+            checking.check(designs, store=self.store)
+        _heading("Silence the warning about quadruped-hack, which rewards height, and train on it")
+        write_walk(self.file, "quadruped-hack", "allow: {blind-to-objective: To see what happens.}\n")
+        hacked = self._publish_and_train()
+        _heading("Put in the terms of quadruped-shaped, with that run as evidence, and train again")
+        write_walk(self.file, "quadruped-shaped")
+        reason = "It was rewarded for height, and never walked."
+        versions.revise(self.file, reason, [hacked.id], author="rewardkg", store=self.store)
+        shaped = self._publish_and_train()
+        _heading(f"Ask for the history: rewardkg query gamed-versions --store {self.store}")
+        versions.query("gamed-versions", store=self.store)
+        return {"quadruped-hack": hacked, "quadruped-shaped": shaped}
+
+    def _publish_and_train(self) -> Run:
+        from rewardkg import api
+        from rewardkg.store.store import open_store
+        from rewardkg.workflows.jobs import plan
+        from rewardkg.workflows.training import Start
+
+        versions.publish(str(self.file), self.store)
+        kept = open_store(self.store)
+        run = train_with_progress(Start(plan(api.load(self.file), kept, self.steps, self.seed, episodes=10)), kept)
         typer.echo(f"Run {run.id} is {run.verdict.word}: {run.verdict.reason}.")
-        rows.append((label, f"{paid.mean:.1f}", f"{distance.mean:.2f} m", distance.interval, run.verdict.word))
-        return run.id
-
-    heading("Check the four designs")
-    with contextlib.suppress(typer.Exit):
-        authoring.check([f"quadruped-{design}" for design in ("sparse", "shaped", "curriculum", "hack")], store=store)
-    heading("Silence the warning about quadruped-hack, which pays for height, and train on it")
-    write_hack(file)
-    run = publish_and_train("quadruped-hack")
-    heading("Put in the terms of quadruped-shaped, with that run as evidence, and train again")
-    mend_hack(file)
-    versions.revise(file, "It was paid for height, and never walked.", [run], store=store)
-    publish_and_train("quadruped-shaped")
-    heading(f"Ask for the history: rewardkg query gamed-versions --store {store}")
-    versions.query("gamed-versions", store=store)
-    typer.echo()
-    versions.log("walk", store)
-    print_table(("terms of", "paid an episode", "walked", "95% interval", "verdict"), rows)
-    typer.echo()
-    versions.report(["walk"], folder / "report.html", store)
+        return run
 
 
 COMMANDS = (demo,)

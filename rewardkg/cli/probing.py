@@ -84,10 +84,10 @@ def _print_probe(spec: RewardSpec, result: ProbeResult) -> None:
         for name, metric in spec.objective.metrics.items():
             rows.append([name, *(f"{one.metrics[name].mean:.4g}" for one in found.values()), metric.target])
         for name in next(iter(found.values())).terms:
-            rows.append([f"earns by {name}", *(f"{one.terms[name].mean:.4g}" for one in found.values()), ""])
-        rows.append(["earns in all", *(f"{one.value.mean:.4g}" for one in found.values()), ""])
+            rows.append([f"return from {name}", *(f"{one.terms[name].mean:.4g}" for one in found.values()), ""])
+        rows.append(["total return", *(f"{one.value.mean:.4g}" for one in found.values()), ""])
         print_table(("", *found, "target"), rows)
-        typer.echo(f"\nEarnings are {result.ranked_by}.")
+        typer.echo(f"\nReturns here are {result.ranked_by}.")
     typer.secho(printable(f"Result: {result.result}; {result.reason}."), bold=True)
     for note in result.notes:
         typer.echo(f"note: {printable(note)}")

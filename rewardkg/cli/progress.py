@@ -28,7 +28,7 @@ class Meter:
         self._title = f"{spec.name} {spec.version}"
         self._task = bar.add_task("", total=total)
         meant = [name for name, metric in spec.objective.metrics.items() if metric.has_target][:1]
-        self._shown = {"paid": "episode/paid"} | {printable(name): f"episode/metrics/{name}" for name in meant}
+        self._shown = {"reward": "episode/paid"} | {printable(name): f"episode/metrics/{name}" for name in meant}
         self._figures = ""
         self._tenths: set[int] = set()
         self._silence = _FIRST_SILENCE

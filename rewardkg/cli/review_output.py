@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS, _WIDEST = 12, 200
 _CLASSES = {
-    "cosmetic": "it pays the same",
+    "cosmetic": "the reward is the same",
     "policy-preserving": "the best policy stays the same",
     "shaping": "only shaping differs, which can change the best policy",
     "objective": "the task itself differs",
@@ -53,7 +53,7 @@ def as_lines(review: Review) -> Iterator[str]:
     if review.difference:
         yield from (f"  {change}" for change in review.difference.changes)
         yield f"  Change: {review.difference.change}. {_bump(review)}"
-    yield from (f"  Mended: {finding.rule}: {finding.message}" for finding in review.mended_findings)
+    yield from (f"  Fixed: {finding.rule}: {finding.message}" for finding in review.fixed_findings)
     if review.rescored and not isinstance(review.rescored, str):
         yield f"  {_ranking(review.rescored)}"
 
@@ -77,7 +77,7 @@ def _section(review: Review) -> Iterator[str]:
         yield f"\nThe stored episodes of {review.old_version} were not scored again: {_prose(review.rescored)}."
     elif review.rescored:
         yield from _table(review.rescored)
-    for title, findings in (("New findings", review.new_findings), ("Mended", review.mended_findings)):
+    for title, findings in (("New findings", review.new_findings), ("Fixed", review.fixed_findings)):
         if findings:
             yield "\n".join([f"\n{title}:\n", *_listed(findings, with_place=findings is review.new_findings)])
 

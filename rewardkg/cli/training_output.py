@@ -44,10 +44,10 @@ def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store
         typer.echo()
     paid = [
         *(row(n, [one.terms[n] for one in everyone], f"{found.shares[n]:.1%}", role) for role, n, _ in spec.terms()),
-        row("in all", [one.paid for one in everyone], "", ""),
+        row("total", [one.paid for one in everyone], "", ""),
         *(row(f"{n} return", [one.returns[n] for one in everyone], "", spec.return_.kind) for n in found.returns),
     ]
-    print_table(("what it was paid", *columns, "share", ""), paid)
+    print_table(("reward per episode", *columns, "share", ""), paid)
     typer.secho(f"\nVerdict: {run.verdict.word}; {printable(run.verdict.reason)}.", bold=True)
     for note in (*run.verdict.remarks, *run.notes):
         typer.echo(f"note: {printable(note)}")

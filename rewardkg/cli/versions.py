@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def publish(spec: Spec, store: StoreOption = None, shapes: ShapesOption = None, format: TextOrJson = "text") -> None:
-    """Bind a reward's name and version to its meaning, for good."""
+    """Save this version of a reward in the store. Its formula can then never change under that number."""
     from rewardkg.workflows import publishing
 
     done = publishing.publish(spec, store, shapes=[*settings_for(Path(spec).parent).shapes, *(shapes or ())])
@@ -44,7 +44,7 @@ def publish(spec: Spec, store: StoreOption = None, shapes: ShapesOption = None, 
         typer.echo(
             f"Published {label}."
             if done.is_new
-            else f"{label} is already published with this meaning; nothing changed."
+            else f"{label} is already published, and is the same reward; nothing changed."
         )
 
 
@@ -56,7 +56,7 @@ def diff(
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
-    """List what differs between two rewards by meaning, and class the whole change."""
+    """List how two rewards differ, whatever their layout, and say which version bump that needs."""
     from rewardkg import api
 
     specs = api.as_spec(old, store), api.as_spec(new, store)

@@ -31,7 +31,10 @@ class PoseRecorder:
             self._positions.append(np.atleast_2d(self._robot.data.qpos)[0].copy())
 
     def poses(self) -> dict[str, Any] | None:
-        """In millimetres. A frame is the two ends of each rod, then the eight corners of each box."""
+        """In millimetres. A frame is the two ends of each rod, then the eight corners of each box.
+
+        `base` is where the robot's first body is in each frame.
+        """
         if not self._is_mujoco:
             return None
         mujoco, model = import_extra("mujoco", "train"), self._robot.model
@@ -43,16 +46,19 @@ class PoseRecorder:
         corners = model.geom_aabb[boxes, None, :3] + model.geom_aabb[boxes, None, 3:] * _CORNERS
         local = np.concatenate([ends.reshape(-1, 3), corners.reshape(-1, 3)])
         owner = np.concatenate([rods.repeat(2), boxes.repeat(8)])
-        data, frames = mujoco.MjData(model), []
+        base_body = model.jnt_bodyid[0] if model.njnt else 0  # the first that can move
+        data, frames, base = mujoco.MjData(model), [], []
         for positions in self._positions[:: self._stride]:
             data.qpos[:] = positions
             mujoco.mj_kinematics(model, data)
             turned = np.einsum("pij,pj->pi", data.geom_xmat[owner].reshape(-1, 3, 3), local)
             frames.append(_millimetres(data.geom_xpos[owner] + turned))
+            base.append(_millimetres(data.xpos[base_body]))
         return {
             "seconds_a_frame": self._stride * self._robot.dt,
             "radii": _millimetres(model.geom_size[rods, 0]),
             "frames": frames,
+            "base": base,
         }
 
 

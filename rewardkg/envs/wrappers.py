@@ -225,9 +225,20 @@ def wrap(
 ) -> Any:
     """The environment with the spec's reward, endings, time limit and `wrappers`.
 
-    Each step's `info` gains `original_reward`, `reward_terms`, `reward_groups` if there are groups,
-    `reward_violations` if there are constraints, and with `metrics` also `reward_metrics`. `overrides` replaces
-    weights and parameters, by name. Raises RewardKGError if the environment has a wrapper that would change the pay.
+    Args:
+        env: A Gymnasium `Env` or `VectorEnv`.
+        spec: Anything that `check` takes.
+        backend: As for `compile`.
+        metrics: Also put the objective's metrics in each step's `info`, as `reward_metrics`.
+        overrides: New values of weights and parameters, by name.
+
+    Returns:
+        A wrapper whose `info` gains `original_reward` and `reward_terms`, and `reward_groups` and `reward_violations`
+        if the spec has groups and constraints.
+
+    Raises:
+        InvalidReward: If the reward has errors.
+        RewardKGError: If a signal does not fit the environment, or an inner wrapper would change what it reads.
     """
     if backend in ("torch", "jax"):
         raise RewardKGError("Gymnasium speaks NumPy: wrap with `numpy` or `numba`, or call `compile` yourself")

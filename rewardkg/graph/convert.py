@@ -29,7 +29,11 @@ from rewardkg.spec.trees import Trees, expressions
 
 
 def to_graph(spec: RewardSpec) -> Graph:
-    """The spec as RDF. It need not pass `check`, but each expression must have a tree."""
+    """The spec as an rdflib graph, with the classes that are derived from its terms. It need not pass `check`.
+
+    Raises:
+        InvalidReward: If an expression has a syntax error.
+    """
     return write_whole(spec).graph
 
 
@@ -87,7 +91,11 @@ def _write_derived(resolved: ResolvedReward, out: Writer) -> None:
 
 
 def from_graph(graph: Graph) -> RewardSpec:
-    """The reward that a graph describes; of a line of revisions, the newest."""
+    """The reward that an rdflib graph describes; of a line of revisions, the newest.
+
+    Raises:
+        InvalidReward: If the graph holds no reward, several unrelated ones, or one that cannot be read.
+    """
     return read_version(graph)[0]
 
 

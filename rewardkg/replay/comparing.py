@@ -31,7 +31,16 @@ class Agreement:
 
 
 def agreement(old: api.Source, new: api.Source, log: Log, *, columns: Mapping[str, str] | None = None) -> Agreement:
-    """How differently two rewards judge the episodes of one log."""
+    """How differently two rewards judge the episodes of one log.
+
+    Args:
+        old: Anything that `check` takes.
+        new: The same.
+        log: As for `replay`, as is `columns`.
+
+    Raises:
+        RewardError: If the log cannot be read, or lacks a signal of either reward.
+    """
     from scipy.stats import kendalltau
 
     old, new = api.checked(old), api.checked(new)

@@ -73,10 +73,20 @@ def replay(
     tolerance: float = 1e-4,
     output: str | os.PathLike[str] | None = None,
 ) -> Replay:
-    """Score a CSV, TSV or Parquet log, or a Minari dataset: itself, its id or its folder.
+    """Score the episodes of a log with a reward, and look for faults in both.
 
-    `columns` maps a signal to a column of another name. `overrides` fixes signals, parameters or weights; text
-    is read as YAML. `output` names a CSV file for every step's figures.
+    Args:
+        spec: Anything that `check` takes.
+        log: A CSV, TSV or Parquet file, or a Minari dataset: itself, its id or its folder.
+        columns: For a signal, its column, where that has another name.
+        overrides: Fixed values of signals, parameters or weights. Text is read as YAML.
+        progress: The share of training that is done, for schedules.
+        tolerance: How far a logged reward may be from the spec's, relative to 1 or to its size.
+        output: A CSV file to write every step's figures to.
+
+    Raises:
+        InvalidReward: If the reward has errors.
+        RewardError: If the log cannot be read, lacks a signal, or makes a term that is not finite.
     """
     if not 0 <= progress <= 1:
         raise RewardKGError(f"`progress` is the share of training that is done, from 0 to 1, not {progress}")

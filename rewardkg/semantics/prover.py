@@ -1,4 +1,4 @@
-"""The two questions that analyses ask: how high can this be, and is there a step on which it is this high?"""
+"""What analyses ask: how high can this be, is there a step on which it is this high, and what if a signal changed?"""
 
 from __future__ import annotations
 

@@ -8,6 +8,8 @@ was, as after a git checkout, the database is built anew.
 from __future__ import annotations
 
 import contextlib
+import functools
+import os
 import shutil
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -25,8 +27,15 @@ _MOST_WAITED = 30  # seconds
 _FILES_AT_ONCE = 500  # more than this are loaded in bulk, which is quicker but no transaction
 
 
+@functools.cache
+def _first_user() -> int:
+    return os.getpid()
+
+
 def with_index(files: Files, digests: dict[str, str], use: Callable[[ox.Store], Result]) -> Result | None:
     """None if the index cannot be had: the store is read-only, the disk is full, or another process keeps it."""
+    if _first_user() != os.getpid():  # a forked copy lacks the database's threads, and would wait for them for ever
+        return None
     wanted = {f"{digest} {name}": name for name, digest in digests.items()}
     with contextlib.suppress(OSError, StoreError):  # a time-out is an OSError too
         make_index_folder(files)

@@ -81,9 +81,20 @@ def query(
     *,
     where: Mapping[str, str] | None = None,
 ) -> Any:
-    """Ask a named question, a `.rq` file or SPARQL text. Gives a list of rows, or for ASK a boolean.
+    """Ask a store a question.
 
-    `where` keeps the rows in which each of its columns has that text.
+    Args:
+        question: A named question, a `.rq` file or SPARQL text.
+        store: The store's folder.
+        where: Keeps the rows in which each of these columns has that text.
+
+    Returns:
+        A dict for each row, or for ASK a boolean.
+
+    Raises:
+        SpecNotFound: If there is no such store, file or named question.
+        StoreError: If a file of the store is damaged.
+        RewardKGError: If the query is invalid, or would reach the network.
     """
     answer = Database(open_files(store)).ask(question, where)
     return answer.rows if answer.truth is None else answer.truth

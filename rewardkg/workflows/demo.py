@@ -1,22 +1,15 @@
-"""The demo's reward, `walk`, before and after the edit that a user would make."""
+"""The demo's reward, `walk`, as a file that a user might have written."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from rewardkg.library import bundled
 
 
-def _as_walk(name: str) -> str:
-    text = bundled("reward")[name].read_text(encoding="utf-8")
-    return text[text.index("rewardkg: 1") :].replace(f"name: {name}", "name: walk")
-
-
-def write_hack(path: Path) -> None:
-    path.write_text(
-        _as_walk("quadruped-hack") + "allow: {blind-to-objective: To see what happens.}\n", encoding="utf-8"
-    )
-
-
-def mend_hack(path: Path) -> None:
-    path.write_text(_as_walk("quadruped-shaped"), encoding="utf-8")
+def write_walk(path: Path, like: str, more: str = "") -> None:
+    """A copy of a bundled reward, without the comment and the description that give its flaw away."""
+    text = bundled("reward")[like].read_text(encoding="utf-8")
+    text = text[text.index("rewardkg: 1") :].replace(f"name: {like}", "name: walk")
+    path.write_text(re.sub(r"(?m)^description: .*\n", "", text) + more, encoding="utf-8")

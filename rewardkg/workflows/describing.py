@@ -55,7 +55,7 @@ def describe(resolved: ResolvedReward) -> Summary:
         TermSummary(
             p.name,
             p.role,
-            _term_formula(resolved, p),
+            term_formula(resolved, p),
             [WORDS[name] for name in derived_classes(resolved, prover.ranges, p)],
             _span(prover, p.paid),
             *_directions(prover, p),
@@ -66,7 +66,7 @@ def describe(resolved: ResolvedReward) -> Summary:
         name=spec.name,
         version=spec.version,
         objective=spec.objective.description,
-        formula=_formula(resolved),
+        formula=reward_formula(resolved),
         terms=terms,
         step_bounds=_span(prover, resolved.total(resolved.payments)),
         return_kind=spec.return_.kind,
@@ -91,7 +91,7 @@ def _span(prover: Prover, node: Node) -> Ends:
     return 0 - prover.highest(-node), prover.highest(node) + 0.0
 
 
-def _formula(resolved: ResolvedReward) -> str:
+def reward_formula(resolved: ResolvedReward) -> str:
     paying = [payment for payment in resolved.payments if not payment.is_off]
     inside = " + ".join(payment.name for payment in paying if payment.is_clipped) or "0"
     if resolved.spec.clip:
@@ -99,7 +99,7 @@ def _formula(resolved: ResolvedReward) -> str:
     return " + ".join([inside, *(payment.name for payment in paying if not payment.is_clipped)])
 
 
-def _term_formula(resolved: ResolvedReward, payment: Payment) -> str:
+def term_formula(resolved: ResolvedReward, payment: Payment) -> str:
     term = payment.term
     text = " ".join(str(term.expr or term.potential).split())
     if payment.is_potential:

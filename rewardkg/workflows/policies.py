@@ -35,7 +35,17 @@ class TrainedPolicy:
 
 
 def load_policy(run: str, store: api.StoreLike | None = None) -> TrainedPolicy:
-    """The policy of a recorded run. Its file is held to the recorded hash, and nothing in it is unpickled."""
+    """The policy of a run of `train`. Nothing in its file is unpickled.
+
+    Args:
+        run: The run's id.
+        store: Where it is recorded.
+
+    Raises:
+        SpecNotFound: If there is no such run.
+        StoreError: If the policy's file is missing, or is not the one that was recorded.
+        RewardKGError: If the run is another trainer's, whose policy the store does not keep.
+    """
     store = open_store(store)
     policy = _stored(store, run)
     spec = store.read_spec(load_run(store, policy.origin.run or run).version.file)

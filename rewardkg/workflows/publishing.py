@@ -23,7 +23,17 @@ class Publication:
 
 
 def publish(spec: api.Source, store: api.StoreLike | None = None, *, shapes: api.Paths = ()) -> Publication:
-    """Check a reward against the store and add it. Any error, or a parent that is not there, raises InvalidReward."""
+    """Check a reward against the store, and add it as a version. Publishing the same reward again does nothing.
+
+    Args:
+        spec: Anything that `check` takes.
+        store: The store's folder, which is made if it is not there.
+        shapes: Files of a team's own SHACL rules.
+
+    Raises:
+        InvalidReward: If the reward has an error, or the version that it revises is not in the store.
+        StoreError: If the store is damaged or cannot be written. It is then as it was.
+    """
     store = open_store(store)
     if isinstance(spec, RewardSpec):
         refuse_unvalidated(spec)

@@ -10,16 +10,18 @@ from rewardkg import api
 from rewardkg.audit.comparison import compare
 from rewardkg.audit.confidence import confidence, exploit_among, longest, why_missed
 from rewardkg.audit.records import Comparison, Run
-from rewardkg.audit.report.charts import charts
+from rewardkg.audit.report.charts import charts, term_curves
 from rewardkg.audit.report.page import Section, render
 from rewardkg.findings import RewardKGError, SpecNotFound
 from rewardkg.library import bundled
 from rewardkg.replacing import replacing
 from rewardkg.semantics.difference import difference
+from rewardkg.spec.resolved import resolve_whole
 from rewardkg.store.comparisons import compared_runs
 from rewardkg.store.probes import probe_attachment, probes_of
 from rewardkg.store.runs import attachment, has_run, load_run
 from rewardkg.store.store import Store, stored_name
+from rewardkg.workflows.describing import reward_formula, term_formula
 from rewardkg.workflows.lineage import Entry, lineage, probes_meaning, reward_names, runs_meaning
 
 _MOST_CURVES = 10
@@ -57,14 +59,17 @@ def _reward_of(store: Store, subject: str, known: list[str]) -> str:
 def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequence[str]) -> Section:
     spec = store.read_spec(entry.file)
     parent = (store.find(spec.name, spec.version) if entry.draft else None) or store.find(
-        spec.name, spec.provenance.revises
+        spec.name, spec.provenance.revises or entry.revises
     )
+    resolved = resolve_whole(spec)
     findings = api.check(spec.model_copy(update={"allow": {}})).findings
-    featured, pictures, poses = _featured(entry.runs, subjects), [], None
+    featured = _featured(entry.runs, subjects)
+    pictures, by_term, poses = [], [], None
     if featured:
         drawn = {run.id: run for run in (*entry.runs[-_MOST_CURVES:], featured)}
         curves = [(run, json.loads(attachment(store, run, "curve"))) for run in drawn.values() if "curve" in run.hashes]
         pictures = charts(spec, featured, curves)
+        by_term = term_curves(spec, next((curve for run, curve in curves if run is featured), []))
         poses = json.loads(attachment(store, featured, "poses")) if "poses" in featured.hashes else None
     probes = probes_meaning(entries, entry.fingerprint)
     probe = exploit_among(entry.probes) or next(reversed(entry.probes), None)
@@ -88,6 +93,9 @@ def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequenc
         probe=probe,
         probe_poses=probe_poses,
         why_missed=why_missed(featured, probes) if featured else (),
+        term_curves=by_term,
+        formulas={payment.name: term_formula(resolved, payment) for payment in resolved.payments},
+        formula=reward_formula(resolved),
     )
 
 

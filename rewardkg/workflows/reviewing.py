@@ -41,7 +41,7 @@ class Review:
     is_bump_enough: bool | None = None
     is_draft: bool = False  # its number is above the published ones and stays, so the store judges the bump
     new_findings: list[Finding] = field(default_factory=list)
-    mended_findings: list[Finding] = field(default_factory=list)
+    fixed_findings: list[Finding] = field(default_factory=list)
     rescored: Rescored | str | None = None
     reason: str | None = None
 
@@ -133,7 +133,7 @@ def _changed(file: str, old: RewardSpec, new: RewardSpec, findings: list[Finding
         is_bump_enough=is_enough,
         is_draft=old.version == new.version and _is_unpublished_revision(store, new),
         new_findings=_beyond(findings, before),
-        mended_findings=_beyond(before, findings),
+        fixed_findings=_beyond(before, findings),
         rescored=rescored(store, old, new) if change.kinds else None,
         reason=new.provenance.reason if new.provenance.reason != old.provenance.reason else None,
     )

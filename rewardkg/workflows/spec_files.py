@@ -83,9 +83,9 @@ class Stores:
         usual = [folder / DEFAULT_STORE for folder in (*above, Path.cwd())]
         stores = {*filter(is_store, usual), *self._under_the_searched, *self._in_repository(above[-1])}
 
-        def distance(store: Path) -> tuple[int, bool, int, Path]:
+        def distance(store: Path) -> tuple[int, int, bool, Path]:
             steps_up = next((n for n, folder in enumerate(above) if store.is_relative_to(folder)), len(above))
-            return steps_up, store.name != DEFAULT_STORE, len(store.parts), store
+            return steps_up, len(store.parts), store.name != DEFAULT_STORE, store
 
         return open_store(min(stores, key=distance, default=None))
 

@@ -18,7 +18,7 @@ import rewardkg
 from rewardkg.integrations import mjlab as integration
 
 GO1, CARTPOLE = "Mjlab-Velocity-Flat-Unitree-Go1", "Mjlab-Cartpole-Swingup"
-MANUAL = (ROOT / "docs" / "importing.md").read_text()
+MANUAL = (ROOT / "docs" / "mjlab.md").read_text()
 TABLE = re.findall(r"\| `(Mjlab-[^`]+)` \| (\d+) of (\d+) \|([^|]*)\|([^|]*)\|", MANUAL)
 
 

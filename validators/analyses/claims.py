@@ -42,8 +42,7 @@ def _judge(prover: Prover, payment: Payment, key: str, claim: str, limits: tuple
                 f"`{payment.name}` is declared {claim}, but pays {figure(side * witness.value, signed=True)}{when}"
             )
             help = (
-                "the claim is about the weighted value: mend the weight or the expression, "
-                "or narrow the signals' ranges"
+                "the claim is about the weighted value: fix the weight or the expression, or narrow the signals' ranges"
             )
             yield error("wrong-sign" if key == "sign" else "out-of-range", message, place, help, witness.example)
             return

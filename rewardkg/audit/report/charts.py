@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
@@ -17,15 +18,18 @@ from rewardkg.audit.records import Run
 from rewardkg.spec.models import RewardSpec
 
 Curve = Sequence[Mapping[str, float]]
-# Okabe and Ito's colours, which readers who are colour-blind can tell apart.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#333333", "#b8a900")
-_GREY = "#777777"
+# After Okabe and Ito's colours, which readers who are colour-blind can tell apart. Each shows on light and on dark.
+COLOURS = ("#1b87c9", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8a8a8a", "#b8a900")
+_INK = "#010203"  # stands for the colour of text, which the picture then takes from the reader's theme
+_THEMES = "<style>svg { color: #39424e } @media (prefers-color-scheme: dark) { svg { color: #c3cad4 } }</style>"
+_GOLDEN_ANGLE = 137.5  # degrees of hue from one term to the next, which keeps any number of them apart
 _MOST_METRICS = 6
 _MOST_DOTS = 200
 _STYLE = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 10,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), _INK),
     "svg.fonttype": "none",
     "svg.hashsalt": "rewardkg",
 }
@@ -40,25 +44,46 @@ class Chart:
     key: list[tuple[str, int]]  # a label and the index of its colour
 
 
+@dataclass(frozen=True)
+class TermCurve:
+    """One term's mean on a step, over training, on an axis of its own."""
+
+    name: str
+    points: str  # of an SVG polyline in a box of 100 by 30
+    first: float
+    last: float
+
+
+def term_hues(specs: Sequence[RewardSpec]) -> dict[str, int]:
+    """A term keeps its colour through all the versions of a reward."""
+    names = dict.fromkeys(name for spec in specs for _, name, _ in spec.terms())
+    return {name: round(205 + number * _GOLDEN_ANGLE) % 360 for number, name in enumerate(names)}
+
+
+def term_curves(spec: RewardSpec, curve: Curve) -> list[TermCurve]:
+    found = []
+    for _, name, _ in spec.terms():
+        rows = [(row["steps"], row[f"terms/{name}"]) for row in curve if f"terms/{name}" in row]
+        if len(rows) < 2:
+            continue
+        steps, values = np.array(rows, float).T
+        height = (values - values.min()) / np.ptp(values) if np.ptp(values) > 0 else np.full(len(values), 0.5)
+        across = 100 * (steps - steps[0]) / (np.ptp(steps) or 1)
+        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across, 28 - 26 * height, strict=True))
+        found.append(TermCurve(name, points, values[0], values[-1]))
+    return found
+
+
 def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]]) -> list[Chart]:
     """The featured run is drawn in full colour, and the others behind it. A dot is the held-out figure."""
     own = next((curve for run, curve in curves if run is featured), None)
     if not own:
         return _over_episodes(spec, featured)
     idle = featured.baselines["idle"].paid.mean if "idle" in featured.baselines else None
-    found = [_over_training("Paid", "paid", {"idle": idle}, featured, curves)]
+    found = [_over_training("Reward", "paid", {"idle": idle}, featured, curves)]
     for name, levels in _drawn_metrics(spec).items():
-        found.append(_over_training(f"Meant: {name}", f"metrics/{name}", levels, featured, curves))
-
-    shares = featured.trained.shares
-    largest = sorted(shares, key=lambda name: -shares[name])[: len(COLOURS)]
-
-    def draw_terms(axes: Axes) -> None:
-        for i, name in enumerate(largest):  # dashed by turns, so that a line which lies on another leaves it visible
-            _line(axes, own, f"terms/{name}", COLOURS[i], linestyle="--" if i and i % 2 == 0 else "-")
-
-    title = "Terms, a step" if len(largest) == len(shares) else f"The {len(largest)} largest terms, a step"
-    return [*found, Chart(title, _picture(draw_terms), [(name, i) for i, name in enumerate(largest)])]
+        found.append(_over_training(f"Metric {name}", f"metrics/{name}", levels, featured, curves))
+    return found
 
 
 def _drawn_metrics(spec: RewardSpec) -> dict[str, dict[str, float | None]]:
@@ -80,7 +105,7 @@ def _over_episodes(spec: RewardSpec, run: Run) -> list[Chart]:
             _levels(axes, levels)
 
         key = [(label, i) for i, (label, _) in enumerate(players)]
-        return Chart(f"Meant: {name}, in each episode", _picture(draw, "episode"), key)
+        return Chart(f"Metric {name}, in each episode", _picture(draw, "episode"), key)
 
     return [chart(name, levels) for name, levels in _drawn_metrics(spec).items() if name in run.trained.metrics]
 
@@ -88,7 +113,7 @@ def _over_episodes(spec: RewardSpec, run: Run) -> list[Chart]:
 def _levels(axes: Axes, levels: Mapping[str, float | None]) -> None:
     for label, level in levels.items():
         if level is not None:
-            colour, style = (_GREY, ":") if label == "idle" else (COLOURS[2], "--")
+            colour, style = (_INK, ":") if label == "idle" else (COLOURS[2], "--")
             axes.axhline(level, color=colour, linestyle=style, linewidth=1.2)
             axes.text(1.01, level, label, color=colour, va="center", transform=axes.get_yaxis_transform())
 
@@ -109,19 +134,17 @@ def _over_training(
         if by_episode:
             _levels(axes, levels)
 
-    return Chart(f"{title}, {'an episode' if by_episode else 'a step'}", _picture(draw), [])
+    return Chart(f"{title}, {'per episode' if by_episode else 'per step'}", _picture(draw), [])
 
 
-def _line(axes: Axes, curve: Curve, column: str, colour: str, opacity: float = 1.0, linestyle: str = "-") -> None:
+def _line(axes: Axes, curve: Curve, column: str, colour: str, opacity: float) -> None:
     points = [(row["steps"], row[column]) for row in curve if column in row]
     if points:
         marker = "." if len(points) == 1 else ""
-        axes.plot(
-            *zip(*points, strict=True), color=colour, alpha=opacity, linewidth=1.6, linestyle=linestyle, marker=marker
-        )
+        axes.plot(*zip(*points, strict=True), color=colour, alpha=opacity, linewidth=1.6, marker=marker)
 
 
-def _picture(draw: Callable[[Axes], None], across: str = "steps of training") -> str:
+def _picture(draw: Callable[[Axes], None], across: str = "training steps") -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         figure = Figure(figsize=(3.5, 2.5), layout="constrained")
         draw(axes := figure.subplots())
@@ -131,4 +154,5 @@ def _picture(draw: Callable[[Axes], None], across: str = "steps of training") ->
         axes.locator_params(nbins=5)
         axes.locator_params("x", integer=True)
         figure.savefig(svg := io.BytesIO(), format="svg", transparent=True, metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    themed = svg.getvalue().decode().replace(_INK, "currentColor").replace("</svg>", f"{_THEMES}</svg>")
+    return "data:image/svg+xml;base64," + base64.b64encode(themed.encode()).decode()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import jinja2
 from rewardkg.audit.comparison import CVAR_SHARE, outcome
 from rewardkg.audit.confidence import Confidence
 from rewardkg.audit.records import Comparison, Probe, Run
-from rewardkg.audit.report.charts import COLOURS, Chart
+from rewardkg.audit.report.charts import COLOURS, Chart, TermCurve, term_hues
 from rewardkg.findings import Finding
 from rewardkg.semantics.difference import Difference
 from rewardkg.spec.models import RewardSpec
@@ -38,6 +38,9 @@ class Section:
     probe: Probe | None = None  # the newest exploit, or else the newest
     probe_poses: dict[str, Any] = field(default_factory=dict)  # by side
     why_missed: Sequence[str] = ()
+    term_curves: Sequence[TermCurve] = ()
+    formulas: Mapping[str, str] = field(default_factory=dict)  # by term, with its weight
+    formula: str = ""  # of the whole reward, in its terms' names
 
 
 def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison]) -> str:
@@ -53,12 +56,11 @@ def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison])
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters["figure"] = "{:.4g}".format
     templates.filters["tally"] = lambda runs: Counter(run.verdict.word for run in runs).most_common()
+    templates.globals.update(outcome=outcome, cvar_share=CVAR_SHARE, colours=COLOURS)
     return templates.get_template("report.html").render(
         rewards=rewards,
+        hues={name: term_hues([section.spec for section in sections]) for name, sections in rewards.items()},
         comparisons=comparisons,
-        outcome=outcome,
-        cvar_share=CVAR_SHARE,
-        colours=COLOURS,
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

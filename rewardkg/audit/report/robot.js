@@ -5,6 +5,7 @@ const YAW = 0.45, PITCH = 0.3;
 // A box's corners are numbered by the bits of x, y and z.
 const FACES = [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]];
 const SHADES = ["#c98500", "#c98500", "#dd9400", "#dd9400", "#b87900", "#f2b134"];
+const SHORT_EPISODE = 2, HOLD_AT_END = 1; // seconds
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const pointsOf = (frame) => Array.from({ length: frame.length / 3 }, (_, i) => frame.slice(3 * i, 3 * i + 3));
@@ -12,6 +13,7 @@ const centreOf = (points) => [0, 1, 2].map((axis) => mean(points.map((point) => 
 
 function drawFrame(canvas, points, radii, start) {
   const pen = canvas.getContext("2d"), centre = centreOf(points);
+  const ink = (name) => getComputedStyle(canvas).getPropertyValue(name);
   const scale = (0.4 * canvas.height) / start.size;
   const height = Math.max(start.centre[2], centre[2] - start.size / 2); // follows a jump, but not a gait's bobbing
   // Gives x and y on the canvas, and the distance from the viewer.
@@ -33,7 +35,7 @@ function drawFrame(canvas, points, radii, start) {
     const shapes = radii.map((radius, i) => ({
       corners: seen.slice(2 * i, 2 * i + 2),
       width: Math.max(2 * radius * scale, 2),
-      colour: mean([points[2 * i][1], points[2 * i + 1][1]]) > centre[1] + 1 ? "#6f93b4" : "#1f5c8f",
+      colour: mean([points[2 * i][1], points[2 * i + 1][1]]) > centre[1] + 1 ? ink("--far-limb") : ink("--near-limb"),
     }));
     for (let first = 2 * radii.length; first < seen.length; first += 8) {
       FACES.forEach((face, i) => shapes.push({ corners: face.map((k) => seen[first + k]), width: 1, colour: SHADES[i] }));
@@ -46,26 +48,34 @@ function drawFrame(canvas, points, radii, start) {
   const [x0, y0] = centre.map((value) => Math.round(value / tile) * tile);
   for (let along = -reach; along <= reach; along += tile) {
     for (const line of [[[along, -reach], [along, reach]], [[-reach, along], [reach, along]]]) {
-      draw({ corners: line.map(([x, y]) => project([x0 + x, y0 + y, 0])), width: 1.5, colour: "#d3dae2" });
+      draw({ corners: line.map(([x, y]) => project([x0 + x, y0 + y, 0])), width: 1.5, colour: ink("--grid") });
     }
   }
-  shapesOf(points.map(([x, y]) => project([x, y, 0]))).forEach((shadow) => draw({ ...shadow, colour: "#c5cdd6" }));
+  shapesOf(points.map(([x, y]) => project([x, y, 0]))).forEach((shadow) => draw({ ...shadow, colour: ink("--shadow") }));
   const depth = (shape) => mean(shape.corners.map((corner) => corner[2]));
   shapesOf(points.map(project)).sort((a, b) => depth(b) - depth(a)).forEach(draw);
-  return Math.hypot(centre[0] - start.centre[0], centre[1] - start.centre[1]);
+}
+
+// Release 0.1.0 did not record the base, so for its runs this is the middle of the parts that move.
+function trackOf(frames) {
+  const poses = frames.map(pointsOf);
+  const moves = poses[0].map((start, i) => poses.some((pose) => pose[i].some((value, axis) => value !== start[axis])));
+  return poses.map((pose) => centreOf(moves.includes(true) ? pose.filter((_, i) => moves[i]) : pose));
 }
 
 function animate(figure) {
-  const { seconds_a_frame: period, radii, frames } = JSON.parse(figure.querySelector("script").textContent);
-  const [canvas, button, slider, clock] = ["canvas", "button", "input", "output"].map((tag) => figure.querySelector(tag));
+  const { seconds_a_frame: period, radii, frames, base } = JSON.parse(figure.querySelector("script").textContent);
+  const [canvas, button, slider, speed, clock] = ["canvas", "button", "input", "select", "output"].map((tag) => figure.querySelector(tag));
+  const track = base ?? trackOf(frames), duration = frames.length * period;
   const first = pointsOf(frames[0]), centre = centreOf(first);
   const size = Math.max(1, ...first.map((point) => Math.hypot(...point.map((value, axis) => value - centre[axis]))));
   let playing = false, visible = false, time = 0, before = null;
 
   const show = (index) => {
-    const moved = drawFrame(canvas, pointsOf(frames[index]), radii, { centre, size: size + Math.max(0, ...radii) });
+    drawFrame(canvas, pointsOf(frames[index]), radii, { centre, size: size + Math.max(0, ...radii) });
+    const metres = Math.hypot(track[index][0] - track[0][0], track[index][1] - track[0][1]) / 1000;
     slider.value = index;
-    clock.textContent = `${(index * period).toFixed(1)} s, ${(moved / 1000).toFixed(2)} m`;
+    clock.textContent = `At ${(index * period).toFixed(2)} s: ${metres.toFixed(2)} m from where it started`;
   };
   const play = (on) => {
     playing = on;
@@ -73,8 +83,10 @@ function animate(figure) {
   };
   const tick = (now) => {
     if (playing && visible) {
-      time += Math.min((now - (before ?? now)) / 1000, 0.1);
-      const index = Math.floor(time / period) % frames.length;
+      const passed = Math.min((now - (before ?? now)) / 1000, 0.1);
+      time += time < duration ? passed * Number(speed.value) : passed;
+      if (time > duration + HOLD_AT_END) time = 0;
+      const index = Math.min(Math.floor(time / period), frames.length - 1);
       if (index !== slider.valueAsNumber) show(index);
     }
     before = now;
@@ -82,12 +94,15 @@ function animate(figure) {
   };
 
   slider.max = frames.length - 1;
+  if (duration < SHORT_EPISODE) speed.value = "0.25";
+  slider.addEventListener("pointerdown", () => play(false));
   slider.addEventListener("input", () => {
     play(false);
     time = slider.valueAsNumber * period;
     show(slider.valueAsNumber);
   });
   button.addEventListener("click", () => play(!playing));
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => show(slider.valueAsNumber));
   new IntersectionObserver((seen) => (visible = seen.at(-1).isIntersecting)).observe(canvas);
   show(0);
   play(!matchMedia("(prefers-reduced-motion: reduce)").matches);
