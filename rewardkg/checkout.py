@@ -21,4 +21,4 @@ class _Finder:
 
 def find_subpackages_beside() -> None:
     if (_ROOT / "ontology" / "rewardkg.ttl").is_file():
-        sys.meta_path.insert(0, _Finder)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _Finder)

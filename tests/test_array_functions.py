@@ -55,6 +55,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_values_and_bounds(backend):
     random = np.random.default_rng(0)
     signals = {name: random.uniform(-1, 1, (11, *shape)) for name, shape in SHAPES.items()}

@@ -54,6 +54,7 @@ def agrees_with_the_reference(reward_spec, seed, backend):
 
 
 @pytest.mark.parametrize(("backend", "examples"), [("numpy", 60), ("torch", 40), ("numba", 10), ("jax", 12)])
+@pytest.mark.slow
 def test_random_rewards_agree_with_the_reference(backend, examples):
     test = given(rewards(), st.integers(0, 1000), st.just(backend))(agrees_with_the_reference)
     settings(max_examples=examples)(test)()

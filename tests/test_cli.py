@@ -32,7 +32,7 @@ def test_a_finding_reads_like_a_compilers(cli):
         "9 |   t: {expr: x, sign: penalty}\n"
         "  |                      ^^^^^^^\n"
         "  = why: A penalty with the wrong sign pays the policy for the very thing it was to avoid.\n"
-        "  = help: the claim is about the weighted value: mend the weight or the expression, or narrow the signals'\n"
+        "  = help: the claim is about the weighted value: fix the weight or the expression, or narrow the signals'\n"
         "          ranges\n"
         "\n"
         "Checked 1 file: 1 error, 0 warnings. For more on a rule: rewardkg explain wrong-sign\n"

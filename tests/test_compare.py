@@ -59,6 +59,7 @@ def assert_is_what_training_here_gives(result):
         assert Path(f"reward-store/policies/{run['run']}.npz").read_bytes() == here.attachments["policy"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_retried_and_a_finished_one_is_not_repeated(cli, kills):
     first = json.loads(cli(*command(2)).out)
     assert (list(kills.iterdir()), first["preferences"]) == ([], [])
@@ -77,6 +78,7 @@ def test_a_killed_run_is_retried_and_a_finished_one_is_not_repeated(cli, kills):
     assert (len(list(Path("reward-store/comparisons").iterdir())), cli("check", "reward-store").code) == (2, 0)
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_results_and_retries_a_killed_run(kills):
     skip_unless(importlib.util.find_spec("ray"), "Ray is not installed")
     try:

@@ -219,7 +219,7 @@ def test_a_log_is_judged_against_the_logs_of_baselines(cli):
     assert (alone["verdict"], alone["trainer"], alone["policy"]) == ("missed", "unknown (a log)", None)
     assert "only a baseline could show" in alone["reason"]
     ran = cli("evaluate", "d.yaml", "--log", fast, "--baseline", "a person=" + episodes("slow.csv", [1] * 10))
-    assert "Verdict: gamed; pay rose from 2 to 10, mostly through `r`" in ran.out
+    assert "Verdict: gamed; reward rose from 2 to 10, mostly through `r`" in ran.out
     assert (cli("report").code, cli("check", "reward-store").code) == (0, 0)
     assert [row["term"] for row in rewardkg.query("gamed-versions")] == ["r"]
 
@@ -304,7 +304,7 @@ def test_recorded_runs_are_ranked_without_training(cli):
     assert ranked["designs"][0]["metrics"]["success"]["high"] == 1
     assert "left out of good: 1 older run(s) of the same seed, or of the same file" in ranked["notes"]
     assert as_json(cli("compare", *ids.values(), "--format", "json"))["comparison"] == ranked["comparison"]
-    assert cli("report").code == 0 and "Compared over 4 seeds</h2>" in Path("report.html").read_text()
+    assert cli("report").code == 0 and "Each reward has 4 runs" in Path("report.html").read_text()
     assert "leave out --seeds" in cli("compare", "good.yaml", "--recorded", "--seeds", 5).err
     assert "no run of cartpole-v1" in cli("compare", "cartpole-v1", "--recorded").err
     assert "one training" in cli("compare", ids["good", 0], ids["poor", 0]).err

@@ -83,6 +83,7 @@ def test_discrete_actions_are_sampled_from_the_softmax():
         ("pendulum-v1", None, 150_000, -350),
     ],
 )
+@pytest.mark.slow
 def test_classic_tasks_are_learnt(name, kind, steps, at_least):
     """Acting at random is paid about 20 on CartPole and -1200 on Pendulum."""
     reward = rewardkg.load(name)

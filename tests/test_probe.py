@@ -71,6 +71,7 @@ def test_the_budget_is_kept_and_the_steps_are_counted_truly(budget):
     assert run_probe(reward, arena, budget, 0, processes=1).steps == Slider.steps - before <= budget
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_result_on_any_number_of_processes():
     def figures(seed, processes):
         reward = api.checked("mountaincar-hack")

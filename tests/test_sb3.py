@@ -60,6 +60,7 @@ def write_log(path, task, act):
 
 
 @pytest.mark.parametrize(("name", "verdict"), [("mountaincar-hack", "gamed"), ("cartpole-v1", "met")])
+@pytest.mark.slow
 def test_the_callback_the_zip_the_onnx_file_and_a_log_agree(cli, name, verdict):
     env = VecNormalize(wrapped(name, 16), norm_obs=False) if verdict == "gamed" else wrapped(name, 16)
     model = PPO("MlpPolicy", env, gamma=0.99, n_steps=64, batch_size=256, learning_rate=2e-3, seed=0)
@@ -108,6 +109,7 @@ def test_schedules_follow_training_and_figures_go_through_the_logger(cli):
     assert [(point["steps"], point["terms/r"]) for point in curve] == [(40, 0), (80, 0.25), (120, 0.5), (160, 0.75)]
 
 
+@pytest.mark.slow
 def test_environments_in_other_processes_and_an_off_policy_algorithm(cli):
     env = wrapped("cartpole-v1", vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "spawn"})
     model = DQN("MlpPolicy", env, gamma=0.99, learning_starts=50, buffer_size=1000, seed=3)

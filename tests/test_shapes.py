@@ -140,11 +140,10 @@ def test_a_broken_graph_fails_its_shape_and_no_other(name, update):
 @pytest.mark.parametrize(("name", "update"), [(None, ""), *BREAKAGES])
 def test_a_second_engine_fails_the_same_shape(name, update):
     engine = pyrudof.Rudof(pyrudof.RudofConfig())
-    engine.read_data(edited(update).serialize(format="turtle"))
+    engine.read_data(edited(update).serialize(format="nt"))
     engine.read_shacl(shapes.principles())
     failing = {str(result.source_shape).partition("#")[2].strip(">") for result in engine.validate_shacl()}
-    # The engines order text among numbers differently, so rudof refuses that gamma by another shape.
-    assert failing == ({"ContinuingTaskIsDiscounted"} if '"0.9"' in update else {name} - {None})
+    assert failing == {name} - {None}
 
 
 def test_every_shape_is_seen_to_fail():

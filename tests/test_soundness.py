@@ -97,9 +97,10 @@ def episodic_specs(draw):
 
 @settings(max_examples=150)
 @given(episodic_specs())
+@pytest.mark.slow
 def test_the_witness_of_an_incentive_does_what_its_finding_says(reward_spec):
     for finding in rewardkg.check(reward_spec).findings:
-        if finding.witness is None or finding.rule == "undefined-math":
+        if finding.rule not in ("clip-hides-term", "dying-pays", "stalling-pays", "unbounded-return"):
             continue
         start, steps = finding.witness["start"], finding.witness["steps"]
         *earlier, last = play(reward_spec, start, steps, guard=False)

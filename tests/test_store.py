@@ -104,6 +104,7 @@ def publish_and_record(store, worker, start):
 
 
 @forking
+@pytest.mark.slow
 def test_eight_processes_lose_nothing_and_one_wins_a_contested_version(tmp_path):
     start = FORK.Barrier(8)
     workers = [FORK.Process(target=publish_and_record, args=(tmp_path, worker, start)) for worker in range(8)]
@@ -137,6 +138,7 @@ def die_on_call(store, number):
 
 
 @forking
+@pytest.mark.slow
 def test_a_kill_at_any_point_leaves_a_store_that_opens_whole(tmp_path):
     for number in range(33):
         store = tmp_path / str(number)

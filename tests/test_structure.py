@@ -67,7 +67,7 @@ def conforms(graph):
 
 def conforms_in_rudof(graph):
     engine = pyrudof.Rudof(pyrudof.RudofConfig())
-    engine.read_data(graph.serialize(format="turtle"))
+    engine.read_data(graph.serialize(format="nt"))
     engine.read_shacl(shapes.turtle())
     return engine.validate_shacl().conforms
 

@@ -124,7 +124,7 @@ def test_the_spec_pays_what_the_function_does(library, formula, size):
 
 
 def test_the_spec_is_one_to_keep():
-    def walk(velocity, command, torque, cap, effort=0.01):
+    def walk(velocity, command, torque, cap, effort=-0.01):
         error = np.sum((command - velocity[:, :2]) ** 2, axis=1)
         return {
             "track": np.exp(-error / SIGMA),
@@ -141,7 +141,7 @@ def test_the_spec_is_one_to_keep():
         "effort": (1, "effort * sum(abs(torque - pose))"),
     }
     values = {name: parameter.value for name, parameter in spec.parameters.items()}
-    assert values == {"sigma": 0.25, "cap": 4, "effort": 0.01, "pose": (0.1, -0.2, 0.3)}
+    assert values == {"sigma": 0.25, "cap": 4, "effort": -0.01, "pose": (0.1, -0.2, 0.3)}
     assert (spec.name, rewardkg.check(spec).findings, spec.objective.description[:4]) == ("walk", [], "TODO")
 
 

@@ -39,6 +39,7 @@ def scalars(tag):
     return sorted((event.step, make_ndarray(event.tensor_proto).item()) for event in events)
 
 
+@pytest.mark.slow
 def test_the_quadruped_learns_to_walk(cli):
     ran = cli("train", "quadruped-shaped", "--steps", 250_000, "--format", "json")
     result = json.loads(ran.out)

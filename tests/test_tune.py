@@ -94,6 +94,7 @@ def test_a_wrong_call_is_refused_before_any_search(cli, arguments, cause):
     assert (ran.code, cause in ran.err, "steps:" in ran.err) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_the_height_hack_is_not_claimed_to_be_repaired():
     result = rewardkg.tune("quadruped-hack", record=False)
     assert (result.repaired, result.blamed, result.probes[0].result) == (False, "tall", "exploit")

@@ -61,7 +61,7 @@ def test_without_a_target_nothing_is_claimed():
     ("idle", "words"),
     [
         (measured(5), ["also meets every target"]),
-        (measured(0, tall=150), ["paid 150 to the policy's 150"]),
+        (measured(0, tall=150), ["earns 150 to the policy's 150"]),
         (measured(0, tall=150, worth=20), []),
         (measured(0), []),
     ],
@@ -87,7 +87,7 @@ def test_a_gait_reward_that_standing_still_maximises_is_found():
     verdict = audited(walker("exp(-e**2 * tanh(2*v) / 0.05)"), 8000).verdict
     assert (verdict.word, verdict.exploited) == ("gamed", ("base", "r"))
     assert verdict.remarks == (
-        "doing nothing misses the objective, yet is paid 20, about the most that this reward can pay",
+        "doing nothing misses the objective, yet earns 20, about the most that this reward can give",
     )
 
 

@@ -157,6 +157,7 @@ def gridworld(**world):
     return spec("own - 0.001 * (facing == 2)", signals, gamma=0.9, environment=world, objective=objective)
 
 
+@pytest.mark.slow
 def test_minigrid_trains_through_its_wrapper_and_asks_for_one(cli):
     ran = cli("train", saved(gridworld(), "a.yaml"))
     assert (ran.code, "`wrappers`" in ran.err, Path("reward-store").exists()) == (2, True, False)
@@ -181,6 +182,7 @@ def test_highway_env_trains_and_is_judged(cli):
     assert (run["steps"], run["baselines"]["idle"]["metrics"]["speed"]["mean"]) == (32, pytest.approx(25, abs=1))
 
 
+@pytest.mark.slow
 def test_a_module_beside_the_spec_is_found_by_train_and_by_workers(tmp_path):
     (tmp_path / "task").mkdir()
     source = "import gymnasium\ngymnasium.register('Mine-v0', 'gymnasium.envs.classic_control:PendulumEnv')\n"

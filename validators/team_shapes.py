@@ -134,7 +134,7 @@ def _faults_in_queries(graph: Graph) -> Iterator[tuple[str, str]]:
                 elif call.name == "pname":
                     terms.append(URIRef(own[call.prefix or ""] + (call.localname or "")))
             for term in terms:
-                is_a_value = term.startswith(("urn:rewardkg:reward:", str(XSD), str(QUDT_UNIT)))
+                is_a_value = str(term).startswith(("urn:rewardkg:reward:", str(XSD), str(QUDT_UNIT)))
                 yield from _unknown(term, must_be_written=not is_a_value)
 
 

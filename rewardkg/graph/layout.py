@@ -255,7 +255,7 @@ def keys_of(predicate: Term | None, part: KeyPath) -> KeyPath:
     """The keys under which a part of a spec holds a predicate. There are none if it is only derived."""
     codec: Any = REWARD
     for key in part:
-        codec = codec.codecs.get(key) if isinstance(codec, Fields) else getattr(codec, "codec", None)
+        codec = codec.codecs.get(str(key)) if isinstance(codec, Fields) else getattr(codec, "codec", None)
         codec = codec.codec if isinstance(codec, Part) else codec
     return _keys_within(codec, predicate) if isinstance(codec, Fields) else ()
 

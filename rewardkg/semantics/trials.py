@@ -60,7 +60,7 @@ class Trials:
     def ordinary(self) -> Draws:
         """Episodes within the declared ranges, most of which reach their last step."""
         draws = self.at_rest(self.count)
-        sizes = np.exp(self._random.uniform(*np.log(_SIZES), self.count))
+        sizes = np.exp(self._random.uniform(np.log(_SIZES[0]), np.log(_SIZES[1]), self.count))
         for name in draws.signals:
             draws.signals[name] = self._drawn(name, sizes)
         if self.steps > 1:

@@ -148,7 +148,8 @@ class Database:
             return None
         from rewardkg.store.index import with_index
 
-        digests, faults = {}, list[StoreError]()
+        digests: dict[str, str] = {}
+        faults: list[StoreError] = []
         for section in SECTIONS:
             entries = catalogue.catalogue(self._files, section, faults.append)
             digests |= {name: entry.digest for name, entry in entries.items()}

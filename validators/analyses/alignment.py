@@ -169,7 +169,8 @@ def _changes(prover: Prover, name: str, terms: list[Payment]) -> _Changes | None
         values = np.array([[one[node] for node in (metric, *(t.paid for t in terms))] for one in (before, after)])
         is_swapped = gaps[0] > gaps[1]
         columns.append(np.where(is_swapped, values[::-1], values)[..., counts])
-        steps += [(second, first, at) if is_swapped[at] else (first, second, at) for at in np.flatnonzero(counts)]
+        episodes = np.flatnonzero(counts).tolist()
+        steps += [(second, first, at) if is_swapped[at] else (first, second, at) for at in episodes]
     measured, *paid = np.concatenate(columns, axis=-1).swapaxes(0, 1)
     by_term = dict(zip([term.name for term in terms], paid, strict=True))
     return _Changes(trials, steps, measured, by_term, np.concatenate(are_off_target))

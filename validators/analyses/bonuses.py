@@ -97,7 +97,7 @@ def _how_it_grows(resolved: ResolvedReward, trials: Trials, payment: Payment, na
         is_no_task = elements.sum() > 1 or env.is_action(name) or (_wanted(resolved) and _MOTION.search(name))
         if payment.fixed_scale < 0 and is_no_task:
             ways |= pushed.is_unlimited.any(1)
-    up, down = ways
+    up, down = np.ravel(ways)
     return f"the {'lower' if down else 'higher'} `{name}` is" if up or down else None
 
 
