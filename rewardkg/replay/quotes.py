@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import itertools
-import mmap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,9 +12,8 @@ from rewardkg.findings import RewardError
 
 def refuse_open_quotes(path: Path, header_line: int, delimiter: str, columns: int) -> None:
     """A quoted cell may hold line breaks, but must end, and must not hold what look like rows."""
-    with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if data.find(b'"') < 0:
-            return
+    if not _has_a_quote(path):
+        return
     with path.open(encoding="utf-8-sig") as file:
         lines = itertools.islice(enumerate(file, 1), header_line + 1, None)
         for number, line in lines:
@@ -29,6 +27,15 @@ def refuse_open_quotes(path: Path, header_line: int, delimiter: str, columns: in
                 is_closed = False
             if not is_closed:
                 raise RewardError(f'row {number} opens a quote (") and does not close it')
+
+
+def _has_a_quote(path: Path) -> bool:
+    """A block at a time, since a log may be larger than memory."""
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            if b'"' in block:
+                return True
+    return False
 
 
 def _noted(first: str, rest: Iterator[tuple[int, str]], taken: list[str]) -> Iterator[str]:
