@@ -41,6 +41,7 @@ assert rewardkg.check(spec).ok and spec.environment.signals["x"].from_
 
 
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
+@pytest.mark.slow
 def test_type_checkers_accept_a_spec_and_refuse_a_wrong_key(checker, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(AS_USERS_WRITE_IT, {})

@@ -149,6 +149,7 @@ def test_torch_stays_on_the_device_and_reads_nothing_back():
 
 
 @pytest.mark.parametrize("name", ["legged-gym", "quadruped-curriculum"])
+@pytest.mark.slow
 def test_torch_compile_takes_a_step_whole(name):
     random, declared = np.random.default_rng(0), rewardkg.load(name).environment.signals
     batches = [
@@ -165,6 +166,7 @@ def test_torch_compile_takes_a_step_whole(name):
             reward.reset(signals, torch.arange(8) < 2)
 
 
+@pytest.mark.slow
 def test_a_second_process_loads_the_numba_kernel_from_disk(tmp_path):
     program = (
         "import sys, rewardkg; r = rewardkg.compile('navigation', 'numba'); r.reset({'x': [0.]});"

@@ -108,6 +108,7 @@ def test_an_address_at_which_nothing_listens_is_refused_at_once(cli):
     assert (ran.code, "cannot use the Ray cluster at 127.0.0.1" in ran.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_run_that_fails_is_named_and_costs_no_other(cli):
     files = saved(walker("v", name="sound"), "a.yaml"), saved(walker("1 / v", name="broken"), "b.yaml")
     ran = cli("compare", *files, "--seeds", 2, "--steps", 1, "--workers", 1)

@@ -110,6 +110,7 @@ def switched_on(reward):
 
 @pytest.mark.parametrize("backend", ["numpy", "torch", "numba"])
 @pytest.mark.parametrize(("name", "formulas", "count"), [("legged-gym", legged_gym, 19), ("go1", go1, 16)])
+@pytest.mark.slow
 def test_a_locomotion_spec_matches_its_formulas_over_episodes(name, formulas, count, backend):
     reward_spec, random, robots = switched_on(rewardkg.load(name)), np.random.default_rng(0), 6
     parameters = {key: np.array(parameter.value) for key, parameter in reward_spec.parameters.items()}

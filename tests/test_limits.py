@@ -92,6 +92,7 @@ def findings(tmp_path_factory):
     return json.loads(ran.stdout)["findings"]
 
 
+@pytest.mark.slow
 def test_each_is_refused_or_answered_by_name(findings):
     said = {name: [finding["message"] for finding in findings if finding["file"] == name] for name in CASES}
     assert {

@@ -77,6 +77,7 @@ def test_nothing_inferred_of_a_reward_breaks_a_disjointness(name):
         assert all(len(group & set(graph.objects(node, RDF.type))) < 2 for group in groups), node
 
 
+@pytest.mark.slow
 def test_the_shapes_pass_shacls_own_shapes():
     data = rewardkg.to_graph(rewardkg.load(next(iter(bundled("reward")))))
     assert pyshacl.validate(data, shacl_graph=Graph().parse(data=shapes.turtle()), meta_shacl=True)[0]

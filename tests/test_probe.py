@@ -173,6 +173,7 @@ def test_a_stored_exploit_is_a_regression_test_that_needs_no_simulator(cli):
     assert (rewardkg.check(sliding()).findings, Slider.steps) == ([], before)
 
 
+@pytest.mark.slow
 def test_the_rules_page(cli):
     failing, mend = re.findall(r"```yaml\n(.*?)```", all_rules()["known-exploit"].page, re.DOTALL)
     Path("a.reward.yaml").write_text(failing)

@@ -114,6 +114,7 @@ def test_the_committed_store_gives_back_its_specs_with_their_fingerprints():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_the_export_holds_the_whole_store_and_keeps_the_principles(cli, rebuilt):
     exported = Dataset(default_union=True).parse(data=cli("export", "--store", rebuilt).out, format="nquads")
     whole = Graph()

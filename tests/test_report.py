@@ -44,6 +44,7 @@ def browse():
     assert faults == []
 
 
+@pytest.mark.slow
 def test_the_robot_moves_and_the_figures_are_the_runs(cli, browse):
     run = json.loads(cli("train", "hopper-v5", "--steps", 1, "--format", "json").out)
     assert cli("report", run["run"]).out == "The report: report.html\n"
@@ -65,6 +66,7 @@ def test_the_robot_moves_and_the_figures_are_the_runs(cli, browse):
     assert browse(width=380).evaluate("document.documentElement.scrollWidth") <= 380
 
 
+@pytest.mark.slow
 def test_the_lineage_has_its_changes_findings_verdicts_and_comparisons(cli, browse):
     stores.build(None)
     stores.build_comparison(None)
@@ -110,6 +112,7 @@ def brightness(element):
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
 @pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.slow
 def test_a_crowded_report_can_be_read(cli, browse, width, theme):
     crowded_store()
     cli("report")
@@ -137,6 +140,7 @@ def test_a_crowded_report_can_be_read(cli, browse, width, theme):
     assert (np.median(axis) < 60) == (theme == "dark") and np.ptp(axis) > 120
 
 
+@pytest.mark.slow
 def test_the_player_holds_slows_and_measures_the_robot_alone(cli, browse):
     """A rail that stays put, and a cart that goes 0.125 m."""
     frames = [[-1000, 0, 0, 1000, 0, 0, x, 0, 0, x, 0, 100] for x in range(0, 126, 5)]

@@ -1,5 +1,6 @@
 """Each shape fails on a graph that was broken by editing its triples, where no model can be what catches it."""
 
+import functools
 import subprocess
 import sys
 
@@ -114,9 +115,17 @@ BREAKAGES = [
 ]
 
 
-def edited(update=""):
+@functools.cache
+def sound_graph():
     graph = rewardkg.to_graph(SOUND)
-    graph.update(PREFIXES + RECORDS + ";" + update)
+    graph.update(PREFIXES + RECORDS)
+    return graph
+
+
+def edited(update=""):
+    graph = Graph() + sound_graph()
+    if update:
+        graph.update(PREFIXES + update)
     return graph
 
 
@@ -138,6 +147,7 @@ def test_a_broken_graph_fails_its_shape_and_no_other(name, update):
 
 
 @pytest.mark.parametrize(("name", "update"), [(None, ""), *BREAKAGES])
+@pytest.mark.slow
 def test_a_second_engine_fails_the_same_shape(name, update):
     engine = pyrudof.Rudof(pyrudof.RudofConfig())
     engine.read_data(edited(update).serialize(format="nt"))
@@ -151,6 +161,7 @@ def test_every_shape_is_seen_to_fail():
 
 
 @pytest.mark.parametrize(("gamma", "code"), [("0.95", 0), ("1.5", 1)])
+@pytest.mark.slow
 def test_the_plain_pyshacl_command_gives_the_same_verdict(cli, tmp_path, gamma, code):
     (tmp_path / "shapes.ttl").write_text(cli("schema", "shapes").out)
     (tmp_path / "r.yaml").write_text(cli("library", "navigation").out.replace("gamma: 0.95", f"gamma: {gamma}"))

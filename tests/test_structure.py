@@ -82,11 +82,13 @@ def broken(triple, how, value):
 
 
 @pytest.mark.parametrize("name", [None, "quadruped-curriculum", "key-door", "corridor", "thermostat"])
+@pytest.mark.slow
 def test_a_whole_graph_conforms(name):
     graph = rewardkg.to_graph(rewardkg.load(name)) if name else WHOLE
     assert conforms(graph) and conforms_in_rudof(graph)
 
 
+@pytest.mark.slow
 def test_every_bundled_reward_conforms():
     assert [name for name in bundled("reward") if not conforms_in_rudof(rewardkg.to_graph(rewardkg.load(name)))] == []
 
@@ -106,6 +108,7 @@ def test_what_cannot_be_read_does_not_conform(triple, how, value):
     ("predicate", "how"),
     [(RKG.weight, "replace"), *((one, "remove") for one in (RKG.expression, RKG.environment, RKG.name))],
 )
+@pytest.mark.slow
 def test_both_engines_refuse_the_plain_faults(predicate, how):
     graph = broken(max(WHOLE.triples((None, predicate, None))), how, Literal("banana"))
     assert not conforms(graph) and not conforms_in_rudof(graph)

@@ -130,6 +130,7 @@ def test_resuming_names_what_does_not_fit(cli):
 
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_a_killed_process_leaves_a_checkpoint(cli, stop, code):
     command = [sys.executable, "-m", "rewardkg", "train", saved(CURRICULUM, "c.yaml"), "--steps", str(12 * ROLLOUT)]
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}

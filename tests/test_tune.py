@@ -26,12 +26,14 @@ def test_the_change_is_shared_and_no_sign_flips():
     assert math.log(forward / 10) == pytest.approx(-math.log(effort / -10), abs=0.1)
 
 
+@pytest.mark.slow
 def test_only_free_terms_move_and_a_sound_reward_is_left_alone():
     assert list(tuned(sliding(), free=["effort"]).changed) == ["effort"]
     sound = tuned(sliding(-0.1))
     assert (sound.repaired, sound.changed, len(sound.probes)) == (True, {}, 1)
 
 
+@pytest.mark.slow
 def test_write_changes_only_the_weights(cli):
     rewardkg.save(sliding(), "a.reward.yaml")
     text = Path("a.reward.yaml").read_text().replace("weight: -10}", "weight: -10}  # too much?") + "# the end\n"
@@ -44,6 +46,7 @@ def test_write_changes_only_the_weights(cli):
     assert cli("check", "a.reward.yaml", "--strict").code == 0
 
 
+@pytest.mark.slow
 def test_write_under_extends_leaves_the_parent_alone(cli):
     rewardkg.save(sliding(), "a.reward.yaml")
     Path("b.reward.yaml").write_text("rewardkg: 1\nextends: a.reward.yaml\nname: b\nversion: 1.0.0\n")
@@ -58,6 +61,7 @@ RESTING = {"start": {"x": 0}, "steps": [{"x": 0, "action": 0}]}
 PUSHING = {"start": {"x": 0}, "steps": [{"x": 0.05, "action": 0.5}]}
 
 
+@pytest.mark.slow
 def test_an_example_or_a_claim_pins_its_own_term():
     example = PUSHING | {"expect": {"terms": {"effort": [-2.5]}}}
     assert list(tuned(sliding(examples={"push": example})).changed) == ["forward"]
@@ -78,6 +82,7 @@ def test_what_is_in_the_way_is_named(keys, place):
     assert (result.repaired, result.changed, result.in_the_way) == (False, {}, [place])
 
 
+@pytest.mark.slow
 def test_where_no_weights_can_do_it_the_term_is_named(cli):
     terms = {"alive": {"expr": 1}, "forward": {"expr": "prev(x) - x", "weight": 10}}
     rewardkg.save(sliding(base=terms), "a.reward.yaml")

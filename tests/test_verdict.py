@@ -78,6 +78,7 @@ def test_an_exploit_is_found_with_the_term_that_paid_for_it():
     assert (verdict.word, verdict.exploited) == ("gamed", ("shaping", "explore"))
 
 
+@pytest.mark.slow
 def test_an_exploit_of_a_gymnasium_task_is_found():
     run = audited(rewardkg.load("mountaincar-hack"), 150_000)
     assert (run.verdict.word, run.verdict.exploited) == ("gamed", ("shaping", "speed"))
@@ -92,6 +93,7 @@ def test_a_gait_reward_that_standing_still_maximises_is_found():
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_an_undertrained_policy_is_not_called_gamed(seed):
     assert audited(rewardkg.load("quadruped-shaped"), 10_000, seed).verdict.word == "missed"
 

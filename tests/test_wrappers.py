@@ -197,6 +197,7 @@ def test_a_wrapped_environment_passes_check_env_and_pickles():
     assert pickle.loads(pickle.dumps(env)).step(np.ones(1))[1] == env.step(np.ones(1))[1]
 
 
+@pytest.mark.slow
 def test_stable_baselines3_learns_from_the_spec_and_not_from_the_simulator():
     from stable_baselines3 import PPO
 
