@@ -123,7 +123,9 @@ def sound_graph():
 
 
 def edited(update=""):
-    graph = Graph() + sound_graph()
+    # rdflib keeps one prefix a namespace, so its own `dcterms` could displace `dct` in the middle of an update.
+    graph = Graph(bind_namespaces="none")
+    graph += sound_graph()
     if update:
         graph.update(PREFIXES + update)
     return graph
