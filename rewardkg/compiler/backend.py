@@ -20,7 +20,7 @@ _EXTRAS = {"numpy": None, "torch": "train", "numba": "fast", "jax": "jax"}
 
 
 class Kind(NamedTuple):
-    """The float type that a batch is computed in, and where."""
+    """The float type that a batch is computed in, and where. It is never below float32, in which a clock still runs."""
 
     dtype: Any
     device: Any

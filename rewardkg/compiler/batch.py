@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rewardkg.compiler.backend import Backend, Kind
+from rewardkg.compiler.float32_bounds import with_float32_bounds
 from rewardkg.compiler.live import LiveValues
 from rewardkg.compiler.lowering import LoweredReward
 from rewardkg.compiler.results import RewardState
@@ -21,9 +22,10 @@ class Batch:
         self._lowered = lowered
         self.size = size
         self.kind = kind
-        self._start = backend.kernel(lowered.start, size, kind)
-        self._restart = backend.kernel(lowered.restart, size, kind)
-        self.step = backend.kernel(lowered.step, size, kind)
+        programs = [lowered.start, lowered.restart, lowered.step]
+        if kind.dtype.itemsize > 4:
+            programs = list(map(with_float32_bounds, programs))
+        self._start, self._restart, self.step = (backend.kernel(program, size, kind) for program in programs)
 
         # Made once, since on a GPU each would be a copy from the host.
         xp = backend.xp

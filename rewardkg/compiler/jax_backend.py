@@ -65,7 +65,8 @@ class JaxBackend(Backend):
 
     def kind_of(self, arrays: Sequence[Any], precise: bool = False) -> Kind:
         floats = {array.dtype for array in arrays if jnp.issubdtype(array.dtype, jnp.floating)}
-        return Kind(jnp.result_type(*floats or [float]), None)  # JAX places a constant wherever it is needed
+        # There is no device, since JAX places a constant wherever it is needed.
+        return Kind(jnp.result_type(jnp.float32, *floats) if floats else jnp.result_type(float), None)
 
     def convert(self, array: Any, kind: Kind) -> Any:
         if jnp.issubdtype(array.dtype, jnp.complexfloating):

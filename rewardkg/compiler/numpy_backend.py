@@ -67,7 +67,7 @@ class NumpyBackend(Backend):
 
     def kind_of(self, arrays: Sequence[Any], precise: bool = False) -> Kind:
         floats = {array.dtype for array in arrays if array.dtype.kind == "f"}
-        return Kind(np.result_type(*floats or [float]), "cpu")
+        return Kind(np.result_type(np.float32, *floats or [float]), "cpu")
 
     def convert(self, array: Any, kind: Kind) -> Any:
         if array.dtype.kind not in "biuf":

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.float32_bounds import with_float32_bounds
 from rewardkg.compiler.numpy_backend import numpy_kernel
 from rewardkg.compiler.program import Program
 from rewardkg.compiler.scalar_code import Scan, scalar_scan
@@ -26,7 +27,7 @@ class Recurrence:
     def __init__(self, known: Sequence[Node], carried: Sequence[Carried]) -> None:
         self._carried = list(carried)
         memory = [one.node for one in carried]
-        updates = [one.update for one in carried]
+        updates = with_float32_bounds(Program((), tuple(one.update for one in carried))).outputs
         in_loop = [node for node in ordered(updates, folded=True) if not node.inputs.isdisjoint(memory)]
         operands = [*updates, *(arg for node in in_loop for arg in node.args)]
         slots: dict[Node, Node] = {}

@@ -7,27 +7,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.float32_bounds import with_float32_bounds
 from rewardkg.compiler.numpy_backend import numpy_kernel
-from rewardkg.compiler.program import Program
+from rewardkg.compiler.program import Kernel, Program
 from rewardkg.compiler.recurrence import Recurrence
 from rewardkg.compiler.state import STEP_INPUTS, Carried, StateLayout
 from rewardkg.expr.nodes import Array, Node, ordered
 from rewardkg.spec.resolved import ResolvedReward
 
 
+def _kernel(program: Program) -> Kernel:
+    return numpy_kernel(with_float32_bounds(program))
+
+
 class Scorer:
     def __init__(self, resolved: ResolvedReward, nodes: Sequence[Node]) -> None:
         self._max_steps = resolved.spec.environment.max_steps
         self.layout = layout = StateLayout(resolved, nodes)
-        self._kernel = numpy_kernel(Program(layout.inputs, tuple(nodes)))
-        self._start = numpy_kernel(layout.start_program())
+        self._kernel = _kernel(Program(layout.inputs, tuple(nodes)))
+        self._start = _kernel(layout.start_program())
 
         # A value whose update reads only what is known already is that update, one step later.
         known = [*STEP_INPUTS, *layout.signals.values()]
         waiting = list(layout.carried)
         self._stages = []
         while ready := [one for one in waiting if one.update.inputs.issubset(known)]:
-            self._stages.append((ready, numpy_kernel(Program(tuple(known), tuple(one.update for one in ready)))))
+            self._stages.append((ready, _kernel(Program(tuple(known), tuple(one.update for one in ready)))))
             known += [one.node for one in ready]
             waiting = [one for one in waiting if one not in ready]
         self._recurrence = Recurrence(known, waiting) if waiting else None

@@ -75,7 +75,7 @@ class TorchBackend(Backend):
         devices = [array.device for array in arrays if array.device.type != "cpu"]
         device = devices[0] if devices else torch.device("cpu")
         if floats := [array.dtype for array in arrays if array.is_floating_point()]:
-            return Kind(functools.reduce(torch.promote_types, floats), device)
+            return Kind(functools.reduce(torch.promote_types, floats, torch.float32), device)
         # float32 cannot tell neighbouring integers apart from 2**24 on. Apple's GPUs have nothing wider.
         has_wide_integers = any(array.dtype in _WIDE_INTEGERS for array in arrays)
         if (precise or has_wide_integers) and device.type != "mps":
