@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rewardkg.audit.verification import Verification
     from rewardkg.compiler.results import RewardOutput, RewardState
     from rewardkg.compiler.reward import CompiledReward
+    from rewardkg.envs.stacks import as_simulator
     from rewardkg.envs.wrappers import wrap
     from rewardkg.findings import (
         Finding,
@@ -88,6 +89,7 @@ __all__ = [
     "Uncertainty",
     "Verification",
     "Wrapper",
+    "as_simulator",
     "check",
     "compile",
     "diff",
@@ -112,6 +114,7 @@ _MODULES = {
     "audit.verification": ("Verification",),
     "compiler.results": ("RewardOutput", "RewardState"),
     "compiler.reward": ("CompiledReward",),
+    "envs.stacks": ("as_simulator",),
     "envs.wrappers": ("wrap",),
     "findings": (
         "Finding",

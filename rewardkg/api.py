@@ -13,10 +13,10 @@ from rdflib import Graph
 from rewardkg.compiler.backend import BackendName
 from rewardkg.compiler.reward import CompiledReward, Guard
 from rewardkg.expr import limits
-from rewardkg.findings import InvalidReward, Report, RewardKGError
+from rewardkg.findings import InvalidReward, Report, RewardError, RewardKGError
 from rewardkg.graph.convert import from_graph
 from rewardkg.graph.formats import SUFFIXES, read_graph
-from rewardkg.replacing import write_whole
+from rewardkg.replacing import output_file
 from rewardkg.semantics.difference import Difference, difference
 from rewardkg.spec.loader import find, read_environment, read_reward, validate
 from rewardkg.spec.models import RewardSpec, sources_of, with_sources
@@ -69,20 +69,23 @@ def _readable(spec: RewardSpec) -> RewardSpec:
     return spec
 
 
-def save(spec: Source, path: str | os.PathLike[str]) -> None:
+def save(spec: Source, path: str | os.PathLike[str], *, force: bool = False) -> None:
     """Write a reward, with its environment, as one YAML file that `load` reads back as the same spec.
 
     Args:
         spec: Anything that `check` takes.
-        path: The file to write or replace.
+        path: The file to write. One that `save` wrote there, and nobody has edited, is replaced.
+        force: Also replace any other spec, or a read-only file.
 
     Raises:
         InvalidReward: Where `load` would.
-        RewardKGError: If the file cannot be written. An older file is then left as it was.
+        RewardKGError: If the file cannot be written, or needs `force`. An older file is then left as it was.
     """
     if Path(path).suffix.lower() in SUFFIXES:
         raise RewardKGError(f"`save` writes YAML, and {path} would be read as RDF; for that, use `to_graph`")
-    write_whole(Path(path), faithful_yaml(read(spec)).encode())
+    text = faithful_yaml(read(spec))
+    with output_file(Path(path), "save", force) as partial:
+        partial.write_bytes(text.encode())
 
 
 def faithful_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None) -> str:
@@ -189,7 +192,13 @@ def compile(
         MissingExtra: If the back end's library is not installed.
     """
     reward = checked(spec, overrides=overrides)
-    return CompiledReward(reward.spec, backend, guard, metrics, live)
+    return CompiledReward(reward.spec, backend, guard, metrics, live, _check_signs)
+
+
+def _check_signs(spec: RewardSpec, values: Mapping[str, Any]) -> None:
+    for finding in check_spec(overridden(spec, values), errors_only=True).report.errors:
+        if finding.rule == "wrong-sign":
+            raise RewardError(f"with these live values, {finding.message}; if that is meant, remove its `sign`")
 
 
 def diff(old: Source, new: Source, store: StoreLike | None = None) -> Difference:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+
+import platformdirs
 
 from rewardkg.findings import RewardKGError, did_you_mean
 
@@ -17,6 +20,10 @@ class Settings:
 
     store: Path | None = None
     shapes: tuple[Path, ...] = ()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("REWARDKG_CACHE") or platformdirs.user_cache_dir("rewardkg"))
 
 
 def folders_above(folder: Path) -> list[Path]:

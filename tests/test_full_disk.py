@@ -56,3 +56,20 @@ def test_tensorboards_file_raises_in_the_caller(cli):
     events.symlink_to("/dev/full")
     with pytest.raises(rewardkg.StoreError, match="No space left"):
         plot({"steps": 1, "step/paid": 1.0})
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (("revise", "w.yaml", "--reason", "Why not.", "--author", "me"), "w.yaml"),
+        (("replay", "navigation", "log.csv", "-o", "steps.csv"), "steps.csv"),
+        (("report",), "report.html"),
+    ],
+)
+def test_the_file_and_the_cause_are_named(cli, call, name):
+    cli("publish", saved(walker("v"), "w.yaml"))
+    Path("log.csv").write_text("episode,x,action\n0,0,0\n" + "0,1,1\n" * 3)
+    before = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+    ran = run_with_limit(150, *call)
+    assert (ran.returncode, f"{name}: File too large" in ran.stderr) == (2, True), ran.stderr
+    assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before

@@ -93,10 +93,10 @@ def test_set_compiles_nothing(caplog):
     assert "Compiling" not in caplog.text
 
 
-def test_set_warns_that_a_traced_function_keeps_the_old_value():
+def test_set_refuses_when_a_traced_function_would_keep_the_old_value():
     reward, signals = rewardkg.compile(MOVING, "jax", live=["r"]), {"x": jnp.ones(1)}
     jax.jit(reward.apply)(reward.initial_state(signals), signals)
-    with pytest.warns(UserWarning, match="keeps the old value of `r`"):
+    with pytest.raises(rewardkg.RewardKGError, match="would keep the old value of `r`"):
         reward.set({"r": 2})
 
 

@@ -129,9 +129,8 @@ def test_a_file_as_people_save_it_reads_the_same(write, saved):
     assert rewardkg.load(write(saved)) == rewardkg.load("navigation")
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_another_encoding_is_named(write, encoding):
-    assert "not UTF-8" in only_finding(write(f"# 21 °C\n{NAVIGATION}".encode(encoding))).message
+def test_an_encoding_that_the_file_does_not_declare_is_named(write):
+    assert "not UTF-8" in only_finding(write(f"# 21 °C\n{NAVIGATION}".encode("cp1252"))).message
 
 
 def test_only_regular_files_are_read(tmp_path):

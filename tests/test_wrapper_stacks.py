@@ -33,7 +33,9 @@ def episode(env):
 def test_a_recorder_just_inside_logs_the_specs_reward():
     env = rewardkg.wrap(wrappers.RecordEpisodeStatistics(gymnasium.make("Pendulum-v1")), swinging("7"))
     assert episode(env)[-1][4]["episode"]["r"] == 21
-    with pytest.warns(UserWarning, match="RecordEpisodeStatistics is inside `wrap`, so it logs the simulator's own"):
+    with pytest.raises(
+        rewardkg.RewardKGError, match="RecordEpisodeStatistics is inside `wrap`, so it would log the sim"
+    ):
         rewardkg.wrap(wrappers.ClipAction(wrappers.RecordEpisodeStatistics(gymnasium.make("Pendulum-v1"))), swinging())
 
 

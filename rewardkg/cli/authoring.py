@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from rewardkg.cli.checking import check
-from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json, print_table
+from rewardkg.cli.common import ForceOption, Spec, StoreOption, TextOrJson, print_json, print_table
 from rewardkg.cli.diagnostics import printable
 from rewardkg.findings import RewardKGError
-from rewardkg.replacing import write_whole
+from rewardkg.replacing import output_file
 from rewardkg.validators.rules import all_rules, rule_named
 
 
@@ -72,6 +72,7 @@ def export(
         typer.Option(help="By default, as the file's name ends; else Turtle, or N-Quads for the store."),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file to write instead of printing.")] = None,
+    force: ForceOption = False,
     store: StoreOption = None,
 ) -> None:
     """Print a reward as RDF or as one YAML file, or the whole store as RDF."""
@@ -95,7 +96,8 @@ def export(
     else:
         raise RewardKGError("give a SPEC for yaml or json-ld, and none for the whole store as nquads")
     if output:
-        write_whole(output, data)
+        with output_file(output, "export", force, [spec]) as partial:
+            partial.write_bytes(data)
     else:
         typer.echo(data, nl=False)
 

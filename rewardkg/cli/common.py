@@ -25,6 +25,9 @@ ShapesOption = Annotated[
 ColumnOption = Annotated[
     list[str] | None, typer.Option("--column", metavar="SIGNAL=COLUMN", help="A column of another name.")
 ]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace the output even if it is an input, a spec, a log or read-only.")
+]
 TextOrJson = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print the result.")]
 
 

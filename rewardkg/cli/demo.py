@@ -42,7 +42,7 @@ def demo(
         )
     print_table(("trained on", "reward per episode", "walked", "95% interval", "verdict"), rows)
     typer.echo()
-    versions.report(["walk"], folder / "report.html", stage.store)
+    versions.report(["walk"], folder / "report.html", store=stage.store)
 
 
 def _heading(text: str) -> None:

@@ -13,7 +13,7 @@ from rewardkg.cli import diagnostics
 from rewardkg.cli.common import Spec, StoreOption, TextOrJson, pairs, print_json
 from rewardkg.cli.diagnostics import printable
 from rewardkg.findings import RewardKGError
-from rewardkg.replacing import write_whole
+from rewardkg.replacing import replacing
 
 if TYPE_CHECKING:
     from rewardkg.audit.verification import Verification
@@ -48,7 +48,8 @@ def import_(
         typer.echo(f"Making and tracing {printable(task)}. On a first run, mjlab compiles its kernels.", err=True)
     with contextlib.redirect_stdout(sys.stderr):
         imported = import_task(source, options)
-    write_whole(output, api.faithful_yaml(imported.spec, {"objective": OBJECTIVE_COMMENT}).encode())
+    with replacing(output) as partial:
+        partial.write_bytes(api.faithful_yaml(imported.spec, {"objective": OBJECTIVE_COMMENT}).encode())
 
     terms = list(imported.spec.base)
     report = api.check(output)

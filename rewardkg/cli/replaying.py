@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rewardkg.cli.common import ColumnOption, Spec, StoreOption, TextOrJson, pairs, print_json, print_table
+from rewardkg.cli.common import ColumnOption, ForceOption, Spec, StoreOption, TextOrJson, pairs, print_json, print_table
 from rewardkg.cli.diagnostics import as_json, as_text, printable
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def replay(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write each step's rewards and return as CSV.")
     ] = None,
+    force: ForceOption = False,
     progress: Annotated[float, typer.Option(min=0, max=1, help="The training progress, for schedules.")] = 1.0,
     tolerance: Annotated[
         float, typer.Option(min=0, help="How far the logged reward may be off; relative above 1.")
@@ -41,9 +42,7 @@ def replay(
     """Score recorded episodes under a reward, and look for faults in them."""
     from rewardkg import api
     from rewardkg import replay as replaying
-    from rewardkg.replay.writing import refuse_overwriting
 
-    refuse_overwriting(output, against)
     reward = api.read(spec, store)
     options: dict[str, Any] = {
         "columns": pairs("--column", column),
@@ -52,7 +51,7 @@ def replay(
         "tolerance": tolerance,
     }
     other = replaying.replay(reward, against, **options) if against else None
-    result = replaying.replay(reward, log, output=output, **options)
+    result = replaying.replay(reward, log, output=output, force=force, **options)
     findings = result.findings + (other.findings if other else [])
     if format == "json":
         print_json(

@@ -13,6 +13,7 @@ import typer
 from rewardkg import ontology
 from rewardkg.cli.common import (
     ColumnOption,
+    ForceOption,
     ShapesOption,
     Spec,
     StoreOption,
@@ -23,6 +24,8 @@ from rewardkg.cli.common import (
 )
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.settings import settings_for
+
+_REPORT = Path("report.html")
 
 if TYPE_CHECKING:
     from rewardkg.audit.confidence import Confidence
@@ -171,16 +174,15 @@ def report(
     subjects: Annotated[
         list[str] | None, typer.Argument(metavar="[NAME_SPEC_OR_RUN]...", help="By default, every reward in the store.")
     ] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")] = Path(
-        "report.html"
-    ),
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")] = _REPORT,
+    force: ForceOption = False,
     store: StoreOption = None,
 ) -> None:
     """Write one HTML file that works offline: curves, verdicts, the lineage, findings, and the robot moving."""
     from rewardkg.store.store import open_store
     from rewardkg.workflows.reporting import write_report
 
-    write_report(open_store(store), subjects or [], output)
+    write_report(open_store(store), subjects or [], output, force, is_default_name=output == _REPORT)
     typer.echo(f"The report: {output}")
 
 

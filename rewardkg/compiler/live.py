@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from rewardkg.spec.models import RewardSpec, value_of
 from rewardkg.spec.overrides import Setting, find_setting
 from rewardkg.spec.resolved import ResolvedReward, resolve_whole, resolve_with_live
 from rewardkg.spec.resolver import live_parameter
+
+CheckSigns = Callable[[RewardSpec, Mapping[str, Any]], None]  # raises if these values break a term's `sign`
 
 
 def live_settings(spec: RewardSpec, names: Iterable[str]) -> list[Setting]:
@@ -42,7 +44,9 @@ def resolved_with(spec: RewardSpec, settings: Iterable[Setting]) -> ResolvedRewa
 class LiveValues:
     """The present values. The kernel takes one vector with every term's weight, then each live parameter."""
 
-    def __init__(self, resolved: ResolvedReward, settings: Iterable[Setting] = ()) -> None:
+    def __init__(
+        self, resolved: ResolvedReward, settings: Iterable[Setting] = (), check_signs: CheckSigns | None = None
+    ) -> None:
         spec = self._spec = resolved.spec
         self.settings = list(settings)
         live_terms = {name for name, key in self.settings if key == "weight"}
@@ -63,6 +67,8 @@ class LiveValues:
             self.values[Setting(name, "value")] = np.array(value_of(spec, name), float)
         self.inputs = (*([self.weights] if self.weights else []), *self._parameters.values())
         self._by_name: dict[str, Setting] = {}
+        self._check_signs = check_signs if any(term.sign for _, _, term in spec.terms()) else None
+        self._sound_signs = {_signs(self.values)}
 
     def setting(self, name: str) -> Setting:
         if name not in self._by_name:
@@ -78,8 +84,15 @@ class LiveValues:
         for name, value in values.items():
             setting = self.setting(name)
             checked[setting] = self._on_host(setting, value)
+        self._refuse_wrong_signs(checked)
         self.values.update(checked)
         self._scales = self._scales_with(checked)
+
+    def _refuse_wrong_signs(self, changes: Mapping[Setting, Any]) -> None:
+        """The checker is slow beside a step, so it is asked once for each pattern of signs."""
+        if self._check_signs and (signs := _signs(values := {**self.values, **changes})) not in self._sound_signs:
+            self._check_signs(self._spec, {str(key): np.asarray(value).tolist() for key, value in values.items()})
+            self._sound_signs.add(signs)
 
     def arrays(self, backend: Backend, kind: Kind) -> list[Any]:
         """The kernel's inputs."""
@@ -99,6 +112,7 @@ class LiveValues:
                 on_device[setting] = backend.convert(value, kind)
             else:
                 on_host[setting] = self._on_host(setting, value)
+        self._refuse_wrong_signs(on_host)
 
         arrays = []
         if self.weights:
@@ -143,6 +157,10 @@ class LiveValues:
             wanted = f"has shape {list(shape)}" if shape else "is one number for the whole batch"
             raise RewardError(f"`{setting.name}` {wanted}, but was given shape {list(given)}")
         return shape
+
+
+def _signs(values: Mapping[Setting, Any]) -> tuple[Any, ...]:
+    return tuple((one > 0) - (one < 0) if type(one) is float else np.sign(one).tobytes() for one in values.values())
 
 
 def _evenly_nested(setting: Setting, value: Any) -> Array:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import math
-import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 
 from rewardkg.compiler import loop_code
 from rewardkg.compiler.backend import Kind
@@ -21,6 +19,7 @@ from rewardkg.compiler.numpy_backend import NumpyBackend
 from rewardkg.compiler.program import Kernel, Program
 from rewardkg.expr.nodes import Shape
 from rewardkg.findings import RewardKGError
+from rewardkg.settings import cache_folder
 
 _WIDTH = 8  # environments in a block
 # Numba would not notice that the code which a cached kernel was built from has changed.
@@ -38,7 +37,7 @@ class NumbaBackend(NumpyBackend):
 
     def kind_of(self, arrays: Sequence[Any], precise: bool = False) -> Kind:
         dtype, device = super().kind_of(arrays)
-        return Kind(np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64), device)  # Numba has no others
+        return Kind(np.dtype(np.float32 if dtype.itemsize == 4 else np.float64), device)  # Numba has no others
 
     def carried_shape(self, shape: Shape, size: int) -> Shape:
         width = _width(size)
@@ -59,7 +58,7 @@ class NumbaBackend(NumpyBackend):
 
 def _cached(name: str, source: str) -> Path:
     """Numba caches only functions that live in a file, and drops the cache when that file is rewritten."""
-    folder = Path(os.environ.get("REWARDKG_CACHE") or platformdirs.user_cache_dir("rewardkg"))
+    folder = cache_folder()
     path = folder / f"{name}.py"
     try:
         if not path.is_file() or path.read_bytes() != source.encode():

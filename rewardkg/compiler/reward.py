@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from rewardkg.compiler.backend import BackendName, load_backend
 from rewardkg.compiler.batch import Batch
 from rewardkg.compiler.batches import Batches, Signals
-from rewardkg.compiler.live import LiveValues, live_settings, resolved_with
+from rewardkg.compiler.live import CheckSigns, LiveValues, live_settings, resolved_with
 from rewardkg.compiler.lowering import LoweredReward, NonFinite
 from rewardkg.compiler.results import RewardOutput, RewardState
 from rewardkg.findings import RewardError, RewardKGError
@@ -34,13 +33,19 @@ class CompiledReward:
     """Scores batches of steps. Made by `rewardkg.compile`."""
 
     def __init__(
-        self, spec: RewardSpec, backend: BackendName, guard: Guard, metrics: bool, live: Iterable[str] = ()
+        self,
+        spec: RewardSpec,
+        backend: BackendName,
+        guard: Guard,
+        metrics: bool,
+        live: Iterable[str] = (),
+        check_signs: CheckSigns | None = None,
     ) -> None:
         if isinstance(guard, str) and guard != "zero":
             raise RewardKGError(f'`guard` is True, False or "zero", not {guard!r}')
         live = [live] if isinstance(live, str) else list(live)
         self.spec = spec
-        self._recipe = spec, backend, guard, metrics, live
+        self._recipe = spec, backend, guard, metrics, live, check_signs
         self._backend = load_backend(backend)
         self._zeroes = guard == "zero"
         self._raises = bool(guard) and not self._zeroes
@@ -53,10 +58,10 @@ class CompiledReward:
             non_finite = "spoil"  # nothing can be raised from inside `jit`
         settings = live_settings(spec, live)
         resolved = resolved_with(spec, settings)
-        self._live = LiveValues(resolved, settings)
+        self._live = LiveValues(resolved, settings, check_signs)
         self._lowered = LoweredReward(resolved, self._live, metrics, non_finite, self._backend.stacks_terms)
         self._batches = Batches(self._backend, self._lowered, self._live, spec.environment.signals)
-        self._is_scheduled = PROGRESS in self._lowered.step.nodes
+        self.is_scheduled = PROGRESS in self._lowered.step.nodes
         self._traced_in: set[Setting] = set()  # live values that some traced function holds as constants
         self._state: RewardState | None = None
 
@@ -135,19 +140,18 @@ class CompiledReward:
         return output
 
     def set(self, values: Mapping[str, Any]) -> None:
-        """Change live weights and parameters, by name, from the next step on. Nothing is compiled or checked again.
+        """Change live weights and parameters, by name, from the next step on. Nothing is compiled again.
 
-        Raises RewardKGError for a name that is not live, and RewardError for a value of the wrong shape or one
-        that is not finite. Nothing is changed then.
+        Raises RewardKGError for a name that is not live, or that a function traced by JAX holds. Raises RewardError
+        for a value that has the wrong shape, is not finite, or breaks a term's `sign`. Nothing is changed then.
         """
+        if self._traced_in and (held := [name for name in values if self._live.setting(name) in self._traced_in]):
+            raise RewardKGError(
+                f"a function that JAX has already traced would keep the old value of `{held[0]}`; "
+                "pass it to `apply` as `values=`, in every call"
+            )
         self._live.set(values)
         self._batches.refresh_live_values()
-        if self._traced_in and (stale := [name for name in values if self._live.setting(name) in self._traced_in]):
-            warnings.warn(
-                f"a function that JAX has already traced keeps the old value of `{stale[0]}`; "
-                "pass it to `apply` as `values=`",
-                stacklevel=2,
-            )
 
     def score(
         self, before: Signals, after: Signals, terminated: Any = None, truncated: Any = None, progress: Any = 1.0
@@ -180,7 +184,7 @@ class CompiledReward:
             batch.never if terminated is None else batch.flag("terminated", terminated),
             batch.never if truncated is None else batch.flag("truncated", truncated),
             at_limit,
-            batch.progress(progress) if self._is_scheduled else batch.fully_trained,
+            batch.progress(progress) if self.is_scheduled else batch.fully_trained,
             *signals,
             *carried,
             *(self._live.arrays_with(values, backend, batch.kind) if values else batch.live),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -35,9 +34,6 @@ class SignalReader:
                 raise RewardError(f"signal `{name}` has no `from`, so it cannot be read from an environment")
         self._slices: dict[str, tuple[str, tuple[int, ...], Any]] = {}  # a root, its shape, and an index into it
         self._check_spaces()
-        dt = getattr(env.unwrapped, "dt", None)
-        if declared.dt and isinstance(dt, float) and abs(dt - declared.dt) > 1e-6 * dt:
-            warnings.warn(f"the spec's dt is {declared.dt:g} s, but the environment's is {dt:g} s", stacklevel=4)
 
     def _check_spaces(self) -> None:
         prefix = "single_" if self._is_vector else ""

@@ -20,9 +20,10 @@ from rewardkg import api
 from rewardkg.compiler.backend import BackendName
 from rewardkg.compiler.results import RewardOutput
 from rewardkg.compiler.reward import refuse_non_finite
+from rewardkg.compiler.schedules import FollowsSchedules
+from rewardkg.envs.fitting import fit
 from rewardkg.envs.infos import Info, merged, with_masks
 from rewardkg.envs.signals import SignalReader
-from rewardkg.envs.stacks import allow_steps, check_inner_wrappers
 from rewardkg.envs.taps import TapReader, tap_of
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError, RewardKGError
@@ -47,8 +48,8 @@ def _blanked(values: Any, mask: Array) -> Any:
     return np.where(mask, np.zeros_like(values), values)
 
 
-class VectorRewardWrapper(VectorWrapper):
-    """Set `progress` as training goes on, for schedules."""
+class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
+    """A batch of environments, paid by a spec."""
 
     def __init__(
         self,
@@ -56,11 +57,14 @@ class VectorRewardWrapper(VectorWrapper):
         source: api.Source,
         backend: BackendName = "numpy",
         metrics: bool = False,
+        total_steps: int | None = None,
+        progress: float | None = 1.0,
+        is_for_a_trainer: bool = False,
     ) -> None:
         super().__init__(env)
         # The guard is applied here instead, to real transitions only.
         self.compiled = api.compile(source, backend, guard=False, metrics=metrics)
-        allow_steps(env, self.compiled.spec.environment.max_steps)
+        fit(env, self.compiled, is_for_a_trainer)
         self._mode = AutoresetMode(
             getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         )
@@ -71,7 +75,8 @@ class VectorRewardWrapper(VectorWrapper):
                     f"signal `{name}` is read from the environment's attributes, but under same-step autoreset "
                     "an episode's last state is gone by then; use another autoreset mode, or read it from obs or info"
                 )
-        self.progress = 1.0
+        self._follow(self.compiled.is_scheduled, total_steps, progress)
+        self._steps = 0
         # What was last read, for a caller that logs it: at a reset, and on a step with the simulator's own flags.
         self.reset_values: dict[str, Array] = {}
         self.step_values: dict[str, Array] = {}
@@ -82,9 +87,7 @@ class VectorRewardWrapper(VectorWrapper):
         declared = self.compiled.spec.environment
         taps = [tap for one in getattr(env.unwrapped, "envs", ()) if (tap := tap_of(one))]
         if taps and self._mode is AutoresetMode.DISABLED:
-            check_inner_wrappers(taps[0], self.compiled)
             return TapReader(taps, self.compiled)
-        check_inner_wrappers(env, self.compiled)
         if declared.wrappers:
             raise RewardKGError(
                 "the spec's `wrappers` go around single environments; `wrap` each one, and batch them afterwards"
@@ -99,6 +102,8 @@ class VectorRewardWrapper(VectorWrapper):
         return obs, info
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
+        progress = self._progress_after(self._steps)
+        self._steps += self.num_envs
         asked = actions.copy() if type(actions) is np.ndarray else copy.deepcopy(actions)  # it may clip them in place
         obs, rewards, terminated, truncated, info = self.env.step(actions)
         roots = {"obs": obs, "info": info, "action": asked, "reward": rewards}
@@ -108,7 +113,7 @@ class VectorRewardWrapper(VectorWrapper):
         same_step = self._mode is AutoresetMode.SAME_STEP
         signals = self._final_signals(roots, stopped) if same_step and stopped.any() else self._signals(roots, ~idle)
         self.step_values = {**signals, "terminated": np.array(terminated), "truncated": np.array(truncated)}
-        out = self.compiled.step(signals, terminated, truncated, self.progress)
+        out = self.compiled.step(signals, terminated, truncated, progress)
         if _any(idle):
             out = RewardOutput(*(_blanked(getattr(out, part.name), idle) for part in dataclasses.fields(out)))
         if not math.isfinite(np.vdot(out.base, out.shaping)):  # or merely huge, which is then let through

@@ -17,10 +17,12 @@ from gymnasium.vector import VectorEnv
 
 from rewardkg import api
 from rewardkg.compiler.backend import BackendName
+from rewardkg.compiler.schedules import FollowsSchedules
+from rewardkg.envs.fitting import fit
 from rewardkg.envs.goals import GoalReward
 from rewardkg.envs.importing import allow_imports_beside
 from rewardkg.envs.signals import Roots, SignalReader
-from rewardkg.envs.stacks import allow_steps, check_inner_wrappers, outer_recorder
+from rewardkg.envs.stacks import outer_recorder
 from rewardkg.envs.taps import TapReader, tap_of, tapped
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper, reported
 from rewardkg.expr.nodes import Array
@@ -31,8 +33,8 @@ from rewardkg.spec.origins import LOGGED_SIGNALS, ORIGINAL_REWARD, logged_name
 Info = dict[str, Any]
 
 
-class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Set `progress` as training goes on, for schedules."""
+class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, FollowsSchedules):
+    """A single environment, paid by a spec."""
 
     def __init__(
         self,
@@ -40,19 +42,23 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         source: api.Source | Mapping[str, Any],
         backend: BackendName = "numpy",
         metrics: bool = False,
+        total_steps: int | None = None,
+        progress: float | None = None,
     ) -> None:
         if isinstance(source, Mapping):  # as `gymnasium.make` gives it back from `env.spec`
             source = RewardSpec.model_validate(source)
         self.compiled = api.compile(source, backend, metrics=metrics)
-        self.progress = 1.0
+        self._follow(self.compiled.is_scheduled, total_steps, progress)
+        self._steps = 0
         spec = self.compiled.spec
         as_json = json.loads(spec.model_dump_json(exclude_defaults=True))
-        RecordConstructorArgs.__init__(self, source=as_json, backend=backend, metrics=metrics)
+        RecordConstructorArgs.__init__(
+            self, source=as_json, backend=backend, metrics=metrics, total_steps=total_steps, progress=progress
+        )
 
         recorder = outer_recorder(env)
         self.simulator: gymnasium.Env[Any, Any] = recorder.env if recorder else env
-        check_inner_wrappers(self.simulator, self.compiled)
-        allow_steps(self.simulator, spec.environment.max_steps)
+        fit(self.simulator, self.compiled, is_for_a_trainer=True)
         self._given_spec = env.spec
         self._inner = self.simulator
         if spec.environment.wrappers:
@@ -120,7 +126,7 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             return self.simulator.get_wrapper_attr("compute_reward")(achieved_goal, desired_goal, info)
 
         goals = achieved.reshape(-1, *goal_shape), desired.reshape(-1, *goal_shape)
-        return relabel(*goals, own_reward, self.progress).reshape(batch_shape)[()]
+        return relabel(*goals, own_reward, self._progress_after(self._steps)).reshape(batch_shape)[()]
 
     @functools.cached_property
     def _goal_reward(self) -> GoalReward:
@@ -151,12 +157,14 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         return signals
 
     def _pay(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        progress = self._progress_after(self._steps)
+        self._steps += 1
         self._at_reset = None
         asked = copy.deepcopy(action)  # the environment may clip it in place
         obs, reward, terminated, truncated, info = self._inner.step(action)
         roots = {"obs": obs, "info": info, "action": asked, "reward": reward}
         signals = self._reader.read(self.compiled.signals, roots)
-        out = self.compiled.step(signals, [terminated], [truncated], self.progress)
+        out = self.compiled.step(signals, [terminated], [truncated], progress)
         parts = {key: {name: values.item() for name, values in group.items()} for key, group in reported(out).items()}
         info = info | parts | self._for_recordings(signals, reward)
         return obs, out.total.item(), out.terminated.item(), out.truncated.item(), info
@@ -205,6 +213,8 @@ def wrap(
     *,
     metrics: bool = ...,
     overrides: Mapping[str, Any] | None = ...,
+    total_steps: int | None = ...,
+    progress: float | None = ...,
 ) -> VectorRewardWrapper: ...
 @overload
 def wrap(
@@ -214,6 +224,8 @@ def wrap(
     *,
     metrics: bool = ...,
     overrides: Mapping[str, Any] | None = ...,
+    total_steps: int | None = ...,
+    progress: float | None = ...,
 ) -> RewardWrapper: ...
 def wrap(
     env: Any,
@@ -222,6 +234,8 @@ def wrap(
     *,
     metrics: bool = False,
     overrides: Mapping[str, Any] | None = None,
+    total_steps: int | None = None,
+    progress: float | None = None,
 ) -> Any:
     """The environment with the spec's reward, endings, time limit and `wrappers`.
 
@@ -231,6 +245,8 @@ def wrap(
         backend: As for `compile`.
         metrics: Also put the objective's metrics in each step's `info`, as `reward_metrics`.
         overrides: New values of weights and parameters, by name.
+        total_steps: How many steps this environment, or this whole batch, will be trained for. Schedules follow them.
+        progress: Instead, where schedules stand, from 0 to 1, until the wrapper's `progress` is set.
 
     Returns:
         A wrapper whose `info` gains `original_reward` and `reward_terms`, and `reward_groups` and `reward_violations`
@@ -238,12 +254,15 @@ def wrap(
 
     Raises:
         InvalidReward: If the reward has errors.
-        RewardKGError: If a signal does not fit the environment, or an inner wrapper would change what it reads.
+        RewardKGError: If a signal or `dt` does not fit the environment, or an inner wrapper may change what is read.
+            On the first step, if the reward has a schedule and nothing has said how far training has come.
     """
     if backend in ("torch", "jax"):
         raise RewardKGError("Gymnasium speaks NumPy: wrap with `numpy` or `numba`, or call `compile` yourself")
     if isinstance(env, VectorEnv):
-        return VectorRewardWrapper(env, api.checked(spec, overrides=overrides), backend, metrics)
+        return VectorRewardWrapper(
+            env, api.checked(spec, overrides=overrides), backend, metrics, total_steps, progress, is_for_a_trainer=True
+        )
     if isinstance(env, gymnasium.Env):
-        return RewardWrapper(env, api.checked(spec, overrides=overrides), backend, metrics)
+        return RewardWrapper(env, api.checked(spec, overrides=overrides), backend, metrics, total_steps, progress)
     raise RewardKGError(f"`wrap` takes a Gymnasium Env or VectorEnv, not {type(env).__name__}")

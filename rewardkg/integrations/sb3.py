@@ -72,11 +72,11 @@ class RewardCallback(BaseCallback):
         spec = self._reward.spec
         gamma = getattr(self.model, "gamma", spec.return_.discount)
         if gamma != spec.return_.discount:
-            warnings.warn(
-                f"the model's gamma is {gamma:g}, but the spec's is {spec.return_.discount:g}, "
-                "with which its potentials are paid and its checks were made; pass gamma=spec.return_.discount",
-                stacklevel=1,
-            )
+            differs = f"the model's gamma is {gamma:g}, but the spec's is {spec.return_.discount:g}, with which"
+            advice = "pass gamma=spec.return_.discount"
+            if any(term.potential for _, _, term in spec.terms()):
+                raise RewardKGError(f"{differs} its potentials are paid, so they would change what is best; {advice}")
+            warnings.warn(f"{differs} its checks were made; {advice}", stacklevel=1)
         if self._episodes:
             self._request = Request(self.model, self._factory, self._episodes, self._seed)
             Simulation(self._reward, self._episodes, factory=self._factory).try_out(from_model(self.model))

@@ -14,6 +14,7 @@ from rewardkg import api
 from rewardkg.audit.verification import Verification
 from rewardkg.compiler.results import RewardOutput
 from rewardkg.compiler.reward import CompiledReward, Guard
+from rewardkg.compiler.schedules import FollowsSchedules
 from rewardkg.compiler.state import StateLayout
 from rewardkg.findings import RewardKGError
 from rewardkg.managers.curricula import Curricula
@@ -50,7 +51,7 @@ def _without_redundant_limit(spec: RewardSpec, env: Any) -> RewardSpec:
     return spec.model_copy(update={"environment": declared.model_copy(update={"max_steps": None, "time_limit": None})})
 
 
-class Attachment:
+class Attachment(FollowsSchedules):
     """A spec that runs inside a reward manager. `progress`, from 0 to 1, drives its schedules."""
 
     def __init__(
@@ -71,10 +72,8 @@ class Attachment:
             raise RewardKGError("a spec is already attached to this environment; call `detach` on that one first")
         resolved = api.checked(spec).resolved
         self.spec = resolved.spec
-        self.progress = 1.0
-        self._total_steps, self._warns = total_steps, warns
-        if total_steps is None and warns and PROGRESS in resolved.total(resolved.payments).inputs:
-            warnings.warn("the spec has schedules, which stand at their end; pass `total_steps`", stacklevel=3)
+        self._warns = warns
+        self._follow(warns and PROGRESS in resolved.total(resolved.payments).inputs, total_steps)
 
         self._curricula = Curricula(env, self.spec)
         paid = _without_redundant_limit(self.spec, env)
@@ -167,18 +166,18 @@ class Attachment:
         env = self._env
         if changes := self._curricula.changes():
             self._reward.set(changes)
-        if self._total_steps:
-            self.progress = min(env.common_step_counter * env.num_envs / self._total_steps, 1.0)
+        progress = self._progress_after(env.common_step_counter * env.num_envs)
         self._steps += 1
         if self._warns and self._steps % _STEPS_BETWEEN_LOOKS == 0:
             self._warn()
         flags = env.termination_manager
-        return self._reward.step(
-            self._reader.read(self._reward.signals), flags.terminated, flags.time_outs, self.progress
-        )
+        return self._reward.step(self._reader.read(self._reward.signals), flags.terminated, flags.time_outs, progress)
 
     def _warn(self) -> None:
-        self._curricula.warn_of_others()
+        for change in self._curricula.not_followed():
+            if not self._shadow:
+                raise RewardKGError(f"{change}; make it a parameter of the spec, or leave the term opaque")
+            warnings.warn(change, stacklevel=1)
         for finding in self.report().findings if self._shadow else ():
             if str(finding.place) not in self._warned:
                 self._warned.add(str(finding.place))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,7 +57,7 @@ class Curricula:
         return list(self._links)
 
     def keep_only(self, names: list[str]) -> None:
-        """The other values cannot be live, so a change in one can only be warned of."""
+        """The other values cannot be live, so a change in one can only be noticed."""
         for name in self._links.keys() - names:
             link = self._links.pop(name)
             self._unlinked.append((link.manager, link.term, str(link.key), repr(link.present())))
@@ -72,14 +71,12 @@ class Curricula:
                 changed[name] = float(present) * link.factor
         return changed
 
-    def warn_of_others(self) -> None:
+    def not_followed(self) -> Iterator[str]:
         for entry in list(self._unlinked):
             manager, term, key, before = entry
             if repr(manager.get_term_cfg(term).params.get(key)) != before:
                 self._unlinked.remove(entry)
-                warnings.warn(
-                    f"`{key}` of the term `{term}` has changed, and the spec does not follow it", stacklevel=1
-                )
+                yield f"`{key}` of the term `{term}` has changed, and the spec does not follow it"
 
 
 def _as_configured(env: Any, section: str, name: str) -> Any:

@@ -19,7 +19,7 @@ from rewardkg.replay.evidence import Evidence, Extent
 from rewardkg.replay.logs import Log, Rows, log_name, open_log
 from rewardkg.replay.scored_log import ScoredLog
 from rewardkg.replay.transitions import LoggedEpisodes
-from rewardkg.replay.writing import refuse_overwriting, steps_written_to
+from rewardkg.replay.writing import steps_written_to
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.overrides import signal_values
 from rewardkg.spec.resolved import ResolvedReward
@@ -72,6 +72,7 @@ def replay(
     progress: float = 1.0,
     tolerance: float = 1e-4,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
 ) -> Replay:
     """Score the episodes of a log with a reward, and look for faults in both.
 
@@ -83,6 +84,7 @@ def replay(
         progress: The share of training that is done, for schedules.
         tolerance: How far a logged reward may be from the spec's, relative to 1 or to its size.
         output: A CSV file to write every step's figures to.
+        force: Replace `output` even if `replay` did not write it.
 
     Raises:
         InvalidReward: If the reward has errors.
@@ -90,10 +92,11 @@ def replay(
     """
     if not 0 <= progress <= 1:
         raise RewardKGError(f"`progress` is the share of training that is done, from 0 to 1, not {progress}")
-    refuse_overwriting(output, log_name(log))
     with (
         opened(spec, log, columns, overrides) as (resolved, table, fixed),
-        steps_written_to(Path(output), resolved.spec) if output else contextlib.nullcontext() as on_steps,
+        steps_written_to(Path(output), resolved.spec, log_name(log), force)
+        if output
+        else contextlib.nullcontext() as on_steps,
     ):
         scored_log = ScoredLog(resolved, table, fixed, progress)
         evidence = Evidence(resolved, table, tolerance)

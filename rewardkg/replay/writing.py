@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import csv
 import io
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -16,7 +15,7 @@ from rewardkg.compiler.episodes import Episodes
 from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardKGError
-from rewardkg.replacing import replacing
+from rewardkg.replacing import output_file
 from rewardkg.replay.columns import element_names
 from rewardkg.spec.models import RewardSpec
 
@@ -26,17 +25,15 @@ def inert(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
-def refuse_overwriting(output: str | os.PathLike[str] | None, source: str | os.PathLike[str] | None) -> None:
-    if output and source and Path(output).exists() and Path(source).exists() and Path(output).samefile(source):
-        raise RewardKGError(f"{output} is an input, and would be overwritten")
-
-
 @contextlib.contextmanager
-def steps_written_to(path: Path, spec: RewardSpec) -> Iterator[_StepWriter]:
+def steps_written_to(path: Path, spec: RewardSpec, log: str, force: bool) -> Iterator[_StepWriter]:
     """The file appears only once it is whole."""
     if path.suffix.lower() != ".csv":
         raise RewardKGError(f"{path}: the steps are written as CSV, so name the file *.csv")
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with (
+        output_file(path, "replay", force, [log]) as partial,
+        partial.open("w", encoding="utf-8", newline="") as file,
+    ):
         yield _StepWriter(file, spec)
 
 

@@ -38,7 +38,9 @@ def _as_yaml(value: Any) -> str:
     is_version = isinstance(value, str) and re.fullmatch(r"\d+\.\d+\.\d+", value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return str(value) if is_version else json.dumps(value, ensure_ascii=not str(value).isprintable())
+    text = str(value) if is_version else json.dumps(value, ensure_ascii=False)
+    # JSON's own escapes split an emoji in two, which YAML does not join again.
+    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)
 
 
 def _end(document: Document, path: KeyPath) -> int:

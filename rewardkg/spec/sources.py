@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import functools
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,7 @@ class Entry(NamedTuple):
 class Document:
     file: str
     text: str
+    encoding: str = "utf-8"
     entries: dict[KeyPath, Entry] = field(default_factory=dict)
 
     @staticmethod
@@ -35,11 +37,12 @@ class Document:
                 raise SpecNotFound(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
             if path.stat().st_size > most_bytes:
                 raise Document(str(path), "").refusal(f"the file passes the limit of {most_bytes / 1e6:g} MB", (0, 0))
-            return Document(str(path), path.read_text(encoding="utf-8-sig"))
+            encoding = json.detect_encoding(path.read_bytes())  # YAML's rule too: UTF-8, 16 or 32
+            return Document(str(path), path.read_text(encoding), encoding)
         except UnicodeDecodeError as fault:
-            readable = Document(str(path), fault.object[: fault.start].decode())
+            readable = Document(str(path), fault.object[: fault.start].decode(fault.encoding))
             end = len(readable.text)
-            raise readable.refusal("the file is not UTF-8 text", (end, end), "save it as UTF-8") from None
+            raise readable.refusal("the file is not UTF-8 or UTF-16 text", (end, end), "save it as UTF-8") from None
         except SpecNotFound:
             raise
         except OSError as fault:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rewardkg.findings import RewardKGError, StoreError
-from rewardkg.replacing import write_whole
+from rewardkg.replacing import replacing
 from rewardkg.store.files import Files
 
 FEWEST_INDEXED = 100  # records; fewer are quicker to read than to keep track of
@@ -43,7 +43,8 @@ def write_cache(files: Files, name: str, content: dict[str, Any]) -> None:
     body = json.dumps(content).encode()
     with contextlib.suppress(OSError, RewardKGError):
         make_index_folder(files)
-        write_whole(files.index / f"{name}.json", hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+        with replacing(files.index / f"{name}.json") as partial:
+            partial.write_bytes(hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
 
 
 def make_index_folder(files: Files) -> None:

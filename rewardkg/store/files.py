@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rewardkg.findings import RewardKGError, StoreError
-from rewardkg.replacing import write_whole
+from rewardkg.replacing import replacing
 from rewardkg.settings import settings_for
 from rewardkg.store.upgrades import upgraded
 
@@ -80,7 +80,8 @@ class Files:
         path = self.root / ".gitattributes"
         with contextlib.suppress(OSError, RewardKGError):
             if path.read_text(encoding="utf-8") == _EXACT_BYTES:
-                write_whole(path, _FURNITURE[path.name].encode())
+                with replacing(path) as partial:
+                    partial.write_bytes(_FURNITURE[path.name].encode())
 
     def make_local(self) -> None:
         """The folder for what is no record, which git ignores. This also finds out whether the store can be written."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -206,7 +207,7 @@ def _text_of(question: str | os.PathLike[str]) -> str:
     text, named = os.fspath(question), ontology.questions()
     if os.path.isfile(text):  # noqa: PTH113 (it takes any text)
         try:
-            return Path(text).read_text(encoding="utf-8-sig")
+            return Path(text).read_text(json.detect_encoding(Path(text).read_bytes()))
         except UnicodeDecodeError:
             raise RewardKGError(f"{text} is not UTF-8 text") from None
     if text not in named and re.fullmatch(r"[\w./\\:-]*", text):

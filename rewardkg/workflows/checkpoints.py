@@ -58,6 +58,8 @@ class Checkpoints:
                 partial.write_bytes(to_archive({"about": np.array(_AS_JSON.dump_json(about)), **arrays}))
         except OSError as fault:
             raise StoreError(f"cannot write {self.file(progress.run)}: {fault.strerror}") from None
+        except RewardKGError as fault:
+            raise StoreError(str(fault)) from None
 
     def furthest(self, steps: int | None, seed: int | None) -> tuple[Checkpoint, bytes]:
         """Of the unfinished runs of this very design, with these steps and this seed if they are given."""

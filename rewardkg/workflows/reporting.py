@@ -14,7 +14,7 @@ from rewardkg.audit.report.charts import charts, term_curves
 from rewardkg.audit.report.page import Section, render
 from rewardkg.findings import RewardKGError, SpecNotFound
 from rewardkg.library import bundled
-from rewardkg.replacing import replacing
+from rewardkg.replacing import output_file
 from rewardkg.semantics.difference import difference
 from rewardkg.spec.resolved import resolve_whole
 from rewardkg.store.comparisons import compared_runs
@@ -27,13 +27,15 @@ from rewardkg.workflows.lineage import Entry, lineage, probes_meaning, reward_na
 _MOST_CURVES = 10
 
 
-def write_report(store: Store, subjects: Sequence[str], path: Path) -> None:
+def write_report(
+    store: Store, subjects: Sequence[str], path: Path, force: bool = False, is_default_name: bool = False
+) -> None:
     """Each subject is a reward's name, a spec or a run, and brings in the whole lineage. None means every reward."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise RewardKGError(f"{path}: the report is HTML, so name the file *.html")
     if not (known := reward_names(store)):
         raise SpecNotFound(f"there is no reward in {store.files.root}; `train` or `publish` one, or give `--store`")
-    with replacing(path) as partial:
+    with output_file(path, "report", force, is_default_name=is_default_name) as partial:
         rewards = {}
         for name in dict.fromkeys(_reward_of(store, subject, known) for subject in subjects or known):
             entries = lineage(store, name)
