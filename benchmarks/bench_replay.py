@@ -1,14 +1,22 @@
-"""A cold `rewardkg replay` of a quadruped's log, 23 columns of CSV: against pandas reading it, and at ten times."""
+"""A cold `rewardkg replay` of a quadruped's log, 23 columns of CSV: against pandas reading it, and at ten times.
 
+Also how the time grows with the rows and with the columns, under either decimal mark.
+"""
+
+import io
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
+import numpy as np
 from targets import figure, finish
+
+from rewardkg.replay import replay
 
 NOISE = {
     "x": "random()",
@@ -60,19 +68,39 @@ def one_long_episode(folder):
     return seconds
 
 
+def by_size(folder, mark):
+    """Seconds in this process, so that starting Python hides nothing: small, ten times the rows, ten times as wide."""
+    seconds = []
+    for rows, columns in ((2_000, 300), (20_000, 300), (2_000, 3_000)):
+        cells = np.random.default_rng(0).normal(size=(rows, columns))
+        np.savetxt(text := io.StringIO(), cells, "%.4f", ";", header=";".join(f"x_{i}" for i in range(columns)))
+        (folder / "wide.csv").write_text(text.getvalue().replace(".", mark))
+        body = HEADER.replace("{x: {}}", f"{{x: {{shape: [{columns}]}}}}") + "base: {total: {expr: sum(x)}}"
+        (folder / "wide.reward.yaml").write_text(body)
+        seconds.append(
+            min(timeit.repeat(lambda: replay(folder / "wide.reward.yaml", folder / "wide.csv"), number=1, repeat=3))
+        )
+    return seconds
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small.csv"), Path(scratch, "large.csv")
         write_log(small, 1_000_000)
         write_log(large, 10_000_000)
-        replay = ("-m", "rewardkg", "replay", "quadruped-shaped")
+        command = ("-m", "rewardkg", "replay", "quadruped-shaped")
         pairs = [
-            (cost(*replay, small)[0], cost("-c", f"import pandas; pandas.read_csv({str(small)!r})")[0])
+            (cost(*command, small)[0], cost("-c", f"import pandas; pandas.read_csv({str(small)!r})")[0])
             for _ in range(3)
         ]
         million, reading = map(statistics.median, zip(*pairs, strict=True))
-        ten_million, peak = cost(*replay, large)
+        ten_million, peak = cost(*command, large)
         with_memory, without = one_long_episode(Path(scratch))
+        for mark, name in ((".", "points"), (",", "commas")):
+            base, longer, wider = by_size(Path(scratch), mark)
+            print(f"decimal {name}: 2,000 rows of 300 in {base:.2f} s, longer {longer:.2f} s, wider {wider:.2f} s")
+            figure(f"decimal {name}, ten times the rows", longer / base, at_most=12)
+            figure(f"decimal {name}, ten times the columns", wider / base, at_most=12)
     print(f"one long episode: {with_memory:.1f} s with memory, {without:.1f} s without")
     figure("one long episode, with memory / without", with_memory / without, at_most=3)
     print(f"pandas {reading:.1f} s, a million rows {million:.1f} s, ten million {ten_million:.1f} s")

@@ -128,7 +128,11 @@ def mismatches(save, reward_of, extra=None):
     reward = spec(signals={"x": {}, "y": {}}, base={"gain": {"expr": "x"}, "move_cost": {"expr": 1, "weight": -0.2}})
     rows = [f"{x},{x % 2},{reward_of(x)}" + (f",{extra(x)}" if extra else "") for x in range(8)]
     log = save("\n".join(["x,y,reward" + (",reward/gain" if extra else ""), *rows]), "a.csv")
-    return [finding.message for finding in replay(reward, log).findings if finding.rule == "reward-mismatch"]
+    return [
+        finding.message
+        for finding in replay(reward, log, layout="reset-row").findings
+        if finding.rule == "reward-mismatch"
+    ]
 
 
 def test_a_mismatch_names_the_term_that_explains_it(save):

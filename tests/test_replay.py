@@ -59,6 +59,7 @@ def test_the_worked_episode(cli, log):
         CLEAN.replace(",", "\t").replace(".", ","),
         CLEAN.replace(",", ", "),
         CLEAN.replace("\nb", "\r\nb").replace("a,5,", "  \na,5,"),
+        CLEAN.encode("utf-16"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "Run of 3 May, x and action\n\n" + CLEAN,
         CLEAN.replace("b,0,", "\n,,,,\nb,0,") + "\n\n",
@@ -100,7 +101,6 @@ def test_parquet_with_a_column_of_vectors(log, tmp_path):
         ('x,action\n0,0\n"1,250",1', "decimal comma or a thousands separator"),
         (CLEAN.replace("action", "actoin"), "no column `action`.*did you mean `actoin`"),
         (CLEAN.replace("reward", "x"), "`x` is given 2 times"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
         ("", "empty"),
         ("x,action\n0,0", "first row is its reset state"),
         ("x,action\n0,0\n10,10\n0,0\n1,1", "ends at row 3.*`episode` column"),
@@ -156,7 +156,7 @@ def test_the_clipped_share_is_reported(log):
 def test_a_lag_is_named(log, shift, way):
     x = np.random.default_rng(0).normal(size=30)
     rows = "".join(f"{i // 10},{x[i]},{np.roll(x, shift)[i]}\n" for i in range(30))
-    (finding,) = replay(spec("x"), log(f"episode,x,reward\n{rows}")).findings
+    (finding,) = replay(spec("x"), log(f"episode,x,reward\n{rows}"), layout="reset-row").findings
     assert finding.message.endswith(f"one step {way}")
 
 

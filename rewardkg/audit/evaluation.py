@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rewardkg.audit.completeness import Ends, Gap, gaps_in_length, gaps_in_signals
 from rewardkg.audit.shares import metric_estimate
 from rewardkg.compiler.scoring import EpisodeFigures, ScoredEpisodes
 from rewardkg.expr.nodes import Array
@@ -15,6 +16,8 @@ from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.ranges import extent_is_outside, outside
 from rewardkg.spec.fields import is_by_element
 from rewardkg.spec.models import RewardSpec
+
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Evaluation:
     violations: dict[str, Estimate] = field(default_factory=dict)  # steps on which each constraint was broken
     shares: dict[str, float] = field(default_factory=dict)  # each term's, of all that was paid or charged
     by_episode: dict[str, list[float]] = field(default_factory=dict)  # each metric's values
+    gaps: tuple[Gap, ...] = field(default=(), compare=False)  # a record keeps them as its verdict's reason and notes
 
 
 Extents = dict[str, tuple[float, float]]  # the lowest and the highest value of each signal
@@ -37,21 +41,28 @@ Extents = dict[str, tuple[float, float]]  # the lowest and the highest value of 
 class Measurement:
     """Takes in episodes some at a time, as a long log gives them."""
 
-    def __init__(self, spec: RewardSpec) -> None:
+    def __init__(self, spec: RewardSpec, is_of_a_log: bool = False) -> None:
+        self._is_of_a_log = is_of_a_log
         self._spec = spec
         self._parts: list[EpisodeFigures] = []
-        self._sizes: dict[str, float] = {}
+        self._sizes: list[dict[str, Array]] = []
+        self._ends: list[dict[str, Array]] = []
+        self._not_numbers: set[str] = set()
         self.extents: Extents = {}
 
     @property
-    def episodes(self) -> int:
-        return sum(len(part.steps) for part in self._parts)
+    def ends(self) -> Ends:
+        return Ends(**_joined(self._ends))
 
     def take_in(self, scored: ScoredEpisodes) -> Measurement:
         self._parts.append(scored.figures())
-        for name, paid in scored.terms.items():
-            self._sizes[name] = self._sizes.get(name, 0.0) + float(np.abs(paid).sum())
-        for name, values in scored.episodes.signals.items():
+        self._sizes.append({name: scored.sum_of(np.abs(paid)) for name, paid in scored.terms.items()})
+        episodes = scored.episodes
+        flags = {"terminated": scored.terminated[episodes.last], "truncated": episodes.truncated[episodes.last]}
+        self._ends.append({"steps": episodes.lengths, **flags})
+        for name, values in episodes.signals.items():
+            if np.isnan(values).any():
+                self._not_numbers.add(name)
             parts = {name: values}
             if name in self._spec.environment.signals and is_by_element(self._spec.environment.signals[name].range):
                 parts |= {f"{name}[{i}]": column for i, column in enumerate(values.reshape(len(values), -1).T)}
@@ -61,19 +72,26 @@ class Measurement:
         return self
 
     @np.errstate(invalid="ignore", over="ignore")  # a metric may be no number, which the verdict then says
-    def evaluation(self) -> Evaluation:
-        parts = self._parts
-        whole = sum(self._sizes.values()) or 1.0
-        by_episode = {name: values.tolist() for name, values in _joined([part.metrics for part in parts]).items()}
+    def evaluation(self, kept: Array | slice = _ALL) -> Evaluation:
+        """Of the episodes that are `kept`."""
+        spec, parts = self._spec, self._parts
+        sizes = {name: float(values.sum()) for name, values in _joined(self._sizes, kept).items()}
+        whole = sum(sizes.values()) or 1.0
+        by_episode = {name: values.tolist() for name, values in _joined([part.metrics for part in parts], kept).items()}
+        ends = Ends(**_joined(self._ends, kept))
         return Evaluation(
-            paid=Estimate.of(np.concatenate([part.paid for part in parts])),
-            steps=Estimate.of(np.concatenate([part.steps for part in parts])),
-            returns=_estimates([part.returns for part in parts]),
-            terms=_estimates([part.terms for part in parts]),
-            metrics={name: metric_estimate(self._spec, name, values, values) for name, values in by_episode.items()},
-            violations=_estimates([part.violations for part in parts]),
-            shares={name: size / whole for name, size in self._sizes.items()},
+            paid=Estimate.of(np.concatenate([part.paid for part in parts])[kept]),
+            steps=Estimate.of(ends.steps),
+            returns=_estimates([part.returns for part in parts], kept),
+            terms=_estimates([part.terms for part in parts], kept),
+            metrics={name: metric_estimate(spec, name, values, values) for name, values in by_episode.items()},
+            violations=_estimates([part.violations for part in parts], kept),
+            shares={name: size / whole for name, size in sizes.items()},
             by_episode=by_episode,
+            gaps=(
+                *gaps_in_signals(spec, self._not_numbers),
+                *gaps_in_length(ends, spec.environment.max_steps, self._is_of_a_log),
+            ),
         )
 
 
@@ -81,12 +99,12 @@ def measure(scored: ScoredEpisodes) -> Evaluation:
     return Measurement(scored.spec).take_in(scored).evaluation()
 
 
-def _joined(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+def _joined(parts: Sequence[Mapping[str, Array]], kept: Array | slice = _ALL) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts])[kept] for name in parts[0]}
 
 
-def _estimates(parts: Sequence[Mapping[str, Array]]) -> dict[str, Estimate]:
-    return {name: Estimate.of(values) for name, values in _joined(parts).items()}
+def _estimates(parts: Sequence[Mapping[str, Array]], kept: Array | slice) -> dict[str, Estimate]:
+    return {name: Estimate.of(values) for name, values in _joined(parts, kept).items()}
 
 
 def out_of_range(scored: ScoredEpisodes) -> tuple[str, ...]:

@@ -1,4 +1,8 @@
-"""A verdict on a run, from the objective's metrics and the constraints. A high return never earns a good one."""
+"""A verdict on a run, from the objective's metrics and the constraints. A high return never earns a good one.
+
+Every verdict is reached here. `met` and safe need every target and every constraint measured, on all the data given,
+over the task's whole length: that is, no gap.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +33,7 @@ class Verdict:
     reason: str
     exploited: tuple[str, str] | None = None  # the role and name of the term that gained most
     remarks: tuple[str, ...] = ()  # what the baselines, and the metrics' definitions, show of the reward itself
+    is_safe: bool = dataclasses.field(default=False, compare=False)  # a record keeps it as a claim
 
 
 def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
@@ -37,7 +42,8 @@ def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluat
     untrained = {name: _without_potentials(resolved, baseline) for name, baseline in untrained.items()}
     verdict = _verdict(resolved, trained, untrained)
     remarks = [*_remarks(resolved, trained, untrained), *_shared_definitions(resolved)]
-    return dataclasses.replace(verdict, remarks=tuple(sorted(remarks)))
+    is_safe = bool(spec.constraints) and verdict.word != "unsafe" and not trained.gaps
+    return dataclasses.replace(verdict, remarks=tuple(sorted(remarks)), is_safe=is_safe)
 
 
 def _without_potentials(resolved: ResolvedReward, found: Evaluation) -> Evaluation:
@@ -57,7 +63,10 @@ def _verdict(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[s
         return Verdict("unsafe", f"the constraint `{broken[0]}` was violated")
     if not _targets(spec):
         return Verdict("unmeasured", "no metric has a target")
-    if not (missed := _missed(spec, trained)):
+    missed = _missed(spec, trained)
+    if gaps := [gap.reason for gap in trained.gaps if gap.voids_a_miss or not missed]:
+        return Verdict("inconclusive", gaps[0])
+    if not missed:
         if unsure := _not_met(spec, trained):
             return Verdict("inconclusive", _why_unsure(spec, trained, unsure[0]))
         for name, metric in _targets(spec).items():

@@ -25,6 +25,14 @@ ShapesOption = Annotated[
 ColumnOption = Annotated[
     list[str] | None, typer.Option("--column", metavar="SIGNAL=COLUMN", help="A column of another name.")
 ]
+LayoutOption = Annotated[
+    str | None,
+    typer.Option(
+        "--layout",
+        metavar="LAYOUT",
+        help="Where a log does not show it: reset-row, after, before or final-row; joined or interleaved.",
+    ),
+]
 ForceOption = Annotated[
     bool, typer.Option("--force", help="Replace the output even if it is an input, a spec, a log or read-only.")
 ]

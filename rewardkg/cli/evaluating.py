@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli.common import ColumnOption, Spec, StoreOption, TextOrJson, pairs
+from rewardkg.cli.common import ColumnOption, LayoutOption, Spec, StoreOption, TextOrJson, pairs
 from rewardkg.cli.progress import meter
 from rewardkg.cli.training import SetOption, checked_aloud, show_run
 from rewardkg.findings import RewardKGError
@@ -35,6 +35,7 @@ def evaluate(
         bool, typer.Option("--simulate-baselines", help="Run idle and random for a log, in the spec's simulator.")
     ] = False,
     column: ColumnOption = None,
+    layout: LayoutOption = None,
     episodes: Annotated[
         int | None, typer.Option(min=2, max=1000, help="Held-out episodes; by default 10, or as many as the run had.")
     ] = None,
@@ -72,6 +73,7 @@ def evaluate(
             baselines=baselines,
             simulate_baselines=simulate_baselines,
             columns=pairs("--column", column),
+            layout=layout,
             on_step=shown.on_step,
         )
         run = evaluate_and_record(reward, request, training, kept, not no_record)

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rewardkg.cli.common import ColumnOption, ForceOption, Spec, StoreOption, TextOrJson, pairs, print_json, print_table
+from rewardkg.cli.common import (
+    ColumnOption,
+    ForceOption,
+    LayoutOption,
+    Spec,
+    StoreOption,
+    TextOrJson,
+    pairs,
+    print_json,
+    print_table,
+)
 from rewardkg.cli.diagnostics import as_json, as_text, printable
 
 if TYPE_CHECKING:
@@ -19,8 +29,11 @@ _EPISODES_SHOWN = 20
 
 def replay(
     spec: Spec,
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, TSV or Parquet file, or a Minari dataset.")],
+    log: Annotated[
+        Path, typer.Argument(metavar="LOG", help="Text, JSON lines, Parquet, NPZ, HDF5 or a Minari dataset.")
+    ],
     column: ColumnOption = None,
+    layout: LayoutOption = None,
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A signal, a parameter or a weight.")
     ] = None,
@@ -47,6 +60,7 @@ def replay(
     options: dict[str, Any] = {
         "columns": pairs("--column", column),
         "overrides": pairs("--set", overrides),
+        "layout": layout,
         "progress": progress,
         "tolerance": tolerance,
     }

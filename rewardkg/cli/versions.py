@@ -14,6 +14,7 @@ from rewardkg import ontology
 from rewardkg.cli.common import (
     ColumnOption,
     ForceOption,
+    LayoutOption,
     ShapesOption,
     Spec,
     StoreOption,
@@ -56,6 +57,7 @@ def diff(
     new: Annotated[str, typer.Argument(help="The same.")],
     log: Annotated[Path | None, typer.Option(help="Also say how differently they judge these episodes.")] = None,
     column: ColumnOption = None,
+    layout: LayoutOption = None,
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
@@ -67,7 +69,7 @@ def diff(
     if log:
         from rewardkg.replay import agreement
 
-        measured = agreement(*specs, log, columns=pairs("--column", column))
+        measured = agreement(*specs, log, columns=pairs("--column", column), layout=layout)
     if format == "json":
         print_json(
             dataclasses.asdict(found)

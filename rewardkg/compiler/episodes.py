@@ -10,6 +10,13 @@ import numpy as np
 
 from rewardkg.expr.nodes import Array
 
+_WITH_NO_LIMIT, _LONGEST_LIMIT = 10_000, 1_000_000  # steps
+
+
+def steps_to_run(max_steps: int | None, own_limit: float | None) -> int:
+    """The spec's time limit, or else the simulator's. A huge one is how some say that they have none."""
+    return max_steps or (int(own_limit) if own_limit and own_limit <= _LONGEST_LIMIT else _WITH_NO_LIMIT)
+
 
 @dataclass
 class Episodes:

@@ -45,6 +45,7 @@ class ScoredEpisodes:
     violations: dict[str, Array]
     metrics: dict[str, Array]
     extras: dict[str, Array]
+    violations_as_given: dict[str, Array]  # for each step that was given, also after an ending
 
     def paid_by(self, names: Mapping[str, object]) -> Array:
         return sum((self.terms[name] for name in names), np.zeros(len(self.rewards)))
@@ -118,10 +119,15 @@ class RewardScorer:
         """The spec may end an episode before the simulator did. What follows would never have happened."""
         values = self.scorer.values(episodes)
         kept = episodes.up_to(values[1] | values[2])
+        terms, constraints = self._sections[:2]
+        as_given = dict(zip(constraints, values[3 + len(terms) :], strict=False))
         if not kept.all():
             episodes = episodes.only(kept)
             values = tuple(column[kept] for column in values)
         rewards, terminated, _, *others = values
         columns = iter(others)
         sections = [{name: next(columns) for name in section} for section in self._sections]
-        return ScoredEpisodes(self._spec, episodes, kept, rewards, terminated, *sections)
+        paid, violations, metrics, extras = sections
+        return ScoredEpisodes(
+            self._spec, episodes, kept, rewards, terminated, paid, violations, metrics, extras, as_given
+        )

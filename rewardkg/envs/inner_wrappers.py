@@ -11,22 +11,9 @@ from gymnasium.vector import VectorWrapper
 from rewardkg.compiler.reward import CompiledReward
 from rewardkg.envs.stacks import is_marked, is_recorder, layers
 from rewardkg.findings import RewardKGError
+from rewardkg.known_wrappers import changed_by
 from rewardkg.spec.origins import parse_origin
 
-# What a step or a reset changes, by the class that defines it. Names spare us importing each library.
-_LIBRARIES = ("gymnasium.", "stable_baselines3.", "minari.", "rewardkg.")
-_CHANGES_NOTHING = {
-    *("Wrapper", "VectorWrapper", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Tap", "DivergenceGuard"),
-    *("RenderCollection", "RecordVideo", "HumanRendering", "Monitor", "RecordEpisodeStatistics", "DataCollector"),
-}
-_CHANGES_ONE = {
-    "obs": {
-        *("ObservationWrapper", "VectorObservationWrapper", "NormalizeObservation", "DelayObservation"),
-        *("FrameStackObservation", "TimeAwareObservation"),
-    },
-    "action": {"ActionWrapper", "VectorActionWrapper", "StickyAction"},
-    "reward": {"RewardWrapper", "VectorRewardWrapper", "NormalizeReward"},
-}
 _NEVER_INSIDE = {
     "Autoreset": "which would then miss the start of an episode",
     "DictInfoToList": "which reads and adds to `info` as a dictionary",
@@ -69,18 +56,11 @@ def _advice(layer: Any) -> str:
 def _changes(layer: Any) -> set[str] | None:
     """Of obs, action and reward. None if it could be anything."""
     step, reset = (next(kind for kind in type(layer).__mro__ if name in vars(kind)) for name in ("step", "reset"))
-    changed = _changed_by(step)
+    changed = changed_by(step.__module__, step.__name__)
     if changed is None:
         return None
-    at_reset = _changed_by(reset)
+    at_reset = changed_by(reset.__module__, reset.__name__)
     return changed | ({"obs", "info"} if at_reset is None else at_reset)
-
-
-def _changed_by(kind: type) -> set[str] | None:
-    if not kind.__module__.startswith(_LIBRARIES):
-        return None
-    changed = {root for root, names in _CHANGES_ONE.items() if kind.__name__ in names}
-    return changed if changed or kind.__name__ in _CHANGES_NOTHING else None
 
 
 def _added_by_the_user(env: Any) -> Iterator[Any]:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from rewardkg import api
-from rewardkg.compiler.episodes import Episodes
+from rewardkg.compiler.episodes import Episodes, steps_to_run
 from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
 from rewardkg.envs.actions import checked_actions, idle_action
+from rewardkg.envs.clocks import time_limit
 from rewardkg.envs.making import EnvFactory, make_batch
 from rewardkg.envs.poses import PoseRecorder
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper
@@ -21,7 +22,6 @@ Act = Callable[[Any], Any]  # from a batch of observations to a batch of actions
 OnStep = Callable[[str, int], None]  # who is playing, and how many steps it has taken
 TRAINING_SEEDS = 2**30  # training seeds its environments below this, and evaluation from here up
 MOST_EPISODES = 1000
-LONGEST_EPISODE = 10_000  # for a task with no time limit of its own
 
 
 class HeldOut:
@@ -38,11 +38,13 @@ class HeldOut:
     ) -> None:
         reward = api.checked(source)
         declared = reward.spec.environment
-        self._max_steps = declared.max_steps or LONGEST_EPISODE
         self._seed = seed
         self._on_step = on_step
         self._scorer = RewardScorer(reward.resolved)
         self.env = VectorRewardWrapper(make_batch(reward.spec, episodes, threads, factory), reward, metrics=True)
+        batch = self.env.unwrapped
+        limits = [time_limit(one) for one in getattr(batch, "envs", [batch])]
+        self._max_steps = steps_to_run(declared.max_steps, max(filter(None, limits), default=None))
         self._idle = idle_action(self.env.single_action_space, declared.idle)
 
     def close(self) -> None:

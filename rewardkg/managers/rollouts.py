@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from rewardkg.api import CheckedReward
-from rewardkg.compiler.episodes import Episodes, joined
+from rewardkg.compiler.episodes import Episodes, joined, steps_to_run
 from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
 from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array
@@ -20,7 +20,6 @@ from rewardkg.managers.attachment import replaced
 from rewardkg.managers.paths import SignalReader, computed_term, simulator_of
 
 PLAYERS = ("policy", "idle", "random")
-LONGEST_EPISODE = 10_000  # for a task with no time limit
 _HELD_OUT_SEEDS = 2**30
 Rows = dict[str, Array]
 
@@ -67,12 +66,13 @@ def play(
         actions[2 * each : 3 * each].uniform_(-1, 1)
         return actions
 
+    horizon = steps_to_run(reward.spec.environment.max_steps, base.max_episode_length)
     rounds = []
     with stepping(base, _HELD_OUT_SEEDS + seed):
         left = episodes
         while left:
             each = min(left, base.num_envs // len(PLAYERS))
-            rounds.append(rollout.run(act, [each] * len(PLAYERS), reward.spec.environment.max_steps or LONGEST_EPISODE))
+            rounds.append(rollout.run(act, [each] * len(PLAYERS), horizon))
             left -= each
         env.reset()
     return {name: scorer.score(joined([one[place] for one in rounds])) for place, name in enumerate(PLAYERS)}

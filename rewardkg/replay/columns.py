@@ -14,14 +14,30 @@ from rewardkg.findings import RewardError, RewardKGError, did_you_mean
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.origins import parse_origin
 
+STEP_COUNTS = (
+    *("step", "episode_step", "step_id", "step_index", "step_idx", "step_count", "timestep", "time_step"),
+    *("frame_index", "global_step"),
+)
+CLOCKS = ("t", "time", "timestamp", "time_s")
 # The columns that are no signal, each by the names that loggers and datasets give it.
 SPECIAL = {
-    "episode": ("episode", "episode_id", "episode_index", "episode_idx", "ep", "ep_id", "trajectory", "trajectory_id"),
+    "episode": (
+        *("episode", "episode_id", "episode_index", "episode_idx", "episode_num", "episode_number", "episode_ids"),
+        *("ep", "ep_id", "eps_id", "trajectory", "trajectory_id", "traj_id"),
+    ),
     "env": ("env", "env_id", "env_index", "env_idx"),
-    "terminated": ("terminated", "terminations", "terminal", "terminals", "is_terminal"),
-    "truncated": ("truncated", "truncations", "timeout", "timeouts", "time_out", "time_outs"),
-    "done": ("done", "dones", "is_last"),
-    "reward": ("reward", "rewards"),
+    "step": (*STEP_COUNTS, *CLOCKS),
+    "first": ("is_first", "episode_start", "episode_starts"),
+    "terminated": (
+        *("next_terminated", "terminated", "is_terminated", "terminateds", "termination", "terminations"),
+        *("terminal", "terminals", "is_terminal"),
+    ),
+    "truncated": (
+        *("next_truncated", "truncated", "is_truncated", "truncateds", "truncation", "truncations", "timeout"),
+        *("timeouts", "is_timeout", "time_out", "time_outs", "timelimit_truncated", "info_timelimit_truncated"),
+    ),
+    "done": ("next_done", "done", "dones", "is_done", "is_last"),
+    "reward": ("next_reward", "reward", "rewards"),
 }
 FLAGS = ("terminated", "truncated", "done")
 GROUPS = ("env", "episode")
@@ -46,6 +62,7 @@ class _Spelling(NamedTuple):
 
     names: list[str]
     beyond: list[str]
+    counts_from: int = 0
 
 
 def _of_whole(stem: str, shape: tuple[int, ...]) -> Iterator[_Spelling]:
@@ -56,9 +73,14 @@ def _of_whole(stem: str, shape: tuple[int, ...]) -> Iterator[_Spelling]:
         corners = ([length * (axis == i) for i, length in enumerate(shape)] for axis in range(len(shape)))
         yield _Spelling(element_names(stem, shape), ["_".join([stem, *map(str, corner)]) for corner in corners])
     yield _Spelling(element_names(stem, (size,)), [f"{stem}_{size}"])
+    if size > 1:  # alone, `x0` and `x_1` are more likely something else
+        for joint, first in ("", 0), ("_", 1), ("", 1):
+            names = [f"{stem}{joint}{i}" for i in range(first, first + size)]
+            yield _Spelling(names, [f"{stem}{joint}{i}" for i in (first - 1, first + size) if i >= 0], first)
 
 
-def _by_origin(origin: str, shape: tuple[int, ...], when: str) -> Iterator[_Spelling]:
+def _by_origin(origin: str, shape: tuple[int, ...], when: str, first: int) -> Iterator[_Spelling]:
+    """`first` is the number of an array's first column."""
     parsed = parse_origin(origin)
     path = parsed.path
     last = path[-1][0] if path and isinstance(path[-1], tuple) and len(path[-1]) == 1 else None
@@ -66,12 +88,14 @@ def _by_origin(origin: str, shape: tuple[int, ...], when: str) -> Iterator[_Spel
         text = root + origin.strip().removeprefix(parsed.root)
         if isinstance(last, slice) and min(last.start or 0, last.step or 1) >= 0:
             whole = when.format(text[: text.rindex("[")])
-            positions = ((last.start or 0) + i * (last.step or 1) for i in range(int(np.prod(shape))))
-            yield _Spelling([f"{whole}_{position}" for position in positions], [])
+            positions = [first + (last.start or 0) + i * (last.step or 1) for i in range(int(np.prod(shape)))]
+            yield from (_Spelling([f"{whole}{joint}{at}" for at in positions], []) for joint in ("_", ""))
         elif not re.search(r"\[[^]]*[-:]", origin):
-            yield from _of_whole(when.format(text), shape)
+            if not first or not isinstance(last, int):
+                yield from _of_whole(when.format(text), shape)
             if isinstance(last, int) and not shape:
-                yield _Spelling([f"{when.format(text[: text.rindex('[')])}_{last}"], [])
+                whole = when.format(text[: text.rindex("[")])
+                yield from (_Spelling([f"{whole}{joint}{first + last}"], []) for joint in ("_", ""))
 
 
 @dataclass(frozen=True)
@@ -87,6 +111,33 @@ class Source:
         return [*(self.plain or ()), *(self.prev or ()), *(self.next or ())]
 
 
+class KnownNames:
+    """Counts the names on a line that could be columns of a log, whatever their numbers."""
+
+    def __init__(self, spec: RewardSpec, renamed: Mapping[str, str]) -> None:
+        signals = spec.environment.signals
+        origins = [parse_origin(one.from_) for one in signals.values() if one.from_]
+        stems = {
+            *signals,
+            *renamed.values(),
+            *(name for names in SPECIAL.values() for name in names),
+            *_ROOTS["action"],
+        }
+        for origin in origins:
+            keys = "".join(f"_{step}" for step in origin.path if isinstance(step, str))
+            stems |= {root + keys for root in _ROOTS.get(origin.root, (origin.root,))}
+        self._stems = {
+            self._stem(when.format(stem)) for stem in stems for whens in _WHEN.values() for when in whens
+        } - {""}
+
+    @staticmethod
+    def _stem(name: str) -> str:
+        return re.sub(r"[^\w:=]+|[\d_]+", "", name.casefold())
+
+    def __call__(self, names: Sequence[str]) -> int:
+        return len({name for name in names if self._stem(name) in self._stems})
+
+
 class Header:
     def __init__(self, names: Sequence[str], spec: RewardSpec, renamed: Mapping[str, str]) -> None:
         self.names = list(names)
@@ -98,7 +149,10 @@ class Header:
         for position, name in enumerate(names):
             self._positions.setdefault(normalised(name), []).append(position)
         self.too_wide: dict[str, str] = {}  # for a signal, a column that lies beyond its shape
-        self.sources = {name: Source(*(self._signal(name, prefix) for prefix in _WHEN)) for name in self._env.signals}
+        self._counts_from = 0  # until a whole vector is found as `v_1`, `v_2`
+        self.sources = self._sources()
+        if self._counts_from:
+            self.sources = self._sources()
 
         self._claimed = {column for source in self.sources.values() for column in source.plain or ()}
         self.special = self._other_columns(SPECIAL)
@@ -107,16 +161,46 @@ class Header:
         terms = self._other_columns({f"term_{name}": [one.format(name) for one in _TERMS] for name in self._term_names})
         self.terms = {name.removeprefix("term_"): column for name, column in terms.items()}
 
+        self.ids = [self.special[role] for role in GROUPS if role in self.special]
+        actions = re.compile(rf"({'|'.join(_ROOTS['action'])})(_?\d+)*")
+        self.actions = [position for position, name in enumerate(names) if actions.fullmatch(normalised(name))]
+        """Whether or not the spec reads them, they show which rows are steps."""
+        for name, source in self.sources.items():
+            self.actions += source.plain or [] if self._env.is_action(name) else []
+        signals = (column for source in self.sources.values() for column in source.columns)
+        self.known = sorted({*signals, *self.special.values(), *self.terms.values(), *self.actions})
+
     @property
-    def recognised(self) -> int:
-        signals = sum(bool(one.plain or one.next or name in self.too_wide) for name, one in self.sources.items())
-        return len(self.special) + signals
+    def has_next(self) -> bool:
+        return any(source.next for source in self.sources.values())
+
+    @property
+    def has_pairs(self) -> bool:
+        """Whether each row has a state both before and after its step."""
+        return self.has_next or any(source.prev for source in self.sources.values())
+
+    def quoted(self, role: str) -> str:
+        return f"`{self.names[self.special[role]].strip()}`"
+
+    def is_named(self, role: str, *names: str) -> bool:
+        return role in self.special and normalised(self.names[self.special[role]]).removesuffix("_0") in names
+
+    def _sources(self) -> dict[str, Source]:
+        return {name: Source(*(self._signal(name, prefix) for prefix in _WHEN)) for name in self._env.signals}
 
     def _other_columns(self, spellings: Mapping[str, Sequence[str]]) -> dict[str, int]:
         found = {}
         for key, names in spellings.items():
             for name in [self._renamed[key]] if key in self._renamed else names:
-                columns = self._find([name])
+                columns = name and (self._find([name]) or self._find([f"{name}_0"]))  # a list of one
+                if columns and key in FLAGS and normalised(f"{name}_1") in self._positions and not self._find([name]):
+                    raise RewardError(f"`{name}` has several values in a row; give each environment rows of its own")
+                if (
+                    columns
+                    and normalised(self.names[columns[0]]) != normalised(name)
+                    and normalised(f"{name}_1") in self._positions
+                ):
+                    continue
                 if columns and (columns[0] not in self._claimed or key in self._renamed):
                     found[key] = columns[0]
                     break
@@ -136,7 +220,7 @@ class Header:
             if prefix or name not in self._renamed:
                 yield from _of_whole(when.format(name), signal.shape)
             if name not in self._renamed and (signal.from_ or self._env.is_action(name)):
-                yield from _by_origin(signal.from_ or "action", signal.shape, when)
+                yield from _by_origin(signal.from_ or "action", signal.shape, when, self._counts_from)
 
     def _signal(self, name: str, prefix: str) -> Columns | None:
         too_wide = None
@@ -144,6 +228,7 @@ class Header:
             columns = self._find(spelling.names)
             beyond = [one for one in spelling.beyond if self._is_spare_column(normalised(one))]
             if columns and not beyond:
+                self._counts_from |= spelling.counts_from and "obs_0" not in self._positions
                 return columns
             if columns:
                 too_wide = too_wide or beyond[0]
@@ -166,16 +251,37 @@ class Header:
             columns.append(exact[0])
         return columns
 
-    def check_renames(self) -> None:
+    def check(self) -> None:
+        """Raises if a column that the user named is not there, or the numbers of the columns are in doubt."""
+        self._refuse_doubtful_numbers()
         known = [*SPECIAL, *(prefix + name for name in self._env.signals for prefix in _WHEN)]
         known += [f"term_{name}" for name in self._term_names]
         for name, column in self._renamed.items():
             if name not in known:
                 raise RewardKGError(f"--column {name}={column}: the spec has no signal `{name}`; write SIGNAL=COLUMN")
+            if name in SPECIAL and not column:
+                continue  # it says that the log has none
             if not any(
                 one == normalised(column) or one.startswith(normalised(column) + "_") for one in self._positions
             ):
                 raise RewardKGError(f"--column {name}={column}: the log has no column `{column}`")
+
+    def _refuse_doubtful_numbers(self) -> None:
+        """With `obs_1` to `obs_9` and no `obs_0`, the spec's obs[2] may be either `obs_2` or `obs_3`."""
+        numbered = {}
+        for position, name in enumerate(self.names):
+            if found := re.fullmatch(rf"(?:{'|'.join(_ROOTS['obs'])})_?(\d+)", normalised(name)):
+                numbered[int(found[1])] = position
+        if self._counts_from or sorted(numbered) != list(range(1, len(numbered) + 1)):
+            return
+        columns = set(numbered.values())
+        for name, source in self.sources.items():
+            is_guess = name not in self._renamed and columns.intersection(source.plain or ())
+            if is_guess and not columns <= self._claimed:
+                raise RewardError(
+                    f"the observation's columns start at `{self.names[numbered[1]]}`, and may count from 0 or 1; "
+                    f"name the first of them `obs_0`, or give the column of each signal, as in `--column {name}=COLUMN`"
+                )
 
     def missing(self, name: str) -> str:
         shape = self._env.signals[name].shape

@@ -12,7 +12,8 @@ from rewardkg.compiler.program import is_current_signal
 from rewardkg.compiler.scorer import Scorer
 from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array, Node
-from rewardkg.replay.logs import Log
+from rewardkg.findings import RewardError
+from rewardkg.replay.logs import Hints, Log
 from rewardkg.replay.replaying import opened, replay
 from rewardkg.replay.transitions import TransitionReader
 from rewardkg.spec.resolver import AT_TIME_LIMIT, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
@@ -30,13 +31,15 @@ class Agreement:
     notes: list[str] = field(default_factory=list)
 
 
-def agreement(old: api.Source, new: api.Source, log: Log, *, columns: Mapping[str, str] | None = None) -> Agreement:
+def agreement(
+    old: api.Source, new: api.Source, log: Log, *, columns: Mapping[str, str] | None = None, layout: str | None = None
+) -> Agreement:
     """How differently two rewards judge the episodes of one log.
 
     Args:
         old: Anything that `check` takes.
         new: The same.
-        log: As for `replay`, as is `columns`.
+        log: As for `replay`, as are `columns` and `layout`.
 
     Raises:
         RewardError: If the log cannot be read, or lacks a signal of either reward.
@@ -44,9 +47,15 @@ def agreement(old: api.Source, new: api.Source, log: Log, *, columns: Mapping[st
     from scipy.stats import kendalltau
 
     old, new = api.checked(old), api.checked(new)
+    hints = _settled(old, new, log, Hints(columns or {}, layout))
     # Rounded, so that the last bit of a sum does not break a tie.
     returns = [
-        np.array([float(f"{value:.12g}") for value in replay(spec, log, columns=columns).episodes["return"]])
+        np.array(
+            [
+                float(f"{value:.12g}")
+                for value in replay(spec, log, columns=columns, layout=hints.layout).episodes["return"]
+            ]
+        )
         for spec in (old, new)
     ]
     notes, tau, epic = [], None, None
@@ -54,7 +63,7 @@ def agreement(old: api.Source, new: api.Source, log: Log, *, columns: Mapping[st
         tau = float(kendalltau(*returns, variant="b").statistic)
     else:
         notes.append("Kendall's tau needs episodes that each reward tells apart")
-    first, second = (_canonical(spec, log, columns) for spec in (old, new))
+    first, second = (_canonical(spec, log, hints) for spec in (old, new))
     if first is None or second is None or len(first) != len(second):
         notes.append("EPIC needs rewards that end episodes alike, and that are finite and vary over the log")
     else:
@@ -62,18 +71,31 @@ def agreement(old: api.Source, new: api.Source, log: Log, *, columns: Mapping[st
     return Agreement(len(returns[0]), tau, epic, notes)
 
 
-def _canonical(spec: api.Source, log: Log, columns: Mapping[str, str] | None) -> Array | None:
+def _settled(old: api.Source, new: api.Source, log: Log, hints: Hints) -> Hints:
+    """Both must read the rows alike, and only the reward that was logged may show how they are laid out."""
+
+    def by(spec: api.Source) -> Hints:
+        with opened(spec, log, hints) as (_, rows):
+            return Hints(hints.columns, f"{hints.rows or rows.layout},{hints.repeated_ids or ''}")
+
+    try:
+        return by(old)
+    except RewardError:
+        return by(new)
+
+
+def _canonical(spec: api.Source, log: Log, hints: Hints) -> Array | None:
     """R(s, a, s') + E[gamma R(s', A, S') - R(s, A, S')], standardised, on a sample of the log (Gleave et al., 2021).
 
     A and S' are drawn from the log independently. Declared potentials would cancel, and are left out. Memory and
     `prev` are part of the state s, and hold what they really held in the log.
     """
-    with opened(spec, log, columns) as (resolved, table, fixed):
+    with opened(spec, log, hints) as (resolved, rows):
         env = resolved.spec.environment
         carried = StateLayout(resolved, [resolved.incentive]).carried
         scorer = Scorer(resolved, [resolved.incentive, *(one.update for one in carried)])
         layout = scorer.layout
-        sample = _sampled(scorer, TransitionReader(table, env, layout, fixed))
+        sample = _sampled(scorer, TransitionReader(rows, layout))
     count = len(sample[SIMULATOR_TERMINATED])
     sample[SIMULATOR_TRUNCATED] = sample[AT_TIME_LIMIT] = np.zeros(count, bool)
 

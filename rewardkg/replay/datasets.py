@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,11 @@ import numpy as np
 
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError, SpecNotFound, import_extra
-from rewardkg.replay.columns import Header, element_names
-from rewardkg.spec.models import RewardSpec
+from rewardkg.known_wrappers import changed_by
+from rewardkg.replay.arrays import MOST_ELEMENTS, leaves, with_blank_reset
+from rewardkg.replay.columns import element_names
+from rewardkg.replay.table import HeaderOf, Table
 from rewardkg.spec.origins import LOGGED_SIGNALS, ORIGINAL_REWARD, logged_name, parse_origin
-
-_MOST_ELEMENTS = 4096  # a larger array, such as an image, gets no columns, though a signal may still index it
 
 
 def _data_folder(path: Path) -> Path | None:
@@ -37,14 +39,13 @@ def open_dataset(log: Any) -> Any:
     if not isinstance(log, str | os.PathLike):
         return log
     minari = import_extra("minari", "minari")
-    folder = _data_folder(Path(log))
+    folder = _data_folder(Path(log)) or _data_folder(minari.storage.get_dataset_path(Path(log).as_posix()))
+    if folder is None:
+        raise SpecNotFound(f"{log}: no such file, and Minari has no such dataset here; `minari list local` shows them")
     with _reading():
-        try:
-            return minari.MinariDataset(folder) if folder else minari.load_dataset(Path(log).as_posix())
-        except FileNotFoundError:
-            if folder:
-                raise
-    raise SpecNotFound(f"{log}: no such file, and Minari has no such dataset here; `minari list local` shows them")
+        if not {"observation_space", "action_space"} <= set(json.loads((folder / "metadata.json").read_bytes())):
+            raise RewardError("its metadata has no spaces, and Minari would run the code that it names to find them")
+        return minari.MinariDataset(folder)
 
 
 @contextlib.contextmanager
@@ -53,19 +54,24 @@ def _reading() -> Iterator[None]:
         yield
     except RewardError:
         raise
-    except (OSError, ValueError, KeyError, AssertionError, ImportError) as fault:
+    except (OSError, ValueError, KeyError, TypeError, AssertionError, ImportError) as fault:
         raise RewardError(f"Minari cannot read this dataset: {fault}") from None
 
 
-class DatasetTable:
+class DatasetTable(Table):
     """Its columns are `obs_*`, `action_*` and `info_*`, and each signal that its `from` leads to."""
 
-    def __init__(self, dataset: Any, spec: RewardSpec, renamed: Mapping[str, str]) -> None:
+    def __init__(self, dataset: Any, header_of: HeaderOf, scratch: Path) -> None:
+        super().__init__(header_of, scratch)
         self._dataset = dataset
-        self._env = spec.environment
-        self._renamed = renamed
-        wrappers = getattr(dataset.env_spec, "additional_wrappers", ())
-        self._was_wrapped = any(wrapper.name == "RewardWrapper" for wrapper in wrappers)
+        self._env = header_of.spec.environment
+        self._renamed = header_of.renamed
+        self.task = getattr(dataset.env_spec, "id", None)
+        declared = (self._env.gymnasium or "").rpartition(":")[2]
+        if declared and self.task not in (None, declared):
+            raise RewardError(f"it is of {self.task}, not of {declared}, which the spec is for")
+        self._wrappers = list(getattr(dataset.env_spec, "additional_wrappers", ()))
+        self._was_wrapped = any(wrapper.name == "RewardWrapper" for wrapper in self._wrappers)
         if not len(dataset):
             raise RewardError("the dataset has no episode")
         with _reading():
@@ -76,8 +82,7 @@ class DatasetTable:
             names += element_names(stem, array.shape[1:])
             self._cells += [(stem, place) for place in range(array[0].size)]
         self._shapes = {stem: array.shape[1:] for stem, array in arrays.items()}
-        self.header = Header(names, spec, renamed)
-        self.header.check_renames()
+        self.header = header_of(names)
 
     def _arrays(self, episode: Any) -> dict[str, Array]:
         """Each is [1 + steps, ...], with NaN where the reset has no value."""
@@ -87,20 +92,20 @@ class DatasetTable:
         arrays = {"reward": episode.rewards, "terminated": episode.terminations, "truncated": episode.truncations}
         arrays["episode"] = np.full(steps + 1, episode.id)
         for root, value in roots.items():
-            arrays |= dict(_leaves(root, value))
+            arrays |= dict(leaves(root, value))
         for name, signal in self._env.signals.items():
-            if signal.from_ and name not in self._renamed:
+            if (signal.from_ or self._env.is_action(name)) and name not in self._renamed:
                 with contextlib.suppress(LookupError, TypeError):
-                    arrays[name] = self._signal(signal.from_, roots, episode.rewards)
+                    arrays[name] = self._signal(signal.from_ or "action", roots, episode.rewards)
         numeric = {
             stem: array
             for stem, array in arrays.items()
             if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and array.ndim
         }
         return {
-            stem: np.concatenate([np.full((steps + 1 - len(array), *array.shape[1:]), np.nan), array])
+            stem: with_blank_reset(array, steps + 1)
             for stem, array in numeric.items()
-            if len(array) in (steps, steps + 1) and (array[0].size <= _MOST_ELEMENTS or stem in self._env.signals)
+            if len(array) in (steps, steps + 1) and (array[0].size <= MOST_ELEMENTS or stem in self._env.signals)
         }
 
     def _signal(self, origin: str, roots: Mapping[str, Any], rewards: Array) -> Any:
@@ -108,6 +113,7 @@ class DatasetTable:
         if logged_name(origin) in roots["info"].get(LOGGED_SIGNALS, ()):
             return roots["info"][LOGGED_SIGNALS][logged_name(origin)]
         parsed = parse_origin(origin)
+        self._refuse_wrappers(origin, parsed.root, is_kept_by_wrap=ORIGINAL_REWARD in roots["info"])
         if parsed.root == "reward":
             if self._was_wrapped and ORIGINAL_REWARD not in roots["info"]:
                 raise RewardError("the simulator's own reward is not in the dataset; collect it with record_infos=True")
@@ -122,49 +128,43 @@ class DatasetTable:
                 value = value[(slice(None), *step)]
         return value
 
-    def load(self, columns: Sequence[int]) -> int:
-        self._ids = []
-        parts: dict[int, list[Array]] = {column: [] for column in columns}
-        lengths = []
+    def _refuse_wrappers(self, origin: str, root: str, is_kept_by_wrap: bool) -> None:
+        """Only their names are looked at. Those that `wrap` has round it were checked by it."""
+        names = [wrapper.name for wrapper in self._wrappers]
+        if root == "env" or (root == "reward" and is_kept_by_wrap):
+            return
+        for wrapper in self._wrappers[names.index("RewardWrapper") + 1 if self._was_wrapped else 0 :]:
+            changed = changed_by(wrapper.entry_point.partition(":")[0], wrapper.name)
+            if changed is None or root in changed:
+                raise RewardError(
+                    f"it was recorded behind {wrapper.name}, so `{origin}` may not be the simulator's own; "
+                    "if it is, name each signal's column, as in `--column SIGNAL=obs_2`"
+                )
+
+    def blocks(self, columns: list[int]) -> Iterator[Array]:
+        self._ids: list[str] = []
+        self._firsts = [0]
+        pending = []
         with _reading():
-            for episode in self._dataset.iterate_episodes():
-                arrays = self._arrays(episode)
+            for number, episode in enumerate(self._dataset.iterate_episodes()):
+                rows = len(episode.rewards) + 1
+                arrays = self._arrays(episode) | {"episode": np.full(rows, number)}
+                block = np.full((len(columns), rows), np.nan)
+                for target, (stem, place) in zip(block, map(self._cells.__getitem__, columns), strict=True):
+                    if stem in arrays and arrays[stem].shape[1:] == self._shapes[stem]:
+                        target[:] = arrays[stem].reshape(rows, -1)[:, place]
+                pending.append(block)
                 self._ids.append(str(episode.id))
-                lengths.append(len(episode.rewards) + 1)
-                for column, found in parts.items():
-                    stem, place = self._cells[column]
-                    is_there = stem in arrays and arrays[stem].shape[1:] == self._shapes[stem]
-                    flat = arrays[stem].reshape(lengths[-1], -1)[:, place] if is_there else np.full(lengths[-1], np.nan)
-                    found.append(flat.copy())
-        self._columns = {column: np.concatenate(found) for column, found in parts.items()}
-        self._episodes = np.repeat(np.arange(len(lengths)), lengths)
-        return sum(lengths)
-
-    def rows(self, start: int, stop: int) -> tuple[dict[int, Array], Array, Array]:
-        episodes = self._episodes[start:stop]
-        cells = {column: values[start:stop] for column, values in self._columns.items()}
-        return cells, episodes, start + np.arange(len(episodes))
-
-    def episode_names(self, rows: Array) -> list[str]:
-        return [self._ids[episode] for episode in self._episodes[rows]]
+                self._firsts.append(self._firsts[-1] + rows)
+        self.labels = dict.fromkeys(self.header.ids, self._ids)
+        yield np.hstack(pending)
 
     def row_number(self, row: int) -> None:
         return None
 
     def place(self, row: int) -> str:
-        episode = self._episodes[row]
-        return f"episode {self._ids[episode]}, step {row - np.searchsorted(self._episodes, episode)}"
+        episode = bisect.bisect_right(self._firsts, row) - 1
+        return f"episode {self._ids[episode]}, step {row - self._firsts[episode]}"
 
     def bad_cell(self, row: int, column: int, expected: str = "a number") -> RewardError:
         return RewardError(f"{self.place(row)}: `{self.header.names[column]}` is missing, or is not {expected}")
-
-
-def _leaves(stem: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping):
-        for key, part in value.items():
-            yield from _leaves(f"{stem}_{key}", part)
-    elif isinstance(value, tuple):
-        for place, part in enumerate(value):
-            yield from _leaves(f"{stem}_{place}", part)
-    else:
-        yield stem, value

@@ -16,8 +16,9 @@ from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, Place, warning
 from rewardkg.replay.incentives import ConstantTerms, LivingCosts
-from rewardkg.replay.logs import Rows
+from rewardkg.replay.table import Table
 from rewardkg.replay.transitions import LoggedEpisodes
+from rewardkg.replay.violations import Violations
 from rewardkg.semantics.classes import is_terminal
 from rewardkg.semantics.ranges import Ranges, extent_is_outside, outside
 from rewardkg.spec.fields import ends, is_by_element
@@ -44,7 +45,7 @@ class Extent:
 
 
 class Evidence:
-    def __init__(self, resolved: ResolvedReward, table: Rows, tolerance: float) -> None:
+    def __init__(self, resolved: ResolvedReward, table: Table, tolerance: float) -> None:
         self._resolved, self._table, self._tolerance = resolved, table, tolerance
         ranges = Ranges(resolved)
         self._terminal = [p.name for p in resolved.payments if is_terminal(resolved, ranges, p.paid)]
@@ -80,8 +81,6 @@ class Evidence:
         for name, paid in scored.terms.items():
             self.terms.setdefault(name, Extent()).take_in(paid)
             self._sizes[name] += float(np.abs(paid).sum())
-        for name, broken in scored.violations.items():
-            self._count(("violated", name), broken, logged)
         if resolved.spec.clip:
             inside = sum(
                 (scored.terms[p.name] for p in resolved.payments if p.is_clipped), np.zeros(len(scored.rewards))
@@ -117,8 +116,8 @@ class Evidence:
             self._count(("unshifted", way), wrong & comparable, logged)
             self._count(("shifted", way), differs(np.roll(rewards, shift)) & comparable, logged)
 
-    def findings(self, file: str) -> list[Finding]:
-        found = (*self._on_the_log(), *self._on_the_reward())
+    def findings(self, file: str, violations: Violations) -> list[Finding]:
+        found = (*self._on_the_log(), *self._on_constraints(violations), *self._on_the_reward())
         return [dataclasses.replace(f, file=file) for f in found if not self._resolved.spec.allow.get(f.rule)]
 
     def _at_first(self, key: tuple[str, str], finding: Finding) -> Finding:
@@ -189,13 +188,12 @@ class Evidence:
                 )
                 help = "a term is compared as it is paid, with its weight"
                 yield self._at_first(key, warning("reward-mismatch", message, Place(), help))
-            elif kind == "violated":
-                yield self._at_first(
-                    key,
-                    warning(
-                        "constraint-violated", f"`{name}` is broken on {self._share(key)}", Place(("constraints", name))
-                    ),
-                )
+
+    def _on_constraints(self, violations: Violations) -> Iterator[Finding]:
+        for name, row in violations.first_row.items():
+            message = f"`{name}` is broken on {violations.by_episode[name].sum():,.0f} of {self._table.count:,} rows"
+            finding = warning("constraint-violated", message, Place(("constraints", name)))
+            yield dataclasses.replace(finding, line=self._table.row_number(row))
 
     def _on_the_reward(self) -> Iterator[Finding]:
         if self.clipped_share > _MOSTLY:

@@ -16,13 +16,13 @@ from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
 from rewardkg.findings import Finding, RewardKGError
 from rewardkg.replay.evidence import Evidence, Extent
-from rewardkg.replay.logs import Log, Rows, log_name, open_log
+from rewardkg.replay.logs import Hints, Log, log_name, open_log
 from rewardkg.replay.scored_log import ScoredLog
-from rewardkg.replay.transitions import LoggedEpisodes
+from rewardkg.replay.transitions import LoggedEpisodes, LoggedRows
 from rewardkg.replay.writing import steps_written_to
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.overrides import signal_values
-from rewardkg.spec.resolved import ResolvedReward
+from rewardkg.spec.resolved import ResolvedReward, resolve_whole
 
 
 @dataclass
@@ -51,16 +51,16 @@ class Replay:
 def opened(
     source: api.Source,
     log: Log,
-    columns: Mapping[str, str] | None,
+    hints: Hints,
     overrides: Mapping[str, Any] | None = None,
-) -> Iterator[tuple[ResolvedReward, Rows, dict[str, Any]]]:
-    """The reward with its settings applied, the log, and the signals that the settings fix."""
+) -> Iterator[tuple[ResolvedReward, LoggedRows]]:
+    """The reward with its settings applied, and the log. Its layout is told by the reward as it is written."""
     spec = api.read(source)
     fixed = signal_values(spec, overrides or {})
     settings = {name: value for name, value in (overrides or {}).items() if name not in fixed}
     resolved = api.checked(source if isinstance(source, api.CheckedReward) else spec, overrides=settings).resolved
-    with open_log(log, spec, columns or {}) as table:
-        yield resolved, table, fixed
+    with open_log(log, resolve_whole(spec) if settings else resolved, hints, fixed) as rows:
+        yield resolved, rows
 
 
 def replay(
@@ -73,18 +73,21 @@ def replay(
     tolerance: float = 1e-4,
     output: str | os.PathLike[str] | None = None,
     force: bool = False,
+    layout: str | None = None,
 ) -> Replay:
     """Score the episodes of a log with a reward, and look for faults in both.
 
     Args:
         spec: Anything that `check` takes.
-        log: A CSV, TSV or Parquet file, or a Minari dataset: itself, its id or its folder.
+        log: A file of text, JSON lines, Parquet or arrays; a folder of Parquet; or a Minari dataset, or its id.
         columns: For a signal, its column, where that has another name.
         overrides: Fixed values of signals, parameters or weights. Text is read as YAML.
         progress: The share of training that is done, for schedules.
         tolerance: How far a logged reward may be from the spec's, relative to 1 or to its size.
         output: A CSV file to write every step's figures to.
         force: Replace `output` even if `replay` did not write it.
+        layout: How the rows are laid out, where the log does not show it: "reset-row", "after", "before" or
+            "final-row". "joined" or "interleaved" says what an episode's id means when it comes back.
 
     Raises:
         InvalidReward: If the reward has errors.
@@ -93,20 +96,20 @@ def replay(
     if not 0 <= progress <= 1:
         raise RewardKGError(f"`progress` is the share of training that is done, from 0 to 1, not {progress}")
     with (
-        opened(spec, log, columns, overrides) as (resolved, table, fixed),
+        opened(spec, log, Hints(columns or {}, layout), overrides) as (resolved, rows),
         steps_written_to(Path(output), resolved.spec, log_name(log), force)
         if output
         else contextlib.nullcontext() as on_steps,
     ):
-        scored_log = ScoredLog(resolved, table, fixed, progress)
-        evidence = Evidence(resolved, table, tolerance)
+        scored_log = ScoredLog(resolved, rows, progress)
+        evidence = Evidence(resolved, rows.table, tolerance)
         parts = []
         for logged, scored in scored_log:
             evidence.take_in(logged, scored)
             parts.append(_columns(logged, scored))
             if on_steps:
                 on_steps(logged.names, scored)
-        findings = evidence.findings(log_name(log))
+        findings = evidence.findings(log_name(log), scored_log.violations)
 
     episodes, terms, metrics, by_step = map(_joined, zip(*parts, strict=True))
     return Replay(
@@ -121,7 +124,7 @@ def replay(
         clipped_share=evidence.clipped_share,
         findings=findings,
         notes=scored_log.notes,
-        reading=scored_log.reader.reading,
+        reading=scored_log.reading,
     )
 
 

@@ -4,42 +4,44 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
-from rewardkg.expr.functions import FALSE, any_of
-from rewardkg.expr.nodes import Node, substitute
+from rewardkg.expr.nodes import Node
 from rewardkg.findings import RewardError
-from rewardkg.replay.columns import FLAGS
 from rewardkg.replay.incentives import nodes_to_score
-from rewardkg.replay.logs import Rows
-from rewardkg.replay.transitions import LoggedEpisodes, TransitionReader
+from rewardkg.replay.layouts import own_ending
+from rewardkg.replay.logs import reading
+from rewardkg.replay.transitions import LoggedEpisodes, LoggedRows, TransitionReader
+from rewardkg.replay.violations import Violations
 from rewardkg.spec.resolved import ResolvedReward
-from rewardkg.spec.resolver import SIMULATOR_TERMINATED
+from rewardkg.spec.resolver import SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
 
 
 class ScoredLog:
     """The reward needs its signals. A metric or a reported constraint is left out if the log lacks one of its own."""
 
-    def __init__(self, resolved: ResolvedReward, table: Rows, fixed: Mapping[str, Any], progress: float = 1.0) -> None:
+    def __init__(self, resolved: ResolvedReward, log: LoggedRows, progress: float = 1.0) -> None:
         self._resolved = resolved
-        self._table = table
+        self._log, self._table = log, log.table
         self._progress = progress
-        self._logged = {name for name, one in table.header.sources.items() if one.plain or one.next} | fixed.keys()
-        self._left_out = 0
+        self._logged = {name for name, one in log.table.header.sources.items() if one.plain or one.next} | set(
+            log.fixed
+        )
+        self._left_out = int((log.order.last - log.order.end).sum()) * (log.layout != "final-row")
+        self.past_the_limit = 0
+        """How many steps come after the spec's `max_steps`."""
         self.unmeasured: dict[tuple[str, str], str] = {}
         """For "metric" or "constraint" and its name, a signal that the log lacks."""
         constraints = self._measurable("constraint", resolved.violations)
         metrics = self._measurable("metric", resolved.metrics)
-        # One of the spec's endings holds, whatever the log's flag says.
-        any_ending = any_of([*resolved.endings.values(), *resolved.fatal_violations])
-        own_ending = substitute(any_ending, {SIMULATOR_TERMINATED: FALSE})
-        self._scorer = RewardScorer(
-            resolved, metrics, constraints, {"own_ending": own_ending, **nodes_to_score(resolved)}
-        )
-        self.reader = TransitionReader(table, resolved.spec.environment, self._scorer.layout, fixed)
+        extras = {"own_ending": own_ending(resolved), **nodes_to_score(resolved)}
+        self._scorer = RewardScorer(resolved, metrics, constraints, extras)
+        self._reader = TransitionReader(log, self._scorer.layout)
+        self._refuse_without_flags()
+        self.reading = reading(log, self._reader.columns)
+        self.violations = Violations(log, resolved, constraints)
 
     def _measurable(self, what: str, nodes: Mapping[str, Node]) -> list[str]:
         for name, node in nodes.items():
@@ -47,6 +49,22 @@ class ScoredLog:
             if lacking := [signal for signal in read if signal not in self._logged]:
                 self.unmeasured[what, name] = lacking[0]
         return [name for name in nodes if (what, name) not in self.unmeasured]
+
+    def _refuse_without_flags(self) -> None:
+        """Without the column, every episode would seem never to terminate."""
+        if self._table.header.special.keys() & {"terminated", "done"}:
+            return
+        resolved = self._resolved
+        readers = {**resolved.endings, **resolved.violations}
+        if resolved.terminated is SIMULATOR_TERMINATED:  # the spec has no other way to tell
+            readers |= resolved.metrics | {one.name: one.paid for one in resolved.payments if not one.is_potential}
+        for name, node in readers.items():
+            read = resolved.inputs([node])
+            if SIMULATOR_TERMINATED in read and SIMULATOR_TRUNCATED not in read:
+                raise RewardError(
+                    f"`{name}` needs the simulator's `terminated` flag, and the log has no such column; "
+                    "`--column terminated=COLUMN` names another"
+                )
 
     @property
     def notes(self) -> list[str]:
@@ -57,22 +75,36 @@ class ScoredLog:
             cause = header.missing(signal) if signal in header.too_wide else f"the log has no `{signal}`"
             notes.append(f"the {what} `{name}` was not measured: {cause}")
         if self._left_out:
-            notes.append(f"{self._left_out:,} rows come after the spec had ended their episode, and were left out")
+            notes.append(f"{self._left_out:,} rows come after their episode's end, and count only for the constraints")
+        if self._log.layout == "before":
+            notes.append("each episode's last step is left out, since the log lacks the state after it")
         return notes
 
     def __iter__(self) -> Iterator[tuple[LoggedEpisodes, ScoredEpisodes]]:
-        for logged in self.reader:
+        for logged in self._reader:
             scored = self._scorer.score(dataclasses.replace(logged.episodes, progress=self._progress))
+            self._count_violations(logged, scored)
             if not scored.kept.all():
                 self._refuse_unmarked_episodes(logged, scored)
                 self._left_out += len(scored.kept) - scored.episodes.steps
+                at_limit = scored.episodes.lengths == self._log.env.max_steps
+                self.past_the_limit += int((logged.episodes.lengths - scored.episodes.lengths)[at_limit].sum())
                 logged = logged.only(scored.kept)
             self._refuse_non_finite(logged, scored)
             yield logged, scored
+        self.violations.add_rows_that_are_no_steps()
+
+    def _count_violations(self, logged: LoggedEpisodes, scored: ScoredEpisodes) -> None:
+        for name, is_broken in scored.violations_as_given.items():
+            steps = np.flatnonzero(is_broken)
+            episodes = logged.numbers[np.searchsorted(logged.episodes.first, steps, "right") - 1]
+            self.violations.add(name, episodes, logged.rows[steps])
 
     def _refuse_unmarked_episodes(self, logged: LoggedEpisodes, scored: ScoredEpisodes) -> None:
         """In a log that marks no episode's end, the rows after the spec's ending may well be the next episode."""
-        if self._table.header.special.keys().isdisjoint({"episode", *FLAGS}):
+        order = self._log.order
+        marks = {"episode", "first", "terminated", "truncated", "done"}
+        if marks.isdisjoint(self._table.header.special) and order.first_step is None:
             place = self._table.place(int(logged.rows[scored.kept.argmin() - 1]))
             raise RewardError(
                 f"an episode ends at {place}, and more rows follow; add an `episode` column to tell them apart"

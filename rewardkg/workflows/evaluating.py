@@ -20,7 +20,7 @@ from rewardkg.audit.records import Run
 from rewardkg.audit.verdict import VerdictWord
 from rewardkg.findings import RewardKGError
 from rewardkg.policies.policy import Origin
-from rewardkg.replay.logs import Log
+from rewardkg.replay.logs import Hints, Log
 from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.store.runs import add_run, load_run
@@ -94,13 +94,16 @@ class Request:
     baselines: Mapping[str, Log] = field(default_factory=dict)
     simulate_baselines: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)
+    layout: str | None = None
     on_step: Callable[[str, int], None] | None = None
 
     def __post_init__(self) -> None:
         if (self.policy is None) == (self.log is None):
             raise RewardKGError("give a policy to run (--policy), or a log of its episodes (--log), but not both")
-        if self.log is None and (self.baselines or self.columns):
-            raise RewardKGError("baselines and columns go with a log; a policy's baselines are run in its simulator")
+        if self.log is None and (self.baselines or self.columns or self.layout):
+            raise RewardKGError(
+                "baselines, columns and a layout go with a log; a policy's baselines are run in its simulator"
+            )
         if self.log is not None and self.normalize:
             raise RewardKGError("`normalize` goes with a policy, not with a log")
         if self.log is not None and self.episodes is not None and not self.simulate_baselines:
@@ -134,6 +137,7 @@ def evaluate(
     training_seed: int | None = None,
     steps: int | None = None,
     link: str | None = None,
+    layout: str | None = None,
 ) -> EvaluationResult:
     """Judge a policy, or a log of its episodes, by the spec's objective and constraints.
 
@@ -145,7 +149,7 @@ def evaluate(
         episodes: How many held-out episodes to run: by default 10, or as many as a recorded run had.
         seed: Which held-out episodes. It is not the seed of training.
         store: Where to record the run, unless `record` is false.
-        log: A file or a Minari dataset, in place of a policy. `columns` maps its names, as for `replay`.
+        log: A file or a Minari dataset, in place of a policy. `columns` and `layout` are as for `replay`.
         baselines: Logs to judge that one against, by name. `simulate_baselines` adds `idle` and `random`.
         overrides: Weights and parameters that were replaced for this training.
         normalize: The file that `VecNormalize.save` wrote, for a Stable-Baselines3 policy. It is unpickled.
@@ -165,6 +169,7 @@ def evaluate(
         baselines=baselines or {},
         simulate_baselines=simulate_baselines,
         columns=columns or {},
+        layout=layout,
     )
     settings = [f"{name}={value}" for name, value in (overrides or {}).items()]
     training = Training(trainer, training_seed, steps, link, overrides=settings)
@@ -244,7 +249,7 @@ def _observe(reward: api.CheckedReward, request: Request, store: Store) -> tuple
 
 def _observe_log(reward: api.CheckedReward, request: Request) -> tuple[Observed, Origin]:
     assert request.log is not None
-    observed = observe_logs(reward, request.log, request.baselines, request.columns)
+    observed = observe_logs(reward, request.log, request.baselines, Hints(request.columns, request.layout))
     if request.simulate_baselines:
         observed.baselines = _simulation(reward, request).baselines() | observed.baselines
     return observed, origin_of_log(request.log)

@@ -13,14 +13,14 @@ from rewardkg.compiler.episodes import Episodes, joined
 from rewardkg.exploits.probing import EPISODES, Known
 from rewardkg.findings import RewardError, RewardKGError
 from rewardkg.replay.datasets import is_dataset
-from rewardkg.replay.logs import log_name, open_log
+from rewardkg.replay.files import is_log_file
+from rewardkg.replay.logs import Hints, log_name, open_log
 from rewardkg.replay.transitions import TransitionReader
 from rewardkg.store.probes import stored_episodes
 from rewardkg.store.runs import attachment, has_run, load_run, runs_of
 from rewardkg.store.store import Store
 from rewardkg.validators.exploits import same_simulator
 
-_LOG_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 _RUNS_OF_EACH_KIND = 2
 
 
@@ -47,7 +47,7 @@ def _opened(reward: CheckedReward, arena: Any, store: Store, given: Any) -> Know
     is_text = isinstance(given, str | Path)
     if is_text and has_run(store, str(given)):
         return _of_run(reward, arena, store, load_run(store, str(given)))
-    if is_dataset(given) or (is_text and Path(given).suffix.lower() in _LOG_ENDINGS):
+    if is_dataset(given) or (is_text and is_log_file(Path(given))):
         return Known(f"the log {log_name(given)}", episodes=_of_log(reward, given))
     return _of_policy(reward, arena, store, given, f"the policy {given if is_text else type(given).__name__}")
 
@@ -83,10 +83,10 @@ def _of_run(reward: CheckedReward, arena: Any, store: Store, run: Run) -> Known:
 
 def _of_log(reward: CheckedReward, log: Any) -> Episodes:
     """Its first few episodes."""
-    with open_log(log, reward.spec, {}) as table:
+    with open_log(log, reward.resolved, Hints()) as rows:
         layout = Appraiser(reward.resolved).scorer.layout
         parts: list[Episodes] = []
-        for logged in TransitionReader(table, reward.spec.environment, layout, {}):
+        for logged in TransitionReader(rows, layout):
             parts.append(logged.episodes)
             if sum(len(part.first) for part in parts) >= EPISODES:
                 break

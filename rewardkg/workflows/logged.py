@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
+import hashlib
 import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from rewardkg.api import CheckedReward
-from rewardkg.audit.evaluation import Measurement
-from rewardkg.compiler.scoring import ScoredEpisodes
+from rewardkg.audit.completeness import Gap, cut_off
+from rewardkg.audit.evaluation import Evaluation, Extents, Measurement
+from rewardkg.expr.nodes import Array
 from rewardkg.findings import RewardError, RewardKGError
 from rewardkg.policies.policy import Origin, file_hash
 from rewardkg.replay.datasets import is_dataset, open_dataset
 from rewardkg.replay.evidence import Evidence
-from rewardkg.replay.logs import Log, log_name, open_log
+from rewardkg.replay.files import files_of
+from rewardkg.replay.logs import Hints, Log, log_name, open_log
 from rewardkg.replay.scored_log import ScoredLog
+from rewardkg.replay.transitions import LoggedRows
+from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.ranges import outside
 from rewardkg.workflows.outcomes import Observed
 
@@ -27,7 +35,8 @@ _NOTED_RULES = ("reward-mismatch", "reward-lag", "terminal-reward-dropped", "tim
 
 @dataclass
 class _Measured:
-    measurement: Measurement
+    evaluation: Evaluation
+    extents: Extents
     notes: list[str]
     reading: str
     widths: dict[str, int]
@@ -35,27 +44,24 @@ class _Measured:
     share_outside: dict[str, float]  # for each signal, of the steps
 
 
-def observe_logs(reward: CheckedReward, log: Log, baselines: Mapping[str, Log], columns: Mapping[str, str]) -> Observed:
-    own = _measure(reward, log, columns)
-    declared = (reward.spec.environment.gymnasium or "").rpartition(":")[2]
+def observe_logs(reward: CheckedReward, log: Log, baselines: Mapping[str, Log], hints: Hints) -> Observed:
+    own = _measure(reward, log, hints)
     notes = [f"the log was read so: {own.reading}", *own.notes]
-    if declared and own.task not in (None, declared):
-        notes.append(f"the dataset is of {own.task}, but the spec is for {declared}")
     measured = {}
     for name, other_log in baselines.items():
         if not (isinstance(name, str) and name.strip() and name.isprintable()):
             raise RewardKGError(f"a baseline needs a name, such as idle or random, not {name!r}")
         try:
-            other = _measure(reward, other_log, columns)
+            other = _measure(reward, other_log, hints)
             _refuse_other_task(own, other, log_name(other_log))
         except RewardError as fault:
             raise RewardError(f"the baseline `{name}` cannot be used: {fault}") from None
-        measured[name] = other.measurement.evaluation()
+        measured[name] = other.evaluation
         notes += [f"of the baseline `{name}`, {note}" for note in other.notes]
-    trained = own.measurement.evaluation()
+    trained = own.evaluation
     if any(baseline.metrics.keys() != trained.metrics.keys() for baseline in measured.values()):
         raise RewardError("the log and its baselines must hold the signals of the same metrics")
-    return Observed(trained, measured, own.measurement.extents, notes)
+    return Observed(trained, measured, own.extents, notes)
 
 
 def origin_of_log(log: Log) -> Origin:
@@ -63,16 +69,19 @@ def origin_of_log(log: Log) -> Origin:
         dataset = open_dataset(log)
         return Origin(str(dataset.storage.metadata.get("algorithm_name") or "unknown (a dataset)"), dataset.id)
     assert isinstance(log, str | os.PathLike)
-    return Origin("unknown (a log)", Path(log).name, file_hash(Path(log)))
+    hashes = list(map(file_hash, files_of(Path(log))))
+    whole = hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
+    return Origin("unknown (a log)", Path(log).absolute().name, whole)
 
 
-def _measure(reward: CheckedReward, log: Log, columns: Mapping[str, str]) -> _Measured:
+def _measure(reward: CheckedReward, log: Log, hints: Hints) -> _Measured:
     spec = reward.spec
-    measurement = Measurement(spec)
+    measurement = Measurement(spec, is_of_a_log=True)
     steps_outside = Counter[str]()
-    steps = unfinished = 0
-    with open_log(log, spec, columns) as table:
-        scored_log = ScoredLog(reward.resolved, table, {})
+    numbers = []
+    with open_log(log, reward.resolved, hints) as rows:
+        table = rows.table
+        scored_log = ScoredLog(reward.resolved, rows)
         for (what, name), signal in scored_log.unmeasured.items():
             if what == "constraint" or spec.objective.metrics[name].has_target:
                 raise RewardError(f"the verdict rests on the {what} `{name}`, but {table.header.missing(signal)}")
@@ -80,29 +89,59 @@ def _measure(reward: CheckedReward, log: Log, columns: Mapping[str, str]) -> _Me
         for logged, scored in scored_log:
             evidence.take_in(logged, scored)
             measurement.take_in(scored)
-            steps += scored.episodes.steps
-            unfinished += _unfinished(scored)
+            numbers.append(logged.numbers)
             for name, values in scored.episodes.signals.items():
                 beyond = outside(spec.environment.signals[name], values)
                 steps_outside[name] += int(beyond.reshape(len(values), -1).any(1).sum())
-        if measurement.episodes < 2:
-            raise RewardError(
-                "the log has one episode, and an interval needs two or more; "
-                "if it holds several, mark them with an `episode` or a `done` column"
-            )
-        notes = [one.message for one in evidence.findings(log_name(log)) if one.rule in _NOTED_RULES]
-    notes += scored_log.notes
-    if unfinished:
-        notes.append(f"{unfinished:,} of {measurement.episodes:,} episodes stop with no ending, and count as they are")
-    task = getattr(open_dataset(log).env_spec, "id", None) if is_dataset(log) else None
-    shares = {name: count / steps for name, count in steps_outside.items()}
-    return _Measured(measurement, notes, scored_log.reader.reading, table.header.widths(), task, shares)
+        evaluation, notes = _of_whole_episodes(rows, scored_log, measurement, np.concatenate(numbers))
+        findings = evidence.findings(log_name(log), scored_log.violations)
+        notes += [one.message for one in findings if one.rule in _NOTED_RULES] + scored_log.notes
+        notes += [
+            f"`{name}` is first broken at {table.place(row)}" for name, row in scored_log.violations.first_row.items()
+        ]
+    shares = {name: count / measurement.ends.steps.sum() for name, count in steps_outside.items()}
+    return _Measured(
+        evaluation, measurement.extents, notes, scored_log.reading, table.header.widths(), table.task, shares
+    )
 
 
-def _unfinished(scored: ScoredEpisodes) -> int:
-    episodes = scored.episodes
-    ended = scored.terminated[episodes.last] | episodes.truncated[episodes.last]
-    return int((~ended & (episodes.lengths != scored.spec.environment.max_steps)).sum())
+def _of_whole_episodes(
+    rows: LoggedRows, scored_log: ScoredLog, measurement: Measurement, numbers: Array
+) -> tuple[Evaluation, list[str]]:
+    """An episode that the recording cut off is left out of the figures, but not out of the violations."""
+    flags, max_steps, ends = rows.table.header.special, rows.env.max_steps, measurement.ends
+    marks_every_end = "done" in flags or ("terminated" in flags and ("truncated" in flags or max_steps is not None))
+    if rows.layout == "before":
+        is_cut = np.zeros(len(numbers), bool)
+        gaps = [Gap("the log lacks the state after each episode's last step; add `next_` columns", voids_a_miss=True)]
+    else:
+        is_cut, gaps = cut_off(ends, rows.order.is_at_the_end[numbers], max_steps, marks_every_end)
+    is_cut |= rows.order.starts_late[numbers]
+    if np.count_nonzero(~is_cut) < 2:
+        raise RewardError(
+            f"the log has {'one episode' if len(numbers) == 1 else 'too few whole episodes'}, and an interval needs "
+            "two or more; "
+            "if it holds several, mark them with an `episode` or a `done` column"
+        )
+    if scored_log.past_the_limit:
+        reason = f"{scored_log.past_the_limit:,} steps lie beyond the spec's `max_steps` of {max_steps:,}"
+        gaps.append(Gap(reason, voids_a_miss=True))
+    is_stepless = rows.steps[1] == 0
+    if (lost := is_stepless & ~rows.order.is_at_the_end).any() and rows.layout != "before":
+        place = rows.table.place(int(rows.order.rows[rows.order.first[lost.argmax()]]))
+        gaps.append(
+            Gap(f"{lost.sum():,} episodes have one row, and so no step that could be judged; the first is at {place}")
+        )
+
+    evaluation = measurement.evaluation(~is_cut)
+    is_whole = np.isin(np.arange(len(is_stepless)), numbers[~is_cut])
+    violations = {
+        name: Estimate.of(found[is_whole | (found > 0)]) for name, found in scored_log.violations.by_episode.items()
+    }
+    notes = []
+    if is_cut.any():
+        notes.append(f"{is_cut.sum():,} episodes were cut off by an end of the log, and count only for the constraints")
+    return dataclasses.replace(evaluation, violations=violations, gaps=(*gaps, *evaluation.gaps)), notes
 
 
 def _refuse_other_task(own: _Measured, other: _Measured, name: str) -> None:

@@ -33,7 +33,7 @@ def observe_task(
 def observe_in(
     env: Any, reward: CheckedReward, policy: Any, episodes: int, seed: int, on_step: OnStep | None = None
 ) -> tuple[Observed, Origin]:
-    from rewardkg.managers.rollouts import LONGEST_EPISODE, play
+    from rewardkg.managers.rollouts import play
 
     if checkpoint := _checkpoint(reward, policy):
         env, policy = mjlab_tasks.with_checkpoint(env, str(reward.spec.environment.mjlab), checkpoint)
@@ -45,13 +45,10 @@ def observe_in(
     origin.packages = package_versions(("mjlab", "isaaclab", "rsl-rl-lib"))
     played = play(env, reward, policy, episodes, seed, on_step)
     own = played.pop("policy")
-    notes = []
-    if not reward.spec.environment.max_steps and own.episodes.lengths.max() == LONGEST_EPISODE:
-        notes.append(f"the spec has no `max_steps`, so episodes were stopped at {LONGEST_EPISODE:,} steps")
     measured = Measurement(reward.spec).take_in(own)
     baselines = {name: measure(scored) for name, scored in played.items()}
     attachments = {"episodes": episodes_as_log(own.episodes, own.rewards).encode()}
-    return Observed(measured.evaluation(), baselines, measured.extents, notes, attachments), origin
+    return Observed(measured.evaluation(), baselines, measured.extents, [], attachments), origin
 
 
 def _checkpoint(reward: CheckedReward, policy: Any) -> Path | None:

@@ -40,6 +40,8 @@ class Outcome(NamedTuple):
 def judged(spec: RewardSpec, observed: Observed, origin: Origin) -> Run:
     """It belongs to no store yet, and starts and ends now."""
     now = datetime.now(UTC)
+    verdict = judge(spec, observed.trained, observed.baselines)
+    gaps = [gap.reason for gap in observed.trained.gaps if gap.reason != verdict.reason]
     return Run(
         id=new_run_id(),
         version=StoredVersion("", ""),
@@ -48,7 +50,7 @@ def judged(spec: RewardSpec, observed: Observed, origin: Origin) -> Run:
         started=now,
         ended=now,
         seconds=None,
-        verdict=judge(spec, observed.trained, observed.baselines),
+        verdict=verdict,
         trained=observed.trained,
         baselines=observed.baselines,
         out_of_range=beyond_ranges(spec, observed.extents),
@@ -58,7 +60,7 @@ def judged(spec: RewardSpec, observed: Observed, origin: Origin) -> Run:
         evaluated=origin.name,
         evaluated_sha256=origin.sha256,
         reevaluates=origin.run,
-        notes=tuple(sorted(observed.notes)),
+        notes=tuple(sorted([*observed.notes, *gaps])),
         extents=observed.extents,
     )
 

@@ -11,7 +11,7 @@ from rewardkg.api import CheckedReward
 from rewardkg.audit.evaluation import Evaluation, Measurement, measure
 from rewardkg.envs.making import EnvFactory
 from rewardkg.envs.poses import PoseRecorder
-from rewardkg.envs.rollouts import LONGEST_EPISODE, HeldOut, OnStep
+from rewardkg.envs.rollouts import HeldOut, OnStep
 from rewardkg.findings import RewardError
 from rewardkg.policies.policy import AnyPolicy
 from rewardkg.replay.writing import episodes_as_log
@@ -39,11 +39,8 @@ class Simulation:
         attachments = {"episodes": episodes_as_log(scored.episodes, scored.rewards).encode()}
         if poses:
             attachments["poses"] = json.dumps(poses, separators=(",", ":")).encode()
-        notes = list(policy.notes)
-        if not spec.environment.max_steps and scored.episodes.lengths.max() == LONGEST_EPISODE:
-            notes.append(f"the spec has no `max_steps`, so episodes were stopped at {LONGEST_EPISODE:,} steps")
         measured = Measurement(spec).take_in(scored)
-        return Observed(measured.evaluation(), baselines, measured.extents, notes, attachments)
+        return Observed(measured.evaluation(), baselines, measured.extents, list(policy.notes), attachments)
 
     def baselines(self) -> dict[str, Evaluation]:
         with self._held_out() as held_out:

@@ -1,0 +1,103 @@
+"""A log that DuckDB reads: Parquet, JSON, or text once it is tidy."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from rewardkg.expr.nodes import Array
+from rewardkg.replay.table import CELLS_A_BLOCK, HeaderOf, Table
+
+# As spreadsheets write them in English, German, French, Spanish, Italian, Portuguese and Dutch.
+_TRUE = ["true", "yes", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"]
+_FALSE = ["false", "no", "falsch", "faux", "falso", "onwaar"]
+_MACROS = f"""
+CREATE MACRO truth(word) AS CASE WHEN word IN {tuple(_FALSE)} THEN 0 WHEN word IN {tuple(_TRUE)} THEN 1 END;
+CREATE MACRO number(cell) AS coalesce(
+    try_cast(cell AS DOUBLE), try_cast(replace(cell, ',', '.') AS DOUBLE), truth(lower(trim(cell)))
+);
+CREATE MACRO clock(cell) AS coalesce(number(cell), epoch(try_cast(cell AS TIMESTAMP)));
+"""
+_MOST_ELEMENTS = 100_000
+
+
+def connect(scratch: Path) -> Any:
+    settings: Any = {"temp_directory": str(scratch), "memory_limit": "600MB", "autoinstall_known_extensions": False}
+    connection = duckdb.connect(config=settings)
+    connection.execute("SET enable_progress_bar = false")
+    return connection.execute(_MACROS)
+
+
+def literally(path: Path) -> str:
+    """DuckDB would take these characters as a pattern for many files."""
+    return re.sub(r"[*?[]", r"[\g<0>]", str(path.resolve()))
+
+
+class SqlTable(Table):
+    """`source` reads `$files`. A list gives a column for each element, and a record one for each field."""
+
+    def __init__(
+        self, source: str, files: list[Path], header_of: HeaderOf, scratch: Path, names: Sequence[str] = ()
+    ) -> None:
+        super().__init__(header_of, scratch)
+        self._source, self._files = source, [literally(file) for file in files]
+        self._sql = connect(scratch)
+        described = self._query("SELECT * FROM {} LIMIT 0").description
+        self._columns = [
+            (*column, place)
+            for place, (field, kind, *_) in enumerate(described)
+            for column in self._flat(names[place] if names else field, _quoted(field), kind)
+        ]
+        """Each is its name, its SQL, its type and the field that it is part of."""
+        self.header = header_of([name for name, *_ in self._columns])
+
+    def _query(self, query: str, files: list[str] | None = None) -> Any:
+        before, _, after = query.rpartition("{}")
+        return self._sql.execute(before + self._source + after, {"files": files or self._files})
+
+    def _flat(self, name: str, cell: str, kind: Any) -> Iterator[tuple[str, str, str]]:
+        if kind.id == "struct":
+            for field, inner in kind.children:
+                yield from self._flat(f"{name}.{field}", f"({cell}).{_quoted(field)}", inner)
+        elif kind.id in ("list", "array"):
+            while (kind := kind.children[0][1]).id in ("list", "array"):  # a matrix, row by row
+                cell = f"flatten({cell})"
+            (width,) = self._query(f"SELECT max(len({cell})) FROM {{}}").fetchone()
+            yield from ((f"{name}_{i}", f"{cell}[{i + 1}]", str(kind)) for i in range(min(width or 0, _MOST_ELEMENTS)))
+        else:
+            yield name, cell, str(kind)
+
+    def blocks(self, columns: list[int]) -> Iterator[Array]:
+        with self._sql as sql:
+            listed = ", ".join(f"{self._as_loaded(column)} AS n{column}" for column in columns)
+            (count,) = self._query(f"CREATE TEMP TABLE log AS SELECT {listed} FROM {{}}").fetchone()
+            sizes = [self._query("SELECT count(*) FROM {}", [file]).fetchone()[0] for file in self._files[:-1]]
+            self.parts += np.cumsum(sizes).tolist()
+            cells = {column: f"n{column}" for column in columns}
+            for column in self.header.ids:
+                sql.execute(f"CREATE TYPE id{column} AS ENUM (SELECT n{column} FROM log UNION SELECT '')")
+                self.labels[column] = sql.execute(f"SELECT enum_range(NULL::id{column})").fetchone()[0]
+                cells[column] = f"enum_code(n{column}::id{column})"
+            query = f"SELECT {', '.join(cells.values())} FROM log WHERE rowid >= ? AND rowid < ?"
+            size = max(CELLS_A_BLOCK // len(columns), 2048)
+            for start in range(0, count, size):
+                found = sql.execute(query, [start, start + size]).fetchnumpy()
+                yield np.array([np.ma.filled(values, np.nan) for values in found.values()], float)
+
+    def _as_loaded(self, column: int) -> str:
+        _, cell, kind, _ = self._columns[column]
+        text = f"({cell} ->> '$')" if kind == "JSON" else f"{cell}::VARCHAR"
+        if column in self.header.ids:
+            return f"coalesce({text}, '')"
+        if column == self.header.special.get("step"):
+            return f"clock({text})"
+        return f"number({text})" if kind in ("VARCHAR", "JSON") else f"try_cast({cell} AS DOUBLE)"
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
