@@ -91,3 +91,23 @@ def test_datasets_are_judged(cli, tmp_path):
     assert "no such dataset" in cli("replay", "cartpole-v1", "absent-v0").err
     shutil.copy(__file__, tmp_path / "datasets/good-v0/data/main_data.hdf5")
     assert "Minari cannot read" in cli("replay", "cartpole-v1", "good-v0").err
+
+
+def test_a_dataset_runs_no_code_and_is_of_this_task_as_it_is(cli, tmp_path):
+    collect(gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1")), "normalised-v0")
+    collect(gymnasium.make("Acrobot-v1", max_episode_steps=5), "other-v0")
+    collect(gymnasium.make("CartPole-v1"), "calling-v0")
+    file = tmp_path / "datasets/calling-v0/data/metadata.json"
+    metadata = json.loads(file.read_text())
+    del metadata["observation_space"]
+    task = json.loads(metadata["env_spec"]) | {"entry_point": "os:mkdir", "kwargs": {"path": "made"}}
+    file.write_text(json.dumps(metadata | {"env_spec": json.dumps(task)}))
+    for log, words in {
+        "normalised-v0": "recorded behind NormalizeObservation",
+        "other-v0": "it is of Acrobot-v1, not of CartPole-v1",
+        "calling-v0": "would run the code that it names",
+        file.parent.parent: "would run the code that it names",
+    }.items():
+        assert words in cli("replay", "cartpole-v1", log).err
+        assert words in cli("evaluate", "cartpole-v1", "--log", log).err
+    assert not (tmp_path / "made").exists()

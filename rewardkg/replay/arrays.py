@@ -21,7 +21,7 @@ MOST_ELEMENTS = 4096  # a larger array, such as an image, gets no columns
 def leaves(stem: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping | tuple):
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from leaves(f"{stem}_{key}" if stem else key, part)
+            yield from leaves(f"{stem}_{key}" if stem else str(key), part)
     else:
         yield stem, value
 

@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -98,10 +99,18 @@ def _json_table(path: Path, header_of: HeaderOf, scratch: Path) -> Table:
     with open_text(path, "replace") as source, (copy := scratch / "rows.json").open("w", encoding="utf-8") as target:
         shutil.copyfileobj(source, target)
     with contextlib.suppress(json.JSONDecodeError):
-        if _suffix(path) == ".json" and isinstance(whole := json.loads(copy.read_bytes()), dict):
+        if _suffix(path) == ".json" and isinstance(whole := json.loads(copy.read_bytes(), object_hook=_as_list), dict):
             lists = {name: values for name, values in leaves("", whole) if isinstance(values, list)}
-            return ArrayTable({name: np.array(values) for name, values in lists.items()}, header_of, scratch)
+            arrays = {
+                name: np.array([np.nan if one is None else one for one in values]) for name, values in lists.items()
+            }
+            return ArrayTable(arrays, header_of, scratch)
     return SqlTable(_READ_JSON, [copy], header_of, scratch)
+
+
+def _as_list(record: dict[str, Any]) -> Any:
+    """pandas writes a column as an object, by the numbers of its rows."""
+    return list(record.values()) if record and all(map(str.isdigit, record)) else record
 
 
 def _text_table(path: Path, header_of: HeaderOf, scratch: Path) -> Table:

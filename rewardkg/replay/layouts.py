@@ -143,7 +143,8 @@ class _Clues:
     def _why_first_rows_may_be_steps(self) -> str | None:
         """A logger may leave a stale action on a reset row, so an action alone proves nothing."""
         acted = self._nonzero(self._actions, self._firsts)
-        if not acted.any() or not self._flags or self._first_rows_are_idle:
+        has_flags = self._nonzero(self._flags, self._order.rows[self._order.end]).any()
+        if not acted.any() or not has_flags or self._first_rows_are_idle:
             return None
         needs_resets = self._needs_resets
         if needs_resets and not self._has_offline_names and self._fit("reset-row").endings is not False:

@@ -119,7 +119,7 @@ def _by_id(table: Table, key: Array, ended: Array, repeated_ids: str | None) -> 
 
 def _after_flags(table: Table, rows: Array, starts: Array, ended: Array, are_marked: bool) -> Array:
     """The rows that start an episode because the one before has an end flag."""
-    after = np.append(False, ended[:-1]) & ~starts
+    after: Array = np.append(False, ended[:-1]) & ~starts
     if not are_marked or not after.any():
         return after
     # Within an episode that is marked otherwise, they may be padding that keeps the flag, or one final state.

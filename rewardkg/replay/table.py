@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from rewardkg.findings import RewardError
 from rewardkg.replay.columns import Header, KnownNames
 from rewardkg.spec.models import RewardSpec
 
-CELLS_A_BLOCK = 2_000_000
+Block = Array | list[Array]  # [columns, rows]
 _CELLS_IN_MEMORY = 32_000_000
 
 
@@ -36,6 +37,14 @@ class HeaderOf:
     @functools.cached_property
     def count_known(self) -> KnownNames:
         return KnownNames(self.spec, self.renamed)
+
+    def line_among(self, lines: Sequence[str]) -> int:
+        """The header is the line that names the most of what the spec knows. Above it there may be titles."""
+        splits = [(re.split(r"[,;\t|]", line), line.split()) for line in lines]
+        known = [max((self.count_known(names), -len(names)) for names in both) for both in splits]
+        if not any(count for count, _ in known):
+            raise self.none_known(lines)
+        return known.index(max(known))
 
     def none_known(self, lines: Sequence[str]) -> NoKnownColumn:
         first = next((line.strip() for line in lines if line.strip()), None)
@@ -63,8 +72,8 @@ class Table(ABC):
         """The rows at which another file begins, in a log that is made of several."""
 
     @abstractmethod
-    def blocks(self, columns: list[int]) -> Iterator[Array]:
-        """These columns, as [columns, rows], some rows at a time. This fills `labels` and `parts`."""
+    def blocks(self, columns: list[int]) -> Iterator[Block]:
+        """These columns, some rows at a time. This fills `labels` and `parts`."""
 
     def load(self) -> None:
         """Read every column that the header knows."""
@@ -74,10 +83,10 @@ class Table(ABC):
         if not self.header.known:
             raise self.header_of.none_known([", ".join(self.header.names)])
         self._places = {column: place for place, column in enumerate(self.header.known)}
-        self._blocks: list[Array | Path] = []
+        self._blocks: list[Block | Path] = []
         self._starts = [0]
         for block in self.blocks(list(self._places)):
-            self._starts.append(self._starts[-1] + block.shape[1])
+            self._starts.append(self._starts[-1] + len(block[0]))
             if self._starts[-1] * len(block) > _CELLS_IN_MEMORY:
                 np.save(file := self._scratch / f"{len(self._blocks)}.npy", block)
                 self._blocks.append(file)
@@ -85,23 +94,28 @@ class Table(ABC):
                 self._blocks.append(block)
         self.count = self._starts[-1]
 
-    def _block(self, number: int) -> Array:
+    def _block(self, number: int) -> Block:
         block = self._blocks[number]
         return np.load(block, mmap_mode="r") if isinstance(block, Path) else block
 
     def column(self, column: int) -> Array:
-        return np.concatenate([np.array(self._block(n)[self._places[column]]) for n in range(len(self._blocks))])
+        return np.concatenate([np.array(self._block(n)[self._places[column]], float) for n in range(len(self._blocks))])
 
     def cells(self, columns: Sequence[int], rows: Array) -> Array:
         """[columns, rows]."""
         found = np.empty((len(columns), len(rows)))
-        numbers = np.searchsorted(self._starts, rows, "right") - 1
-        for number in np.flatnonzero(np.bincount(numbers)):
-            block, inside = self._block(number), np.flatnonzero(numbers == number)
-            local = rows[inside] - self._starts[number]
-            is_stretch = inside[-1] - inside[0] + 1 == len(inside)
+        if not len(columns) or not len(rows):
+            return found
+        by_row = slice(None) if (np.diff(rows) >= 0).all() else np.argsort(rows)
+        rising = rows[by_row]
+        bounds = np.searchsorted(rising, self._starts)
+        for number in np.flatnonzero(np.diff(bounds)):
+            block, inside = self._block(int(number)), slice(bounds[number], bounds[number + 1])
+            local = rising[inside] - self._starts[number]
             for target, column in zip(found, columns, strict=True):
-                target[slice(inside[0], inside[-1] + 1) if is_stretch else inside] = block[self._places[column]][local]
+                target[inside if isinstance(by_row, slice) else by_row[inside]] = block[self._places[column]].take(
+                    local
+                )
         return found
 
     def row_number(self, row: int) -> int | None:

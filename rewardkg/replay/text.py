@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import itertools
 import json
@@ -10,13 +11,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+import duckdb
 from xopen import xopen
 
 from rewardkg.findings import RewardError
 from rewardkg.replay.sql import SqlTable, connect, literally
-from rewardkg.replay.table import HeaderOf
+from rewardkg.replay.table import HeaderOf, Table
 
 _LINES_LOOKED_AT = 60
+_AS_GIVEN = "auto_detect = false, header = false, hive_partitioning = false, quote = '\"', escape = '\"'"
+_BLANK = ' \t\n"\ufeff,;|'
 _LIST = re.compile(r"\s*([\w.]*\(|\[)")  # as Python, NumPy and torch print one
 _ELEMENTS = r"regexp_extract_all(regexp_replace({0}, '\w+=[^,)]*|[\w.]+\(', '', 'g'), '[^][(),\s]+') AS {0}"
 _DATA = re.compile(r"(?i)(?<![\w^[])(\d|true|false|nan)")
@@ -32,42 +36,58 @@ def open_text(path: Path, errors: str = "backslashreplace") -> IO[str]:
 
 class TextTable(SqlTable):
     def __init__(self, path: Path, header_of: HeaderOf, scratch: Path) -> None:
-        self._path, self._has_commas, copy = path, False, scratch / "rows.csv"
-        self.header_of = header_of
-        self._find_header(header_of, copy)
-        with copy.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(line for _, line in self._rows())
-        restarts = self._restarts
+        Table.__init__(self, header_of, scratch)
+        self._path, self._copy, self._sql = path, scratch / "rows.csv", connect(scratch)
+        self._has_commas = self._is_copied = False
+        self._find_header()
         sample = [self._split(line) for _, line in itertools.islice(self._rows(), _LINES_LOOKED_AT)]
-        lists = {at for cells in sample for at, cell in enumerate(cells) if _LIST.match(cell)}
-        types = {f"c{at}": "VARCHAR" for at in range(len(self._names))}
-        source = (
-            f"(SELECT {', '.join(_ELEMENTS.format(cell) if at in lists else cell for at, cell in enumerate(types))} "
-            f"FROM read_csv($files, auto_detect = false, header = false, delim = '{self._delimiter}', quote = '\"', "
-            f"escape = '\"', null_padding = true, hive_partitioning = false, columns = {types}))"
-        )
-        super().__init__(source, [copy], header_of, scratch, self._names)
-        self.parts = restarts
-        if self._has_commas:
-            self._refuse_doubtful_commas()
+        cells = [(at, cell) for row in sample for at, cell in enumerate(row)]
+        self._lists = {at for at, cell in cells if _LIST.match(cell)}
+        words = {at for at, cell in cells if re.search(r"[^-+.\deE\s]", cell)}
+        if self._lists:
+            self._read_a_tidy_copy()
+        else:
+            ids = header_of(self._names).ids
+            self._read(path, self._titles + 1, numbers=set(range(len(self._names))) - words - set(ids))
 
-    def _find_header(self, header_of: HeaderOf, sample: Path) -> None:
-        """It is the line that names the most of what the spec knows. Above it there may be titles."""
+    def _find_header(self) -> None:
         with open_text(self._path) as file:
             lines = list(itertools.islice(file, _LINES_LOOKED_AT))
-        splits = [(re.split(r"[,;\t|]", line), line.split() or [""]) for line in lines]
-        known = [max((header_of.count_known(names), -len(names)) for names in both) for both in splits]
-        if not any(count for count, _ in known):
-            raise header_of.none_known(lines)
-        self._titles = known.index(max(known))
-        top = lines[self._titles].lstrip("#% ")
-        sample.write_text("".join([top, *lines[self._titles + 1 :]]), "utf-8")
+        self._titles = self.header_of.line_among(lines)
+        top, count_known = lines[self._titles].lstrip("#% "), self.header_of.count_known
+        self._copy.write_text("".join([top, *lines[self._titles + 1 :]]), "utf-8")
         query = "SELECT Delimiter FROM sniff_csv(?, header = true, skip = 0, all_varchar = true, ignore_errors = true)"
-        with connect(sample.parent) as sql:
-            (self._delimiter,) = sql.execute(query, [literally(sample)]).fetchone()
-        if self._delimiter not in top and header_of.count_known(top.split()) > header_of.count_known([top]):
+        self._delimiter: str = self._sql.execute(query, [literally(self._copy)]).fetchone()[0]
+        if self._delimiter not in top and count_known(top.split()) > count_known([top]):
             self._delimiter = " "  # which DuckDB does not try
         self._names = self._split(top.strip("\n "))
+
+    def _read(self, file: Path, skip: int, numbers: set[int]) -> None:
+        types = {f"c{at}": "DOUBLE" if at in numbers else "VARCHAR" for at in range(len(self._names))}
+        cells = ", ".join(_ELEMENTS.format(cell) if at in self._lists else cell for at, cell in enumerate(types))
+        options = f"skip = {skip}, delim = '{self._delimiter}', columns = {types}, null_padding = {self._is_copied}"
+        self._describe(f"(SELECT {cells} FROM read_csv($files, {_AS_GIVEN}, {options}))", [file], self._names)
+
+    def _fill(self, columns: list[int]) -> int:
+        """The file itself is read if DuckDB's strict reader finds numbers in it, and one row on each line."""
+        if not self._is_copied:
+            with contextlib.suppress(duckdb.Error), open_text(self._path) as file:
+                numbers = ", ".join(f"n{one}" for one in columns if self._columns[one][2] == "DOUBLE")
+                if numbers and not self._has_commas:
+                    count = super()._fill(columns)
+                    (filled,) = self._sql.execute(f"SELECT count(coalesce({numbers})) FROM log").fetchone()
+                    if count == filled == sum(1 for _ in file) - self._titles - 1:
+                        return count
+            self._read_a_tidy_copy()
+        return super()._fill(columns)
+
+    def _read_a_tidy_copy(self) -> None:
+        self._is_copied, self.parts = True, []
+        with self._copy.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(line for _, line in self._rows())
+        self._read(self._copy, 0, numbers=set())
+        if self._has_commas:
+            self._refuse_doubtful_commas()
 
     def _split(self, line: str) -> list[str]:
         return next(csv.reader([line], delimiter=self._delimiter, skipinitialspace=True))
@@ -75,13 +95,11 @@ class TextTable(SqlTable):
     def _rows(self) -> Iterator[tuple[int, str]]:
         """Each row as one line, with its number. Blank lines, comments, units and repeated headers are not rows."""
         delimiter, width, count = self._delimiter, len(self._names), 0
-        self._restarts: list[int] = []
-        blank = f' \t\n"\ufeff{delimiter}'
         with open_text(self._path) as file:
             lines = itertools.islice(enumerate(file, 1), self._titles, None)
             top = next(lines)[1]
             for number, line in lines:
-                if not (start := line.lstrip(blank)[:1]) or (
+                if not (start := line.lstrip(_BLANK)[:1]) or (
                     start == "#" and line.count(delimiter) != width - 1 and line != top
                 ):
                     continue
@@ -100,11 +118,11 @@ class TextTable(SqlTable):
         """The header again, where two files were joined, or the units beneath it."""
         names = self._split(line.lstrip("\ufeff#% ").strip("\n "))
         if names == self._names:
-            self._restarts.append(rows_before)
+            self.parts.append(rows_before)
             return True
         if self.header_of.count_known(names) >= self.header_of.count_known(self._names):
             raise RewardError(f"row {number} is another header, with other columns; make it a log of its own")
-        return rows_before in (0, *self._restarts[-1:]) and 2 * sum(map(bool, names)) > len(self._names)
+        return rows_before in (0, *self.parts[-1:]) and 2 * sum(map(bool, names)) > len(self._names)
 
     def _tidied(self, number: int, line: str, later: Iterator[tuple[int, str]]) -> str:
         """A quoted cell may hold line breaks, but must end, and must not hold what look like rows."""
