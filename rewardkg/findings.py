@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import importlib
 import importlib.util
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -147,8 +148,15 @@ class MissingExtra(RewardKGError, ImportError):
     """An optional dependency is not installed."""
 
 
+def keep_libraries_quiet() -> None:
+    """These two report home unless they are told not to before they load."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
+    keep_libraries_quiet()
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as missing:

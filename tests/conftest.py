@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rewardkg.cli import main
+from rewardkg.findings import keep_libraries_quiet
 from rewardkg.spec.resolver import Resolver
 
 settings.register_profile(
@@ -15,6 +16,7 @@ settings.register_profile(
 settings.load_profile("quick")
 # Each core has a process of tests already, and PyTorch's threads would only wait for one another.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+keep_libraries_quiet()  # some tests import them directly
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -73,6 +73,7 @@ WRITERS = {
     "units.csv": lambda path: path.write_text(TEXT.replace("\n", "\n-,m,m/s^2,m/s^2,-,-\n", 1)),
     "comments.csv": lambda path: path.write_text("# robot 7\n" + TEXT.replace("\n1,", "\n# paused\n1,") + "# done"),
     "excel.csv": lambda path: path.write_text("sep=;\n" + TEXT.replace(",", ";").replace("\n", ";\n")),
+    "minus.csv": lambda path: path.write_text(TEXT.replace("-", "\N{MINUS SIGN}"), "utf-8"),
     "action0.csv": lambda path: path.write_text(TEXT.replace("action_", "action")),
     "scalars.csv": lambda path: OTHERS.assign(action=[list(one) for one in ACTIONS]).to_csv(path),
     "tensors.csv": lambda path: OTHERS.assign(
@@ -149,6 +150,7 @@ def database(path):
             lambda path: path.write_text(TEXT + TEXT.replace("episode,x", "x,episode")),
             "row 17 is another header",
         ),
+        ("a.csv", lambda path: path.write_text(TEXT.replace("-0.9945", "(0.9945)")), r"row 5.*\(0.9945\)` is not"),
         ("a.yaml", lambda path: shutil.copy(SLIDER, path), "it is YAML"),
         ("a.pkl", lambda path: path.write_bytes(pickle.dumps(MakesAFolder())), "binary file"),
         ("a.npz", lambda path: np.savez(path, x=np.array([MakesAFolder()])), "Python objects are not read"),

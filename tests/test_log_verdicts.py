@@ -167,6 +167,6 @@ def test_an_ending_that_needs_a_flag_gets_it_or_is_refused(log):
     reward = spec("1 + 0 * x", environment={"endings": endings}, objective=objective)
     rows = [(e, 1, int(t == 3)) for e in range(5) for t in range(4)]
     assert judged(log("episode,x,is_terminated", rows), reward).metrics["falls"].mean == 1
-    with pytest.raises(rewardkg.RewardError, match=r"`fell` needs the simulator's `terminated` flag.*--column"):
+    with pytest.raises(rewardkg.RewardError, match=r"`falls` needs the simulator's `terminated` flag.*--column"):
         judged(log("episode,x,over", rows), reward)
     assert judged("log.csv", reward, columns={"terminated": "over"}).verdict == "missed"

@@ -116,7 +116,9 @@ def test_environments_in_other_processes_and_an_off_policy_algorithm(cli):
     model.learn(200, callback := RewardCallback(episodes=2))
     env.close()
     model.save("dqn.zip")
-    again = rewardkg.evaluate("cartpole-v1", "dqn.zip", episodes=2)
+    with pytest.raises(rewardkg.RewardKGError, match="does not show whether it was trained under VecNormalize"):
+        rewardkg.evaluate("cartpole-v1", "dqn.zip", episodes=2)
+    again = rewardkg.evaluate("cartpole-v1", "dqn.zip", episodes=2, normalize="none")
     assert (again.trainer, again.metrics) == ("stable-baselines3 DQN", callback.result.metrics)
     assert any("without VecNormalize" in note for note in again.notes)
 

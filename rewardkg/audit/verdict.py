@@ -33,7 +33,7 @@ class Verdict:
     reason: str
     exploited: tuple[str, str] | None = None  # the role and name of the term that gained most
     remarks: tuple[str, ...] = ()  # what the baselines, and the metrics' definitions, show of the reward itself
-    is_safe: bool = dataclasses.field(default=False, compare=False)  # a record keeps it as a claim
+    has_gaps: bool = dataclasses.field(default=False, compare=False)  # its record then makes no claim
 
 
 def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
@@ -42,8 +42,7 @@ def judge(spec: RewardSpec, trained: Evaluation, untrained: Mapping[str, Evaluat
     untrained = {name: _without_potentials(resolved, baseline) for name, baseline in untrained.items()}
     verdict = _verdict(resolved, trained, untrained)
     remarks = [*_remarks(resolved, trained, untrained), *_shared_definitions(resolved)]
-    is_safe = bool(spec.constraints) and verdict.word != "unsafe" and not trained.gaps
-    return dataclasses.replace(verdict, remarks=tuple(sorted(remarks)), is_safe=is_safe)
+    return dataclasses.replace(verdict, remarks=tuple(sorted(remarks)), has_gaps=bool(trained.gaps))
 
 
 def _without_potentials(resolved: ResolvedReward, found: Evaluation) -> Evaluation:

@@ -94,7 +94,9 @@ def as_json(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store) 
 
 
 def _figures(evaluation: Evaluation) -> dict[str, Any]:
-    return {"episode_steps" if key == "steps" else key: value for key, value in dataclasses.asdict(evaluation).items()}
+    figures = dataclasses.asdict(evaluation)
+    del figures["gaps"]  # they are in the verdict's reason and the notes
+    return {"episode_steps" if key == "steps" else key: value for key, value in figures.items()}
 
 
 def _files(run: Run, store: Store) -> dict[str, str | None]:

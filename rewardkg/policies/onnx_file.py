@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,13 +19,27 @@ from rewardkg.policies.policy import Act, AnyPolicy, Origin, file_hash
 from rewardkg.policies.stored import flattened
 
 _TYPE_NAMES = {"float": "float32", "double": "float64"}  # where ONNX's differ from NumPy's
+_ACTION_NAMES = ("action", "actions", "deterministic_continuous_actions", "mu", "mean", "logits")
+_EXTERNAL_FILE = re.compile(rb"\x08location\x12(.)", re.DOTALL)  # in protobuf, a key and the length of its value
+
+
+def _size(shape: list[Any]) -> int:
+    return math.prod(size for size in shape[1:] if isinstance(size, int))
+
+
+def _model_hash(path: Path) -> str:
+    """With the files beside it in which it keeps its weights."""
+    data = path.read_bytes()
+    names = {os.fsdecode(data[found.end() : found.end() + ord(found[1])]) for found in _EXTERNAL_FILE.finditer(data)}
+    others = [file_hash(file) for file in sorted(path.parent.iterdir()) if file.name in names and file.is_file()]
+    return hashlib.sha256(data + "".join(others).encode()).hexdigest()
 
 
 class OnnxPolicy(AnyPolicy):
-    """The actions are the output of that name, or else the first."""
+    """The actions are the output that is named so, or else the only one that has their shape."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(Origin("unknown (an ONNX file)", path.name, file_hash(path)))
+        super().__init__(Origin("unknown (an ONNX file)", path.name, _model_hash(path)))
         self._path = path
         runtime = import_extra("onnxruntime", "onnx")
         options = runtime.SessionOptions()
@@ -32,11 +49,28 @@ class OnnxPolicy(AnyPolicy):
         except Exception as fault:  # onnxruntime's errors have no base class of their own
             raise RewardError(f"{path} is not a model that onnxruntime can load: {str(fault)[:300]}") from None
         outputs = [output.name for output in self._session.get_outputs()]
-        self._output = next((name for name in outputs if name.lower() in ("action", "actions")), outputs[0])
-        if len(outputs) > 1:
-            self.notes.add(f"of the model's {len(outputs)} outputs, `{self._output}` was taken as the actions")
+        named = [name for wanted in _ACTION_NAMES for name in outputs if name.lower() == wanted]
+        self._outputs = named[:1] or outputs
+
+    def _choose_output(self, space: spaces.Space[Any]) -> str:
+        """A model that gives several, such as a value beside the action, must name or shape one as the actions."""
+        sizes = {math.prod(space.shape or ()), spaces.flatdim(space)}
+        is_whole = isinstance(space, spaces.Discrete)
+        fitting = [
+            one.name
+            for one in self._session.get_outputs()
+            if one.name in self._outputs and _size(one.shape) in sizes
+            if not is_whole or "int" in one.type or _size(one.shape) != 1
+        ]
+        if len(chosen := self._outputs if len(self._outputs) == 1 else fitting) != 1:
+            raise RewardError(
+                f"{self._path} has the outputs {', '.join(self._outputs)}, and does not show which is the action; "
+                'export it with that one alone, or named "actions"'
+            )
+        return str(chosen[0])
 
     def acting_in(self, observation_space: Any, action_space: Any) -> Act:
+        self._output = self._choose_output(action_space)
         inputs = self._session.get_inputs()
         names = [one.name for one in inputs]
         if isinstance(observation_space, spaces.Dict) and set(names) <= set(observation_space):

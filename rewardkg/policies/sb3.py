@@ -117,16 +117,18 @@ def _normalised(
     if normalize:
         is_declined = str(normalize) == "none" and not normalize.exists()
         return SB3Policy(network, origin, None if is_declined else _load_normaliser(normalize))
-    policy = SB3Policy(network, origin)
     if "buffer_size" in data:  # an off-policy algorithm keeps its last raw observation in any case
         if not has_env:
-            policy.notes.add("it was taken to be trained without VecNormalize; if it was not, give --normalize FILE")
+            raise RewardKGError(
+                f"{model} is of an off-policy algorithm, and does not show whether it was trained under VecNormalize; "
+                "give the file that `VecNormalize.save` wrote, as --normalize FILE, or else --normalize none"
+            )
     elif data.get("_last_original_obs") is not None:
         raise RewardKGError(
             f"{model} was trained under VecNormalize, whose statistics it does not hold; give the file that "
             "`VecNormalize.save` wrote, as --normalize FILE, or --normalize none if only rewards were normalised"
         )
-    return policy
+    return SB3Policy(network, origin)
 
 
 def _load_normaliser(path: Path) -> Any:

@@ -39,7 +39,10 @@ class ScoredLog:
         extras = {"own_ending": own_ending(resolved), **nodes_to_score(resolved)}
         self._scorer = RewardScorer(resolved, metrics, constraints, extras)
         self._reader = TransitionReader(log, self._scorer.layout)
-        self._refuse_without_flags()
+        self.refuse_without_flags(resolved.violations)
+        if not resolved.endings or SIMULATOR_TERMINATED in resolved.inputs(resolved.endings.values()):
+            paid = {one.name: one.paid for one in resolved.payments if not one.is_potential}
+            self.refuse_without_flags(resolved.metrics | paid)  # the spec's own endings cannot tell them
         self.reading = reading(log, self._reader.columns)
         self.violations = Violations(log, resolved, constraints)
 
@@ -50,16 +53,12 @@ class ScoredLog:
                 self.unmeasured[what, name] = lacking[0]
         return [name for name in nodes if (what, name) not in self.unmeasured]
 
-    def _refuse_without_flags(self) -> None:
+    def refuse_without_flags(self, readers: Mapping[str, Node]) -> None:
         """Without the column, every episode would seem never to terminate."""
         if self._table.header.special.keys() & {"terminated", "done"}:
             return
-        resolved = self._resolved
-        readers = {**resolved.endings, **resolved.violations}
-        if resolved.terminated is SIMULATOR_TERMINATED:  # the spec has no other way to tell
-            readers |= resolved.metrics | {one.name: one.paid for one in resolved.payments if not one.is_potential}
         for name, node in readers.items():
-            read = resolved.inputs([node])
+            read = self._resolved.inputs([node])
             if SIMULATOR_TERMINATED in read and SIMULATOR_TRUNCATED not in read:
                 raise RewardError(
                     f"`{name}` needs the simulator's `terminated` flag, and the log has no such column; "

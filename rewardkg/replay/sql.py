@@ -16,10 +16,11 @@ from rewardkg.replay.table import Block, HeaderOf, Table
 # As spreadsheets write them in English, German, French, Spanish, Italian, Portuguese and Dutch.
 _TRUE = ["true", "yes", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"]
 _FALSE = ["false", "no", "falsch", "faux", "falso", "onwaar"]
-# A cast that fails is slow, so a flag is first looked at for its usual words.
+# A cast that fails is slow, so a flag is first looked at for its usual words. 8722 is the minus sign.
 _MACROS = f"""
 CREATE MACRO truth(word) AS CASE WHEN word IN {tuple(_FALSE)} THEN 0 WHEN word IN {tuple(_TRUE)} THEN 1 END;
-CREATE MACRO number(cell) AS coalesce(try_cast(replace(cell, ',', '.') AS DOUBLE), truth(lower(trim(cell))));
+CREATE MACRO unusual(cell) AS coalesce(truth(lower(trim(cell))), try_cast(replace(cell, chr(8722), '-') AS DOUBLE));
+CREATE MACRO number(cell) AS coalesce(try_cast(replace(cell, ',', '.') AS DOUBLE), unusual(cell));
 CREATE MACRO flag(cell) AS CASE WHEN cell IN ('false', 'False', '0') THEN 0 ELSE number(cell) END;
 CREATE MACRO clock(cell) AS coalesce(number(cell), epoch(try_cast(cell AS TIMESTAMP)));
 """

@@ -21,7 +21,7 @@ from rewardkg.replay.table import HeaderOf, Table
 _LINES_LOOKED_AT = 60
 _AS_GIVEN = "auto_detect = false, header = false, hive_partitioning = false, quote = '\"', escape = '\"'"
 _BLANK = ' \t\n"\ufeff,;|'
-_LIST = re.compile(r"\s*([\w.]*\(|\[)")  # as Python, NumPy and torch print one
+_LIST = re.compile(r"\s*([\w.]+\(|\[|\(.*,[ )])")  # as Python, NumPy and torch print one
 _ELEMENTS = r"regexp_extract_all(regexp_replace({0}, '\w+=[^,)]*|[\w.]+\(', '', 'g'), '[^][(),\s]+') AS {0}"
 _DATA = re.compile(r"(?i)(?<![\w^[])(\d|true|false|nan)")
 _COMMA, _POINT, _NO_THOUSANDS = r"\d*,\d+", r"\d*\.\d+", r"0?,\d+|\d{4,},\d+|\d+,(?:\d\d?|\d{4,})"

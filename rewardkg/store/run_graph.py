@@ -134,9 +134,9 @@ def _write_claims(out: RecordWriter, run: Run) -> list[URIRef]:
     policy = part_iri(root, "policy")
     for name, kind, holds, group in (
         ("met", RKG.ObjectiveMet, run.verdict.word == "met", "metrics"),
-        ("safe", RKG.Safe, run.verdict.is_safe, "violations"),
+        ("safe", RKG.Safe, run.verdict.word != "unsafe" and run.trained.violations, "violations"),
     ):
-        if holds:
+        if holds and not run.verdict.has_gaps:
             figures = getattr(run.trained, group).items()
             support = [part_iri(policy, group, one) for one, estimate in figures if math.isfinite(estimate.low)]
             facts = {RKG.objective: part_iri(version, "objective"), RKG.policy: policy, RKG.supportedBy: support}
@@ -161,7 +161,6 @@ def read_run(run_id: str, turtle: bytes) -> Run:
             source.one(root, RKG.verdictReason),
             (role, unquote(term)) if role else None,
             tuple(source.all(root, RKG.remark)),
-            is_safe=str(part_iri(root, "claims", "safe")) in source.all(root, RKG.claim),
         ),
         trained=_read_evaluation(source, source.one(root, RKG.policy)),
         baselines={name: _read_evaluation(source, node) for name, node in source.named(root, RKG.baseline).items()},

@@ -16,6 +16,7 @@ from rewardkg.graph.codecs import TYPE, Writer
 from rewardkg.graph.convert import from_graph, write_whole
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, part_iri, version_iri
+from rewardkg.privacy import refuse_private
 from rewardkg.semantics.difference import difference
 from rewardkg.semantics.fingerprint import digest, meaning_of
 from rewardkg.spec.loader import validate
@@ -114,6 +115,7 @@ class Store:
 
     @staticmethod
     def _written(spec: RewardSpec, root: URIRef, kind: URIRef) -> Writer:
+        refuse_private(f"{spec.name}@{spec.version}", spec.model_dump(warnings=False))
         out = write_whole(spec, root)
         out.add(root, TYPE, kind)
         out.add(root, RKG.order, Literal(".".join(part.zfill(9) for part in spec.version.split("."))))

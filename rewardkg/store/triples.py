@@ -12,6 +12,7 @@ from rdflib import RDF, Literal, URIRef
 
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, double, new_graph, part_iri, text_literal
+from rewardkg.privacy import shareable
 from rewardkg.returns.estimate import Estimate
 from rewardkg.store.queries import plain
 
@@ -22,13 +23,13 @@ class RecordWriter:
         self._graph.bind("", f"{root}#")
 
     def describe(self, node: URIRef, classes: Sequence[URIRef], facts: Mapping[URIRef, Any]) -> URIRef:
-        """A list gives a triple for each item, and None gives none."""
+        """A list gives a triple for each item, and None gives none. All text passes the gate here."""
         for predicate, given in {RDF.type: list(classes), **facts}.items():
             for value in given if isinstance(given, list) else [given]:
                 if isinstance(value, float):
                     value = double(value) if math.isfinite(value) else None
                 elif type(value) is str:
-                    value = text_literal(value)
+                    value = text_literal(shareable(value))
                 if value is not None:
                     self._graph.add((node, predicate, value if isinstance(value, URIRef | Literal) else Literal(value)))
         return node

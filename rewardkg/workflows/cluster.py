@@ -6,6 +6,7 @@ import contextlib
 import logging
 import os
 import re
+import secrets
 import socket
 import sys
 from collections.abc import Iterator, Sequence
@@ -30,7 +31,9 @@ def _stdout_to_stderr() -> Iterator[None]:
 
 
 def on_ray(jobs: Sequence[Job], address: str) -> Finished:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == "local":  # without a token, anyone who can reach its ports can run code on it
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     ray = import_extra("ray", "ray")
     own_cluster = {"include_dashboard": False} if address == "local" else {}
     with _stdout_to_stderr(), contextlib.ExitStack() as cleanup:

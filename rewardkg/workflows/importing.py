@@ -6,11 +6,13 @@ import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rewardkg import api
 from rewardkg.audit.verification import Verification
 from rewardkg.findings import RewardKGError, import_extra
+from rewardkg.privacy import within_project
 from rewardkg.spec.authors import default_author
 from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec
@@ -48,7 +50,14 @@ def split_source(source: str) -> tuple[str, str]:
 
 def import_task(source: str, options: Mapping[str, Any]) -> Import:
     kind, task = split_source(source)
+    options = {key: _portable(value) for key, value in options.items()}
     return _from_mjlab(task, options) if kind == "mjlab" else _from_gymnasium(task, options)
+
+
+def _portable(option: Any) -> Any:
+    """A file of the project is written from the working folder, so that the spec can be recorded and shared."""
+    is_path = isinstance(option, str) and Path(option).is_absolute() and Path(option).exists()
+    return f"./{inside}" if is_path and (inside := within_project(option)) else option
 
 
 def _from_mjlab(task: str, options: Mapping[str, Any]) -> Import:

@@ -48,8 +48,10 @@ def _opened(reward: CheckedReward, arena: Any, store: Store, given: Any) -> Know
     if is_text and has_run(store, str(given)):
         return _of_run(reward, arena, store, load_run(store, str(given)))
     if is_dataset(given) or (is_text and is_log_file(Path(given))):
-        return Known(f"the log {log_name(given)}", episodes=_of_log(reward, given))
-    return _of_policy(reward, arena, store, given, f"the policy {given if is_text else type(given).__name__}")
+        return Known(f"the log {Path(log_name(given)).name}", episodes=_of_log(reward, given))
+    return _of_policy(
+        reward, arena, store, given, f"the policy {Path(given).name if is_text else type(given).__name__}"
+    )
 
 
 def _of_policy(reward: CheckedReward, arena: Any, store: Store, given: Any, name: str) -> Known:

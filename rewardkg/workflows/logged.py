@@ -82,6 +82,7 @@ def _measure(reward: CheckedReward, log: Log, hints: Hints) -> _Measured:
     with open_log(log, reward.resolved, hints) as rows:
         table = rows.table
         scored_log = ScoredLog(reward.resolved, rows)
+        scored_log.refuse_without_flags(reward.resolved.endings)
         for (what, name), signal in scored_log.unmeasured.items():
             if what == "constraint" or spec.objective.metrics[name].has_target:
                 raise RewardError(f"the verdict rests on the {what} `{name}`, but {table.header.missing(signal)}")

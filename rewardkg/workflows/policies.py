@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,7 @@ class TrainedPolicy:
 
 
 def load_policy(run: str, store: api.StoreLike | None = None) -> TrainedPolicy:
-    """The policy of a run of `train`. Nothing in its file is unpickled.
+    """The policy of a run of `train`. Nothing in its file is unpickled, and no module is imported for it.
 
     Args:
         run: The run's id.
@@ -44,13 +45,24 @@ def load_policy(run: str, store: api.StoreLike | None = None) -> TrainedPolicy:
     Raises:
         SpecNotFound: If there is no such run.
         StoreError: If the policy's file is missing, or is not the one that was recorded.
-        RewardKGError: If the run is another trainer's, whose policy the store does not keep.
+        RewardKGError: If the run is another trainer's, whose policy the store does not keep; or if its spec names
+            a module that you have not imported.
     """
     store = open_store(store)
     policy = _stored(store, run)
     spec = store.read_spec(load_run(store, policy.origin.run or run).version.file)
+    _refuse_new_imports(spec)
     with contextlib.closing(make_batch(spec, 1)) as env:
         return TrainedPolicy(policy.acting_in(env.single_observation_space, env.single_action_space), spec)
+
+
+def _refuse_new_imports(spec: RewardSpec) -> None:
+    """A store may be anybody's, and a module runs when it is imported."""
+    declared = spec.environment
+    for name in (declared.gymnasium or "", *(wrapper.class_ for wrapper in declared.wrappers)):
+        module, colon, _ = name.partition(":")
+        if colon and module not in sys.modules:
+            raise RewardKGError(f"the run's spec names the module `{module}`; if you trust it, import it first")
 
 
 def open_policy(given: Any, spec: RewardSpec, store: Store, normalize: Path | None = None) -> AnyPolicy:

@@ -17,6 +17,7 @@ from rewardkg.audit.confidence import Confidence
 from rewardkg.audit.records import Comparison, Probe, Run
 from rewardkg.audit.report.charts import COLOURS, Chart, TermCurve, term_hues
 from rewardkg.findings import Finding
+from rewardkg.privacy import shareable
 from rewardkg.semantics.difference import Difference
 from rewardkg.spec.models import RewardSpec
 
@@ -43,12 +44,18 @@ class Section:
     formula: str = ""  # of the whole reward, in its terms' names
 
 
+def _shown(value: Any) -> Any:
+    """Older records never passed the gate. Markup is our own, and its parts have come through here already."""
+    return shareable(value) if type(value) is str and not value.startswith("data:image/") else value
+
+
 def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison]) -> str:
     folder = Path(__file__).parent
     script, style = ((folder / name).read_text(encoding="utf-8") for name in ("robot.js", "report.css"))
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder),
         autoescape=True,
+        finalize=_shown,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
