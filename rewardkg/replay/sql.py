@@ -86,7 +86,7 @@ class SqlTable(Table):
             for column in self.header.ids:
                 sql.execute(f"CREATE TYPE id{column} AS ENUM (SELECT n{column} FROM log UNION SELECT '')")
                 self.labels[column] = sql.execute(f"SELECT enum_range(NULL::id{column})").fetchone()[0]
-                cells[column] = f"enum_code(n{column}::id{column})"
+                cells[column] = f"enum_code(n{column}::id{column})::DOUBLE"
             query = f"SELECT {', '.join(cells.values())} FROM log WHERE rowid >= ? AND rowid < ?"
             size = max(_CELLS_A_BLOCK // len(columns), 2048)
             for start in range(0, count, size):

@@ -106,16 +106,16 @@ class Table(ABC):
         found = np.empty((len(columns), len(rows)))
         if not len(columns) or not len(rows):
             return found
-        by_row = slice(None) if (np.diff(rows) >= 0).all() else np.argsort(rows)
-        rising = rows[by_row]
-        bounds = np.searchsorted(rising, self._starts)
+        if (np.diff(rows) < 0).any():
+            by_row = np.argsort(rows)
+            found[:, by_row] = self.cells(columns, rows[by_row])
+            return found
+        bounds = np.searchsorted(rows, self._starts)
         for number in np.flatnonzero(np.diff(bounds)):
             block, inside = self._block(int(number)), slice(bounds[number], bounds[number + 1])
-            local = rising[inside] - self._starts[number]
+            local = rows[inside] - self._starts[number]
             for target, column in zip(found, columns, strict=True):
-                target[inside if isinstance(by_row, slice) else by_row[inside]] = block[self._places[column]].take(
-                    local
-                )
+                np.take(block[self._places[column]], local, out=target[inside], mode="clip")  # "raise" would copy twice
         return found
 
     def row_number(self, row: int) -> int | None:
