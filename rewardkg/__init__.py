@@ -42,10 +42,10 @@ if TYPE_CHECKING:
     )
     from rewardkg.store.queries import query
     from rewardkg.tracing.functions import trace
+    from rewardkg.versions.publishing import Publication, publish
     from rewardkg.workflows.evaluating import EvaluationResult, evaluate
     from rewardkg.workflows.policies import TrainedPolicy, load_policy
     from rewardkg.workflows.probing import ProbeResult, probe
-    from rewardkg.workflows.publishing import Publication, publish
     from rewardkg.workflows.tuning import TuneResult, tune
     from rewardkg.workflows.verifying import verify
 
@@ -135,7 +135,7 @@ _MODULES = {
     "workflows.policies": ("TrainedPolicy", "load_policy"),
     "workflows.probing": ("ProbeResult", "probe"),
     "workflows.tuning": ("TuneResult", "tune"),
-    "workflows.publishing": ("Publication", "publish"),
+    "versions.publishing": ("Publication", "publish"),
     "workflows.verifying": ("verify",),
 }
 

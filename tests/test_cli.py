@@ -84,7 +84,7 @@ def test_json(cli, specs):
 
 def test_a_large_folder_gives_the_same_in_several_processes(cli, specs, monkeypatch):
     alone = cli("check", "specs")
-    monkeypatch.setattr("rewardkg.workflows.checking._FILES_A_WORKER", 1)
+    monkeypatch.setattr("rewardkg.checking.files._FILES_A_WORKER", 1)
     assert cli("check", "specs") == alone
 
 

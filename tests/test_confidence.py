@@ -1,7 +1,7 @@
 import pytest
 from stores import made_up, walk
 
-from rewardkg.workflows.lineage import confidence_in
+from rewardkg.versions.lineage import confidence_in
 
 EXAMPLES = {"going": {"start": {"x": 0, "height": 0}, "steps": [{"speed": 2}], "expect": {"return": 2}}}
 

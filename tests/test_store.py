@@ -18,7 +18,7 @@ from rewardkg.graph.vocabulary import RKG
 from rewardkg.semantics import fingerprint
 from rewardkg.store import catalogue
 from rewardkg.store.store import open_store
-from rewardkg.workflows.lineage import runs_on
+from rewardkg.versions.lineage import runs_on
 
 forking = pytest.mark.filterwarnings("ignore:.*fork")
 FORK = multiprocessing.get_context("fork")

@@ -15,7 +15,7 @@ from rewardkg.cli.diagnostics import printable
 from rewardkg.findings import Report
 
 if TYPE_CHECKING:
-    from rewardkg.workflows.reviewing import Review
+    from rewardkg.versions.reviewing import Review
 
 Format = Literal["text", "json", "sarif", "github", "markdown"]
 
@@ -34,14 +34,14 @@ def check(
     ] = False,
 ) -> None:
     """Find the faults in rewards before they cost a training run."""
-    from rewardkg.workflows.checking import check_each, merged, standards_for
-    from rewardkg.workflows.spec_files import Stores, spec_files
+    from rewardkg.checking.files import check_each, merged, standards_for
+    from rewardkg.checking.spec_files import Stores, spec_files
 
     files, changed = spec_files(paths, dependents), None
     with contextlib.ExitStack() as stack:
         then = None
         if base is not None:
-            from rewardkg.workflows.reviewing import base_of, reviews
+            from rewardkg.versions.reviewing import base_of, reviews
 
             then = stack.enter_context(base_of(base, paths, files))
         standards = standards_for(files, Stores(store, paths), shapes or (), then.earlier if then else {})

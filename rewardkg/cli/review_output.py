@@ -10,8 +10,8 @@ from rewardkg.cli.diagnostics import counts, printable, shown_path
 from rewardkg.findings import Finding, Report
 
 if TYPE_CHECKING:
-    from rewardkg.workflows.rescoring import Rescored
-    from rewardkg.workflows.reviewing import Review
+    from rewardkg.versions.rescoring import Rescored
+    from rewardkg.versions.reviewing import Review
 
 _MOST_ROWS, _WIDEST = 12, 200
 _CLASSES = {

@@ -176,7 +176,7 @@ def show_run(reward: CheckedReward, run: Run, store: Store, format: str, is_reco
 
 def _confidence(reward: CheckedReward, store: Store, in_hand: Sequence[Run] = ()) -> Confidence:
     """Damage elsewhere in the store must not cost the user the result that they waited for."""
-    from rewardkg.workflows.lineage import confidence_in, runs_on
+    from rewardkg.versions.lineage import confidence_in, runs_on
 
     def warn(damage: StoreError) -> None:
         typer.echo(printable(f"warning: {damage}; the confidence is worked out without it"), err=True)
@@ -190,7 +190,7 @@ def _confidence(reward: CheckedReward, store: Store, in_hand: Sequence[Run] = ()
 
 
 def _probes(reward: CheckedReward, store: Store) -> list[Probe]:
-    from rewardkg.workflows.lineage import probes_on
+    from rewardkg.versions.lineage import probes_on
 
     try:
         return probes_on(store, reward.spec)

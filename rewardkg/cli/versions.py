@@ -31,12 +31,12 @@ _REPORT = Path("report.html")
 if TYPE_CHECKING:
     from rewardkg.audit.confidence import Confidence
     from rewardkg.semantics.difference import Difference
-    from rewardkg.workflows.lineage import Entry
+    from rewardkg.versions.lineage import Entry
 
 
 def publish(spec: Spec, store: StoreOption = None, shapes: ShapesOption = None, format: TextOrJson = "text") -> None:
     """Save this version of a reward in the store. Its formula can then never change under that number."""
-    from rewardkg.workflows import publishing
+    from rewardkg.versions import publishing
 
     done = publishing.publish(spec, store, shapes=[*settings_for(Path(spec).parent).shapes, *(shapes or ())])
     for text in (*map(as_text, done.report.findings), *(f"note: {printable(note)}" for note in done.report.notes)):
@@ -110,7 +110,7 @@ def revise(
 ) -> None:
     """Start the next version in the file: the right bump, the parent, the reason and the evidence."""
     from rewardkg.store.store import open_store
-    from rewardkg.workflows import revising
+    from rewardkg.versions import revising
 
     done = revising.revise(file, open_store(store), reason, evidence or None, pairs("--drop", drop), bump, author)
     _print_difference(done.difference)
@@ -129,7 +129,7 @@ def log(
 ) -> None:
     """Show a reward's versions, why each was made, and how its runs went."""
     from rewardkg.store.store import open_store
-    from rewardkg.workflows.lineage import lineage_with_confidence
+    from rewardkg.versions.lineage import lineage_with_confidence
 
     entries = lineage_with_confidence(open_store(store), name)
     if format == "json":

@@ -15,9 +15,9 @@ from rewardkg.ppo_settings import Settings
 from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
+from rewardkg.versions.lineage import runs_on
 from rewardkg.workflows.cluster import on_ray
 from rewardkg.workflows.jobs import Job, plan
-from rewardkg.workflows.lineage import runs_on
 from rewardkg.workflows.outcomes import package_versions
 from rewardkg.workflows.tensorboard import tensorboard
 from rewardkg.workflows.workers import in_processes

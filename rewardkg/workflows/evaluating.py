@@ -25,7 +25,7 @@ from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.store.runs import add_run, load_run
 from rewardkg.store.store import Store, open_store
-from rewardkg.workflows.lineage import probes_on
+from rewardkg.versions.lineage import probes_on
 from rewardkg.workflows.logged import observe_logs, origin_of_log
 from rewardkg.workflows.outcomes import Observed, git_state, judged, packages_in_use
 

@@ -15,7 +15,7 @@ from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.runs import has_run, load_run
 from rewardkg.store.store import Store
-from rewardkg.workflows.lineage import runs_on
+from rewardkg.versions.lineage import runs_on
 
 
 def labelled(sources: Sequence[str], rewards: Sequence[CheckedReward]) -> dict[str, CheckedReward]:

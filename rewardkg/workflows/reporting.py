@@ -21,8 +21,8 @@ from rewardkg.store.comparisons import compared_runs
 from rewardkg.store.probes import probe_attachment, probes_of
 from rewardkg.store.runs import attachment, has_run, load_run
 from rewardkg.store.store import Store, stored_name
+from rewardkg.versions.lineage import Entry, lineage, probes_meaning, reward_names, runs_meaning
 from rewardkg.workflows.describing import reward_formula, term_formula
-from rewardkg.workflows.lineage import Entry, lineage, probes_meaning, reward_names, runs_meaning
 
 _MOST_CURVES = 10
 

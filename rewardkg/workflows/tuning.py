@@ -22,9 +22,9 @@ from rewardkg.spec.fields import FrozenDict, ends
 from rewardkg.spec.models import RewardSpec, sources_of
 from rewardkg.store.store import Store, open_store
 from rewardkg.validators.analyses.examples import returns_by_term
+from rewardkg.versions.rewriting import rewrite
 from rewardkg.workflows.known_behaviours import known_behaviours
 from rewardkg.workflows.probing import STEPS, ProbeResult, check_request, recorded, result_of
-from rewardkg.workflows.rewriting import rewrite
 
 _MOST_ROUNDS = 4
 # The lead that is asked for, and whether also from the first step. A good behaviour that was found under bad weights

@@ -15,8 +15,8 @@ from rewardkg.spec.models import RewardSpec
 from rewardkg.store.probes import has_probe
 from rewardkg.store.runs import load_run
 from rewardkg.store.store import Store, version_key
-from rewardkg.workflows.lineage import probes_on, runs_on
-from rewardkg.workflows.rewriting import rewrite
+from rewardkg.versions.lineage import probes_on, runs_on
+from rewardkg.versions.rewriting import rewrite
 
 _PARTS: tuple[Bump, ...] = ("major", "minor", "patch")
 

@@ -15,7 +15,7 @@ from rewardkg.store.probes import probe_attachment, stored_episodes
 from rewardkg.store.runs import attachment
 from rewardkg.store.store import Store
 from rewardkg.validators.exploits import same_simulator
-from rewardkg.workflows.lineage import probes_on, runs_on
+from rewardkg.versions.lineage import probes_on, runs_on
 
 _MOST_RECORDS = 10  # of each kind, the newest
 

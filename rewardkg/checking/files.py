@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rewardkg import api
+from rewardkg.checking.spec_files import Stores
 from rewardkg.findings import Report
 from rewardkg.settings import settings_for
 from rewardkg.spec.models import RewardSpec
@@ -16,7 +17,6 @@ from rewardkg.store.files import is_store
 from rewardkg.store.store import open_store
 from rewardkg.validators.checker import Standards
 from rewardkg.validators.records import check_records
-from rewardkg.workflows.spec_files import Stores
 
 File = Path | str  # a stored version goes by its name
 _FILES_A_WORKER = 16  # fewer would not repay starting a process

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import TypeGuard
 
 from rewardkg import api
+from rewardkg.checking.files import File
+from rewardkg.checking.spec_files import ENVIRONMENT_ENDINGS, REWARD_ENDINGS
 from rewardkg.findings import Finding, InvalidReward, Report, RewardKGError, SpecNotFound
 from rewardkg.git import copy_revision, repository_root
 from rewardkg.library import bundled
@@ -20,9 +22,7 @@ from rewardkg.semantics.difference import Difference, difference
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.store import Store, version_key
 from rewardkg.validators.checker import Standards
-from rewardkg.workflows.checking import File
-from rewardkg.workflows.rescoring import Rescored, rescored
-from rewardkg.workflows.spec_files import ENVIRONMENT_ENDINGS, REWARD_ENDINGS
+from rewardkg.versions.rescoring import Rescored, rescored
 
 _PARTS = ("major", "minor", "patch")
 

@@ -1,0 +1,1 @@
+"""Find the specs and stores that a command names, and check them."""

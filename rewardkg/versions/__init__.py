@@ -1,0 +1,1 @@
+"""Publishing, revising and reviewing versions, and their history."""
