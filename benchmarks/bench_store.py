@@ -13,7 +13,10 @@ from bench_check import seconds
 from targets import figure, finish
 
 import rewardkg
+from rewardkg import ontology
+from rewardkg.audit.verdict import Verdict
 from rewardkg.library import bundled
+from rewardkg.store.marks import Mark, add_mark
 from rewardkg.store.runs import add_run, new_run_id, runs_of
 from rewardkg.store.store import open_store
 
@@ -28,16 +31,50 @@ def version_text(name, minor):
     return text.replace("weight: -5", f"weight: {-5 - minor}").replace("author: rewardkg", f"author: rewardkg{parent}")
 
 
-def fill(folder, name, run):
+def fill(folder, name, run, versions=VERSIONS, into="store"):
     """Every run is a copy of one real one: only the size and the shape of the records matter here."""
-    store, file = open_store(folder / "store"), folder / f"{name}.yaml"
-    for minor in range(VERSIONS):
+    store, file = open_store(folder / into), folder / f"{name}.yaml"
+    for minor in range(versions):
         file.write_text(version_text(name, minor))
         spec = rewardkg.load(file)
         store.add_version(spec)
         version = store.keep_version(spec)
         for seed in range(RUNS):
-            add_run(store, dataclasses.replace(run, id=new_run_id(), version=version, seed=seed), {"policy": b""})
+            verdict = Verdict("gamed", "", ("base", "forward")) if seed == 0 and minor % 5 == 0 else run.verdict
+            copy = dataclasses.replace(run, id=new_run_id(), version=version, seed=seed, verdict=verdict)
+            add_run(store, copy, {"policy": b""})
+        for status in ("published", "approved", "deployed", "withdrawn")[
+            : 4 if minor % 10 == 0 else 3 if minor % 10 == 5 else 1
+        ]:
+            add_mark(store, Mark(status, name, "me", version))
+
+
+def each_question(store):
+    """Each may take three times as long as `lineage`, or as long for each row that it prints."""
+
+    def timed(name):
+        command = [sys.executable, "-m", "rewardkg", "query", name, "--format", "csv", *store]
+        rows = subprocess.check_output(command).count(b"\n") - 1
+        return min(seconds(*command[1:]) for _ in range(2)), rows
+
+    lineage, lineage_rows = timed("lineage")
+    for name in ontology.questions():
+        taken, rows = timed(name)
+        figure(f"{name} ({rows:,} rows, {taken:.2f} s) / lineage", taken / lineage, at_most=max(3, rows / lineage_rows))
+
+
+def long_history(folder, run):
+    """`log`, and the report on one run, of a reward with 200 versions and of one with 2."""
+    taken = []
+    for name, count in (("long", 200), ("short", 2)):
+        fill(folder, name, run, count, name)
+        store = ("--store", folder / name)
+        newest = runs_of(open_store(folder / name))[-1].id
+        calls = [("log", name, *store), ("report", newest, "-o", folder / "report.html", *store)]
+        taken.append([statistics.median(seconds("-m", "rewardkg", *call) for _ in range(3)) for call in calls])
+    (log, report), (short_log, short_report) = taken
+    figure(f"log of 200 versions ({log:.1f} s) / of 2", log / short_log, at_most=3)
+    figure(f"report RUN among 200 versions ({report:.1f} s) / among 2", report / short_report, at_most=1.5)
 
 
 def main():
@@ -56,6 +93,10 @@ def main():
         warm = statistics.median(seconds("-m", "rewardkg", *ask) for _ in range(5))
         print(f"lineage: {plain:.1f} s with no index, {building:.1f} s to build it, {warm:.2f} s warm", flush=True)
 
+        each_question(store)
+        long_history(folder, run)
+        if "queries" in sys.argv:
+            finish()
         first_check = seconds("-m", "rewardkg", "check", folder / "store")
         train = ("-m", "rewardkg", "train", "quadruped-shaped", "--steps", "1")
         rounds = []

@@ -40,9 +40,12 @@ if TYPE_CHECKING:
         Term,
         Uncertainty,
     )
+    from rewardkg.store.marks import Mark
     from rewardkg.store.queries import query
     from rewardkg.tracing.functions import trace
+    from rewardkg.versions.marking import mark
     from rewardkg.versions.publishing import Publication, publish
+    from rewardkg.versions.revising import revise
     from rewardkg.workflows.evaluating import EvaluationResult, evaluate
     from rewardkg.workflows.policies import TrainedPolicy, load_policy
     from rewardkg.workflows.probing import ProbeResult, probe
@@ -64,6 +67,7 @@ __all__ = [
     "Expectation",
     "Finding",
     "InvalidReward",
+    "Mark",
     "Memory",
     "Metric",
     "MissingExtra",
@@ -97,9 +101,11 @@ __all__ = [
     "from_graph",
     "load",
     "load_policy",
+    "mark",
     "probe",
     "publish",
     "query",
+    "revise",
     "save",
     "to_graph",
     "trace",
@@ -129,12 +135,15 @@ _MODULES = {
     "graph.convert": ("from_graph", "to_graph"),
     "semantics.difference": ("Change", "Difference"),
     "spec.environment": ("ByLabel", "Dynamics", "Ending", "Environment", "Parameter", "Schedule", "Signal", "Wrapper"),
+    "store.marks": ("Mark",),
     "store.queries": ("query",),
     "tracing.functions": ("trace",),
     "workflows.evaluating": ("EvaluationResult", "evaluate"),
     "workflows.policies": ("TrainedPolicy", "load_policy"),
     "workflows.probing": ("ProbeResult", "probe"),
     "workflows.tuning": ("TuneResult", "tune"),
+    "versions.marking": ("mark",),
+    "versions.revising": ("revise",),
     "versions.publishing": ("Publication", "publish"),
     "workflows.verifying": ("verify",),
 }

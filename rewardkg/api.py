@@ -16,11 +16,14 @@ from rewardkg.expr import limits
 from rewardkg.findings import InvalidReward, Report, RewardError, RewardKGError
 from rewardkg.graph.convert import from_graph
 from rewardkg.graph.formats import SUFFIXES, read_graph
+from rewardkg.library import bundled
 from rewardkg.replacing import output_file
 from rewardkg.semantics.difference import Difference, difference
+from rewardkg.settings import settings_for
 from rewardkg.spec.loader import find, read_environment, read_reward, validate
 from rewardkg.spec.models import RewardSpec, sources_of, with_sources
 from rewardkg.spec.overrides import overridden
+from rewardkg.spec.python_specs import python_spec, refuse_unvalidated, run_spec
 from rewardkg.spec.resolved import ResolvedReward, resolve, resolve_whole
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.yaml_reader import read_yaml
@@ -50,7 +53,7 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def load(source: str | os.PathLike[str], store: StoreLike | None = None) -> RewardSpec:
-    """Read a YAML or RDF file, a bundled reward by name, or a stored `name@version`.
+    """Read a YAML or RDF file, `FILE.py:NAME` (which is run), a bundled reward by name, or a stored `name@version`.
 
     Args:
         source: The path or the name.
@@ -112,26 +115,46 @@ def check(spec: Source, store: StoreLike | None = None, *, shapes: Paths = ()) -
     """Every finding on a reward.
 
     Args:
-        spec: A spec, a graph, a file, a bundled name or a stored `name@version`.
-        store: If given, the reward is also held to the versions and the probes there.
-        shapes: Files of a team's own SHACL rules.
+        spec: A spec, a graph, a file, `FILE.py:NAME`, a bundled name or a stored `name@version`.
+        store: The reward is also held to the versions and the probes there; by default, to pyproject.toml's, if any.
+        shapes: Files of a team's own SHACL rules, beside those that the nearest pyproject.toml names.
 
     Raises:
         SpecNotFound: If there is no such file or name. A fault inside a spec is a finding.
         StoreError: If the store is damaged or cannot be read.
         InvalidReward: If a file of shapes is invalid.
     """
-    if isinstance(spec, CheckedReward) and spec.report and store is None and not shapes:
-        return spec.report
-    return check_against(spec, Standards(None if store is None else open_store(store), read_team_rules(shapes)))
+    folder = folder_of(spec)
+    store = store or settings_for(folder).store
+    return check_against(spec, Standards(open_store(store) if store else None, team_rules_for(folder, shapes)))
 
 
-def read_team_rules(shapes: Paths) -> TeamRules | None:
+def own_findings(spec: Source) -> Report:
+    """By our own rules alone, with no store and no team's."""
+    return spec.report if isinstance(spec, CheckedReward) and spec.report else check_against(spec, Standards())
+
+
+def folder_of(source: Source) -> Path:
+    """Where to look for the project's settings: beside the spec's file, or else in the working folder."""
+    if isinstance(source, RewardSpec | CheckedReward):
+        document = sources_of(source if isinstance(source, RewardSpec) else source.spec).reward
+        source = document.file if document else ""
+    if isinstance(source, Graph) or Path(source) in bundled("reward").values():
+        return Path()
+    return Path(source).parent if os.path.isdir(Path(source).parent) else Path()  # noqa: PTH112 (it takes any text)
+
+
+def team_rules_for(folder: Path, shapes: Paths) -> TeamRules | None:
+    given = [shapes] if isinstance(shapes, str | os.PathLike) else shapes
+    return read_team_rules([*settings_for(folder).shapes, *given])
+
+
+def read_team_rules(shapes: Sequence[str | os.PathLike[str]]) -> TeamRules | None:
     if not shapes:
         return None
     from rewardkg.validators.team_rules import team_rules
 
-    return team_rules([shapes] if isinstance(shapes, str | os.PathLike) else shapes)
+    return team_rules(shapes)
 
 
 def check_against(spec: Source, standards: Standards) -> Report:
@@ -223,6 +246,10 @@ def as_spec(source: Source, store: StoreLike | None = None) -> RewardSpec:
 def _opened(source: Source, store: StoreLike | None) -> tuple[RewardSpec | Graph, Document | None]:
     if isinstance(source, CheckedReward):
         return source.spec, None
+    if in_python := python_spec(source):
+        source = run_spec(*in_python)
+    if isinstance(source, RewardSpec):
+        refuse_unvalidated(source)
     if isinstance(source, RewardSpec | Graph):
         return source, None
     if stored := stored_name(source):

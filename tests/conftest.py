@@ -85,3 +85,10 @@ def save(tmp_path):
         return tmp_path / name
 
     return to_file
+
+
+@pytest.fixture
+def team(cli):
+    from teams import Team
+
+    return Team(cli)

@@ -9,7 +9,8 @@ import rewardkg
 from rewardkg.replay import replay
 from rewardkg.validators.rules import all_rules
 
-AFTER_PROBES = [all_rules()["known-exploit"]]  # its page is run in test_probe.py
+# Their pages are run in test_probe.py and test_gate.py.
+ON_STORES = [all_rules()["known-exploit"], all_rules()["store-rewritten"]]
 ON_LOGS = [rule for rule in all_rules().values() if "```csv" in rule.page]
 
 
@@ -31,7 +32,7 @@ def test_the_log_fails_by_this_rule_and_the_mend_is_silent(rule, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "rule", [rule for rule in all_rules().values() if rule not in ON_LOGS + AFTER_PROBES], ids=lambda rule: rule.name
+    "rule", [rule for rule in all_rules().values() if rule not in ON_LOGS + ON_STORES], ids=lambda rule: rule.name
 )
 def test_the_example_fails_by_this_rule_and_the_mend_is_silent(rule, tmp_path):
     (language, failing), (_, mend) = re.findall(r"```(\w+)\n(.*?)```", rule.page, re.DOTALL)

@@ -120,7 +120,6 @@ def test_environments_in_other_processes_and_an_off_policy_algorithm(cli):
         rewardkg.evaluate("cartpole-v1", "dqn.zip", episodes=2)
     again = rewardkg.evaluate("cartpole-v1", "dqn.zip", episodes=2, normalize="none")
     assert (again.trainer, again.metrics) == ("stable-baselines3 DQN", callback.result.metrics)
-    assert any("without VecNormalize" in note for note in again.notes)
 
 
 def test_a_policy_is_judged_on_observations_as_normalised_as_it_saw_them(cli):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from rdflib import Graph
@@ -23,6 +23,7 @@ from rewardkg.store.store import Store
 from rewardkg.validators import shacl
 from rewardkg.validators.analyses import all_analyses
 from rewardkg.validators.exploits import known_exploits
+from rewardkg.validators.provenance import against_base, against_passed_over
 from rewardkg.validators.rules import all_rules
 
 if TYPE_CHECKING:
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
 
 # After one of these the terms have no settled total, or the total no settled return.
 _UNSETTLING = ("invalid-spec", "invalid-discount", "no-base-reward", "base-shaping-overlap")
-# These are only warnings where the parent is assumed.
-_AGAINST_THE_PARENT = ("bump-too-small", "constraint-dropped", "version-order")
 _MISSPELT = 0.8  # how alike a name must be to a rule's
 
 
@@ -73,16 +72,14 @@ def check_through_graph(spec: RewardSpec, errors_only: bool) -> Checked:
 def _by_shapes(resolved: ResolvedReward, standards: Standards) -> tuple[list[Finding], list[str]]:
     spec, store = resolved.spec, standards.store
     written = write_declared(spec, resolved.trees)
-    assumed = add_ancestry(written, spec, store, standards.earlier) if store and not resolved.findings else None
+    if store is None or resolved.findings:
+        return shacl.violations(written.graph, written.paths, resolved.trees), []
+    add_ancestry(written, spec, store)
+    passed_over, notes = against_passed_over(spec, store)
     findings = shacl.violations(written.graph, written.paths, resolved.trees)
-    if assumed is None:
-        return findings, []
-    if assumed.version == spec.version:  # that the step is too small says it all
-        findings = [finding for finding in findings if finding.rule != "version-order"]
-    findings = [replace(f, severity="warning") if f.rule in _AGAINST_THE_PARENT else f for f in findings]
-    if assumed is standards.earlier:
-        return findings, []
-    return findings, [f"{spec.version} revises nothing, so it was held to {assumed.version}; see `rewardkg revise`"]
+    said = {(finding.rule, finding.message) for finding in findings}
+    findings += [finding for finding in passed_over if (finding.rule, finding.message) not in said]
+    return against_base(spec, store, standards.earlier, findings) if standards.earlier else findings, notes
 
 
 def check_environment(holder: RewardSpec) -> Report:
@@ -143,7 +140,7 @@ def _analysed(
         findings += exploits
         prover.notes |= dict.fromkeys(notes)
     if standards.team and not resolved.findings:
-        broken, notes = standards.team.findings(resolved)
+        broken, notes = standards.team.findings(resolved, standards.store)
         findings += broken
         prover.notes |= dict.fromkeys(notes)
     findings.extend(_bad_allowances(resolved.spec, standards.team, prover.note))

@@ -1,13 +1,14 @@
-"""Hold a store's runs, probes and comparisons to the shapes: their claims, their estimates and their values."""
+"""Hold a store's records to the shapes: their versions, their claims, their estimates and their values."""
 
 from __future__ import annotations
 
 import dataclasses
 import hashlib
 from collections import defaultdict
+from collections.abc import Collection
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rdflib import Graph
 
@@ -15,11 +16,20 @@ from rewardkg import shapes
 from rewardkg.findings import Finding, Place, StoreError
 from rewardkg.spec.trees import Trees
 from rewardkg.store import catalogue
+from rewardkg.store.binding import Binding, is_lost
 from rewardkg.store.comparisons import runs_compared_in
+from rewardkg.store.files import SECTIONS
+from rewardkg.store.identity import file_of as design_file
+from rewardkg.store.identity import iri_of
 from rewardkg.store.probes import file_of, load_probe
 from rewardkg.store.runs import attachment_file, load_run
 from rewardkg.store.store import Store
 from rewardkg.validators.shacl import violations
+
+if TYPE_CHECKING:
+    from rewardkg.validators.team_rules import TeamRules
+
+_AGAINST_THE_PARENTS = ("bump-too-small", "constraint-dropped", "parent-unavailable", "version-order")
 
 
 class _Record(NamedTuple):
@@ -28,13 +38,19 @@ class _Record(NamedTuple):
     attachments: dict[str, str]  # their hashes
 
 
-def check_records(store: Store) -> list[Finding]:
+def check_records(store: Store, team: TeamRules | None = None, only: Collection[str] | None = None) -> list[Finding]:
     """Every file is read, and a damaged or missing one raises StoreError.
+
+    With `only`, the other records are just held to their versions, and no draft to the team's rules.
 
     The shapes are slow, so the index remembers each record that passed them, by a hash of all that they saw.
     """
     files = store.files
-    digests = {name: hashlib.sha256(files.read(name)).hexdigest() for name in files.names()}
+    entries = {name: one for section in SECTIONS for name, one in catalogue.catalogue(files, section).items()}
+    binding = Binding(files, {name: entry.identity for name, entry in entries.items()})
+    moves = {name: binding.moves(name, entry.identity) for name, entry in entries.items()}
+    digests = {name: hashlib.sha256(files.read(name) + repr(moves[name]).encode()).hexdigest() for name in entries}
+    orphans = {name for name in entries if any(map(is_lost, moves[name].values()))}
     rules = hashlib.sha256((metadata.version("rewardkg") + shapes.principles()).encode()).hexdigest()
 
     def key(file: str, record: _Record) -> str:
@@ -44,11 +60,13 @@ def check_records(store: Store) -> list[Finding]:
     remembered = catalogue.read_cache(files, "passed")
     records: dict[str, _Record] = {}
     unchecked: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for file in (name for name in digests if name.startswith(("runs/", "probes/", "comparisons/"))):
+    for file in entries:
+        if file.startswith("drafts/") or (only is not None and file not in only and file not in orphans):
+            continue
         passed_as, *described = remembered.get(file) or ("", [], [], {})
         record = _Record(*described)
         if passed_as != key(file, record):
-            record = _described(store, file)
+            record = _described(store, binding, file)
             unchecked[tuple(record.versions)].append(file)
         for name, sha256 in record.attachments.items():
             if hashlib.sha256(files.read_raw(name)).hexdigest() != sha256:
@@ -57,30 +75,47 @@ def check_records(store: Store) -> list[Finding]:
 
     findings = []
     for versions, group in unchecked.items():
-        for file, finding in _violations(store, versions, group):
+        for file, finding in _violations(binding, versions, group):
+            if file in orphans and finding.rule not in ("orphan-run", "parent-unavailable"):
+                continue  # the rest follows from that
             records.pop(file, None)
             findings.append(dataclasses.replace(finding, file=str(files.root / file), place=Place()))
-    if unchecked and len(digests) >= catalogue.FEWEST_INDEXED:
+    if only is None and unchecked and len(digests) >= catalogue.FEWEST_INDEXED:
         catalogue.write_cache(files, "passed", {file: (key(file, one), *one) for file, one in records.items()})
+    if team:
+        held = [name for name in entries if only is None or (name in only and not name.startswith("drafts/"))]
+        findings += team.on_records(
+            store, held, {}, {reward for name in held for reward in entries[name].identity.rewards}
+        )
     return findings
 
 
-def _described(store: Store, file: str) -> _Record:
+def _described(store: Store, binding: Binding, file: str) -> _Record:
     record_id = Path(file).stem
+    identity = binding.identity(file)
+    moves = binding.moves(file, identity)
+    iris = (moves.get(iri, iri) for iri in (*identity.uses, *identity.parents))
+    versions = sorted({design_file(iri) for iri in iris if not is_lost(iri)})
     if file.startswith("runs/"):
-        run = load_run(store, record_id)
-        return _Record([run.version.file], [], {attachment_file(run.id, kind): one for kind, one in run.hashes.items()})
+        hashes = load_run(store, record_id).hashes
+        return _Record(versions, [], {attachment_file(record_id, kind): one for kind, one in hashes.items()})
     if file.startswith("probes/"):
-        probe = load_probe(store, record_id)
-        return _Record([probe.version.file], [], {file_of(probe.id, end): one for end, one in probe.hashes.items()})
-    runs = [load_run(store, run) for ids in runs_compared_in(store, file).values() for run in ids]
-    return _Record(sorted({run.version.file for run in runs}), [f"runs/{run.id}.ttl" for run in runs], {})
+        hashes = load_probe(store, record_id).hashes
+        return _Record(versions, [], {file_of(record_id, ending): one for ending, one in hashes.items()})
+    if file.startswith("comparisons/"):
+        runs = [load_run(store, run) for ids in runs_compared_in(store, file).values() for run in ids]
+        versions = sorted({run.version.file for run in runs if not is_lost(run.version.iri)})
+        return _Record(versions, [f"runs/{run.id}.ttl" for run in runs], {})
+    return _Record(list(filter(store.files.has, versions)), [], {})
 
 
-def _violations(store: Store, versions: tuple[str, ...], records: list[str]) -> list[tuple[str, Finding]]:
-    """A version has had its own check, when it was published or trained."""
-    graph = Graph().parse(data=b"\n".join(map(store.files.read, (*versions, *records))), format="turtle")
+def _violations(binding: Binding, versions: tuple[str, ...], records: list[str]) -> list[tuple[str, Finding]]:
+    """A version had its own check when it was published, so now it is only held to its parents."""
+    graph = Graph().parse(data=b"\n".join(map(binding.read, (*versions, *records))), format="turtle")
+    files = {iri_of(file): file for file in records}
     found = []
     for finding in violations(graph, {}, Trees()):
-        found += [(file, finding) for file in records if f":{Path(file).stem}" in str(finding.place)][:1]
+        file = files.get(str(finding.place.path[0]).partition("#")[0]) if finding.place.path else None
+        if file and (not file.startswith("versions/") or finding.rule in _AGAINST_THE_PARENTS):
+            found.append((file, finding))
     return found

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyshacl
 from pyparsing import ParseException, ParseResults
-from rdflib import DCTERMS, OWL, PROV, RDF, RDFS, SH, XSD, Graph, Literal, URIRef
+from rdflib import DCTERMS, OWL, PROV, RDF, RDFS, SH, XSD, Graph, URIRef
 from rdflib.plugins.sparql.parser import parseQuery
 from rdflib.plugins.sparql.parserutils import CompValue
 from rdflib.term import Node as Term
@@ -19,18 +19,42 @@ from rdflib.term import Node as Term
 from rewardkg import ontology
 from rewardkg.findings import InvalidReward, RewardKGError
 from rewardkg.graph.formats import SUFFIXES, read_graph
-from rewardkg.graph.vocabulary import QUDT, QUDT_UNIT, RKG
+from rewardkg.graph.vocabulary import MLS, QUDT, QUDT_UNIT, RKG
 from rewardkg.spec.sources import Document
+from rewardkg.validators.as_meant import compare_numbers_by_value, give_each_holder_its_own
 from rewardkg.validators.rules import all_rules
 
 _TARGETS = (SH.targetClass, SH.targetNode, SH.targetSubjectsOf, SH.targetObjectsOf, SH.target)
 _CLASSES_AND_PROPERTIES = (SH.targetClass, SH.targetSubjectsOf, SH.targetObjectsOf, SH["class"], SH.path)
 _WITHIN_PATHS = (SH.inversePath, SH.alternativePath, SH.zeroOrMorePath, SH.oneOrMorePath, SH.zeroOrOnePath)
-_LIMITS = (SH.minInclusive, SH.maxInclusive, SH.minExclusive, SH.maxExclusive)
 _REFUSED = {OWL.imports: "owl:imports", SH.js: "sh:js", SH.jsLibrary: "sh:jsLibrary", SH.rule: "sh:rule"}
 # Those of other vocabularies that a reward's graph holds.
-_OTHER_TERMS = {RDF.type, RDFS.subClassOf, PROV.wasRevisionOf, QUDT.hasUnit}
+_OTHER_TERMS = {RDF.type, RDFS.subClassOf, QUDT.hasUnit}
 _OTHER_TERMS |= {DCTERMS.description, DCTERMS.creator, DCTERMS.source, DCTERMS.identifier}
+_OTHER_TERMS |= {
+    MLS[name]
+    for name in ("Run", "Model", "ModelEvaluation", "HyperParameterSetting", "hasInput", "hasOutput", "hasValue")
+}
+_OTHER_TERMS |= {
+    PROV[name]
+    for name in (
+        "Activity",
+        "Agent",
+        "Derivation",
+        "Entity",
+        "Usage",
+        "endedAtTime",
+        "entity",
+        "generated",
+        "qualifiedDerivation",
+        "qualifiedUsage",
+        "startedAtTime",
+        "used",
+        "wasAssociatedWith",
+        "wasGeneratedBy",
+        "wasRevisionOf",
+    )
+}
 
 
 @functools.cache
@@ -50,10 +74,8 @@ def read_shapes(path: Path) -> Graph:
         raise InvalidReward(
             finding for word, message in sorted(set(faults)) for finding in _refusal(document, word, message).findings
         )
-    # The graph's numbers are doubles, and the double 0.95 is a little less than the decimal 0.95.
-    for shape, limit, value in list(graph):
-        if limit in _LIMITS and isinstance(value, Literal) and value.datatype == XSD.decimal:
-            graph.set((shape, limit, Literal(float(value))))
+    compare_numbers_by_value(graph)
+    give_each_holder_its_own(graph)
     return graph
 
 
@@ -104,6 +126,9 @@ def _refused(graph: Graph) -> Iterator[tuple[str, str]]:
             yield str(rule), f"`{rule}` is one of rewardkg's own rules; choose another name"
         elif not re.fullmatch(r"[\w.-]{1,100}", str(rule)):
             yield "rule", "a rule's name is letters, digits, `-`, `_` and `.`"
+    for node in graph.objects(None, SH.targetNode):
+        if not str(node).startswith("urn:rewardkg:"):
+            yield local_name(node), f"no reward's graph holds <{node}>, so this shape would check nothing"
     used = set(graph.objects())
     declared = [shape for kind in (SH.NodeShape, SH.PropertyShape) for shape in graph.subjects(RDF.type, kind)]
     for shape in {*declared, *graph.subjects(SH.path), *graph.subjects(SH.property)} - used:
@@ -134,7 +159,9 @@ def _faults_in_queries(graph: Graph) -> Iterator[tuple[str, str]]:
                 elif call.name == "pname":
                     terms.append(URIRef(own[call.prefix or ""] + (call.localname or "")))
             for term in terms:
-                is_a_value = str(term).startswith(("urn:rewardkg:reward:", str(XSD), str(QUDT_UNIT)))
+                is_a_value = str(term).startswith(
+                    ("urn:rewardkg:reward:", "urn:rewardkg:run:", str(XSD), str(QUDT_UNIT))
+                )
                 yield from _unknown(term, must_be_written=not is_a_value)
 
 

@@ -19,10 +19,17 @@ class StoredVersion(NamedTuple):
 
     iri: str
     file: str
+    fingerprint: str = ""  # which records of 0.1.0 and 0.2.0 lack
 
     @property
     def reward(self) -> str:
         return self.file.split("/")[1]
+
+    def __str__(self) -> str:
+        number, _, draft = self.iri.rpartition(":")[2].partition("-")
+        if number == "lost":
+            return f"a formula of {self.reward} that the store has lost"
+        return f"a draft of {self.reward} {number}" if draft else f"{self.reward}@{number}"
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Run:
     """Of another trainer's run, the seed, the steps and the seconds may be unknown."""
 
     id: str
-    version: StoredVersion
+    version: StoredVersion  # that it was judged under
     seed: int | None
     steps: int | None
     started: datetime
@@ -54,6 +61,21 @@ class Run:
     reevaluates: str | None = None  # the id of the run whose policy was judged again
     notes: tuple[str, ...] = ()
     extents: Extents = field(default_factory=dict)
+    trained_before_on: StoredVersion | None = None  # for a policy that this run only judged, where it is known
+
+    @property
+    def trained_on(self) -> StoredVersion | None:
+        is_own = self.trainer == BUILT_IN_TRAINER and not self.evaluated and not self.reevaluates
+        return self.version if is_own else self.trained_before_on
+
+    @property
+    def was_trained_elsewhere(self) -> bool:
+        """On another formula than the one that it was judged under."""
+        trained = self.trained_on
+        return trained is not None and (trained.reward, trained.fingerprint) != (
+            self.version.reward,
+            self.version.fingerprint,
+        )
 
     @property
     def setup(self) -> list[str]:
@@ -61,6 +83,8 @@ class Run:
         words = []
         if self.reevaluates:
             words.append(f"the policy of run {self.reevaluates}")
+        if self.was_trained_elsewhere:
+            words.append(f"trained on {self.trained_on}")
         if self.trainer != BUILT_IN_TRAINER:
             words.append(f"trainer {self.trainer}")
         if self.evaluated:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rewardkg import api
@@ -13,6 +13,7 @@ from rewardkg.checking.spec_files import Stores
 from rewardkg.findings import Report
 from rewardkg.settings import settings_for
 from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.python_specs import python_spec
 from rewardkg.store.files import is_store
 from rewardkg.store.store import open_store
 from rewardkg.validators.checker import Standards
@@ -24,22 +25,27 @@ _OF_THE_STORE = ("version-reused", "bump-too-small", "constraint-dropped", "pare
 
 
 def standards_for(
-    files: Iterable[File], stores: Stores, shapes: Sequence[Path], earlier: Mapping[File, RewardSpec]
+    files: Iterable[File],
+    stores: Stores,
+    more_shapes: Callable[[Path], Sequence[Path]],
+    earlier: Mapping[File, RewardSpec],
 ) -> dict[File, Standards]:
-    """`shapes` are added to those that each file's pyproject.toml names."""
+    """`more_shapes` gives those for a folder, beside the ones that its pyproject.toml names."""
     team_rules = functools.cache(api.read_team_rules)
     found = {}
     for file in files:
-        paths = (*settings_for(Path(file).parent).shapes, *shapes)
+        folder = Path(file) if is_store(Path(file)) else api.folder_of(file)
+        paths = (*settings_for(folder).shapes, *more_shapes(folder))
         found[file] = Standards(stores.of(file), team_rules(tuple(map(Path.resolve, paths))), earlier.get(file))
     return found
 
 
 def _check(file: File, standards: Standards) -> Report:
     if is_store(Path(file)):
-        return Report(check_records(open_store(file)))
+        return Report(check_records(open_store(file), standards.team))
     report = api.check_against(file, standards)
-    return Report([dataclasses.replace(f, file=f.file or str(file)) for f in report.findings], report.notes)
+    path, _ = python_spec(file) or (file, None)
+    return Report([dataclasses.replace(f, file=f.file or str(path)) for f in report.findings], report.notes)
 
 
 def check_each(standards: Mapping[File, Standards]) -> dict[File, Report]:
@@ -55,7 +61,11 @@ def check_each(standards: Mapping[File, Standards]) -> dict[File, Report]:
 def merged(reports: Mapping[File, Report], standards: Mapping[File, Standards], named: Path | None) -> Report:
     """One report for all. A fault in an environment that several rewards share is given once."""
     unique = {(f.file, f.line, f.column, f.rule, f.message): f for report in reports.values() for f in report.findings}
-    notes = [f"{file}: {note}" for file, report in reports.items() for note in report.notes]
+    notes = [
+        f"{os.path.relpath(file) if Path(file).is_dir() else file}: {note}"
+        for file, report in reports.items()
+        for note in report.notes
+    ]
     used = {one.store.files.root.resolve() for file, one in standards.items() if one.store and not is_store(Path(file))}
     found = sorted(os.path.relpath(root) for root in used - {open_store(named).files.root.resolve()})
     if found and any(finding.rule in _OF_THE_STORE for finding in unique.values()):

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rewardkg.findings import InvalidReward, SpecNotFound
-from rewardkg.git import files_in, repository_root
+from rewardkg.git import files_in, git, repository_root
 from rewardkg.library import bundled
 from rewardkg.settings import folders_above, settings_for
 from rewardkg.spec.loader import files_used, find
+from rewardkg.spec.python_specs import python_spec
 from rewardkg.store.files import DEFAULT_STORE, is_store
 from rewardkg.store.store import Store, open_store, stored_name
 
@@ -28,11 +28,13 @@ def spec_files(names: Iterable[str], with_dependents: bool = False) -> list[Path
     for name in names:
         if stored_name(name):
             files.append(name)
+        elif python_spec(name):
+            files.append(Path(name))
         elif not (path := find(name, "reward")).is_dir() or is_store(path):
             files.append(path)
             if path.is_file() and (with_dependents or path.name.lower().endswith(ENVIRONMENT_ENDINGS)):
                 named.append(path)
-        elif found := sorted(_specs_under(path)):
+        elif found := sorted({*_specs_under(path), *_tracked_under(path)}):
             files.extend(found)
         else:
             raise SpecNotFound(f"{name}: this folder holds no *.reward.yaml or *.env.yaml file")
@@ -53,16 +55,28 @@ def _specs_under(folder: Path) -> Iterator[Path]:
         yield from (parent / name for name in specs if not name.startswith("."))
 
 
+def _tracked_under(folder: Path) -> Iterator[Path]:
+    """A spec that is committed is checked, even in a folder that the walk passes over."""
+    for name in (git("ls-files", "-z", "*.reward.*", "*.env.*", folder=folder) or "").split("\0"):
+        if name.lower().endswith(REWARD_ENDINGS + ENVIRONMENT_ENDINGS) and (folder / name).is_file():
+            yield folder / name
+
+
 def _dependents(files: list[Path]) -> Iterator[Path]:
     """They are looked for in the git repository, or else under the file's own folder."""
     wanted = {file.resolve() for file in files}
-    candidates = set()
+    candidates, gone = set(), set()
     for folder in {file.parent for file in files}:
         root = repository_root(folder)
         candidates |= set(files_in(root, "*.reward.yaml", "*.reward.yml") if root else _specs_under(folder))
+        deleted = git("diff", "HEAD", "--name-only", "--no-renames", "--diff-filter=D", "-z", folder=folder)
+        gone |= {Path(name).name for name in (deleted or "").split("\0") if name}
     for candidate in sorted(one for one in candidates if one.name.lower().endswith(REWARD_ENDINGS[:2])):
-        with contextlib.suppress(InvalidReward, SpecNotFound):  # it cannot say what it uses
+        try:
             if not wanted.isdisjoint(path.resolve() for path in files_used(candidate)):
+                yield candidate
+        except (InvalidReward, SpecNotFound) as fault:  # it may name a file that has just been moved
+            if any(f"{name}: no such file" in str(fault) for name in gone):
                 yield candidate
 
 

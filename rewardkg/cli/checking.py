@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -21,12 +22,14 @@ Format = Literal["text", "json", "sarif", "github", "markdown"]
 
 
 def check(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, bundled names or a store.")],
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Files, folders, FILE.py:NAME, bundled names or a store.")
+    ],
     strict: Annotated[bool, typer.Option("--strict", help="Let warnings fail the check too.")] = False,
     format: Annotated[Format, typer.Option(help="How to print the findings.")] = "text",
     store: StoreOption = None,
     base: Annotated[
-        str | None, typer.Option(metavar="REF", help="Also say how each reward differs from this git revision.")
+        str | None, typer.Option(metavar="REF", help="Also hold each reward, and the store, to this git revision.")
     ] = None,
     shapes: ShapesOption = None,
     dependents: Annotated[
@@ -41,13 +44,19 @@ def check(
     with contextlib.ExitStack() as stack:
         then = None
         if base is not None:
-            from rewardkg.versions.reviewing import base_of, reviews
+            from rewardkg.versions.gate import against_base
+            from rewardkg.versions.reviewing import base_of
 
             then = stack.enter_context(base_of(base, paths, files))
-        standards = standards_for(files, Stores(store, paths), shapes or (), then.earlier if then else {})
-        reports = check_each(standards)
+
+        def more_shapes(folder: Path) -> list[Path]:
+            return [*(shapes or ()), *(then.shapes_for(folder) if then else ())]
+
+        standards = standards_for(files, Stores(store, paths), more_shapes, then.earlier if then else {})
         if then:
-            changed = reviews(then, reports, standards)
+            reports, changed = against_base(then, paths, standards, more_shapes)
+        else:
+            reports = check_each(standards)
     report = merged(reports, standards, store)
     passed = not report.findings if strict else report.ok
     _print(format, report, len(files), changed, passed)

@@ -13,7 +13,9 @@ import typer
 from rewardkg.cli.diagnostics import printable
 from rewardkg.findings import RewardKGError
 
-Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A file, a bundled name or a stored name@version.")]
+Spec = Annotated[
+    str, typer.Argument(metavar="SPEC", help="A file, FILE.py:NAME, a bundled name or a stored name@version.")
+]
 StoreOption = Annotated[
     Path | None,
     typer.Option("--store", metavar="DIR", help="By default REWARDKG_STORE, pyproject.toml's, or ./reward-store."),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rewardkg.cli import checking, probing, versions
+from rewardkg.cli import checking, history, probing, versions
 from rewardkg.cli.common import print_table
 from rewardkg.cli.training import SEED_OPTION, STEPS, STEPS_OPTION, train_with_progress
 from rewardkg.workflows.demo import write_walk
@@ -33,7 +33,7 @@ def demo(
     stage = _Demo(folder / "walk.reward.yaml", store or folder / "reward-store", steps, seed)
     runs = stage.effort() if story == "effort" else stage.height()
     _heading("Write the report: rewardkg report")
-    versions.log("walk", stage.store)
+    history.log("walk", store=stage.store)
     rows = []
     for label, run in runs.items():
         distance = run.trained.metrics["distance"]

@@ -32,6 +32,13 @@ def shown_path(file: str) -> str:
     return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
 
 
+def _repository_path(file: str) -> str:
+    """A code host looks for an annotated file from the root of the repository."""
+    path = Path(os.path.abspath(file))  # noqa: PTH100 (a link is not followed)
+    root = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+    return path.relative_to(root).as_posix() if file and root and Path.cwd().is_relative_to(root) else shown_path(file)
+
+
 def as_text(finding: Finding) -> str:
     colour = "red" if finding.severity == "error" else "yellow"
     title = typer.style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True)
@@ -101,7 +108,7 @@ def as_annotation(finding: Finding) -> str:
 
     column = finding.column or 1
     where = {
-        "file": shown_path(finding.file or ""),
+        "file": _repository_path(finding.file or ""),
         "line": finding.line or 1,
         "col": column,
         "endColumn": column + finding.width,
@@ -118,7 +125,7 @@ def as_sarif(report: Report) -> dict[str, Any]:
         return {"text": text.replace("{", "{{").replace("}", "}}")}  # one brace would start a placeholder
 
     def result(finding: Finding) -> dict[str, Any]:
-        path, column = shown_path(finding.file or ""), finding.column or 1
+        path, column = _repository_path(finding.file or ""), finding.column or 1
         location = {
             "artifactLocation": {"uri": Path(path).as_uri() if Path(path).is_absolute() else quote(os.fsencode(path))},
             "region": {

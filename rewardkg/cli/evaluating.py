@@ -45,6 +45,9 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="What VecNormalize.save wrote, or none. It is unpickled.")
     ] = None,
     trainer: Annotated[str | None, typer.Option(metavar="NAME", help="For the record: what trained it.")] = None,
+    trained_on: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="For the record: the reward that trained it, if it does not say.")
+    ] = None,
     training_seed: Annotated[int | None, typer.Option(min=0, help="For the record: the seed of training.")] = None,
     steps: Annotated[int | None, typer.Option(min=0, help="For the record: the steps of training.")] = None,
     link: Annotated[str | None, typer.Option(metavar="URL", help="For the record: where the run is tracked.")] = None,
@@ -54,14 +57,15 @@ def evaluate(
 ) -> None:
     """Judge a policy from any trainer, or a log of its episodes, and record the run."""
     from rewardkg.store.store import open_store
-    from rewardkg.workflows.evaluating import Request, Training, evaluate_and_record
+    from rewardkg.workflows.evaluating import Request, Training, evaluate_and_record, trained_reward
 
     baselines = pairs("--baseline", baseline)
     if len(baselines) < len(baseline or ()):
         raise RewardKGError("two baselines have the same name")
     kept = open_store(store)
-    training = Training(trainer, training_seed, steps, link, overrides=overrides or ())
     reward = checked_aloud(spec, kept, overrides)
+    trained = reward.spec if trained_on == spec else trained_reward(trained_on, kept)
+    training = Training(trainer, training_seed, steps, link, overrides=overrides or (), reward=trained)
     # Whatever the user's policy or simulator prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr), meter(reward.spec) as shown:
         request = Request(

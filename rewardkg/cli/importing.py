@@ -52,7 +52,7 @@ def import_(
         partial.write_bytes(api.faithful_yaml(imported.spec, {"objective": OBJECTIVE_COMMENT}).encode())
 
     terms = list(imported.spec.base)
-    report = api.check(output)
+    report = api.own_findings(output)
     verification = imported.verification
     if format == "json":
         whole = {"file": str(output), "terms": terms, "opaque": list(imported.opaque), "causes": dict(imported.opaque)}

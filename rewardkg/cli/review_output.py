@@ -86,7 +86,7 @@ def _bump(review: Review) -> str:
     assert review.difference is not None
     needed = review.difference.least_bump.upper()
     if review.is_draft:
-        return "This version is not published yet, so its bump is held to the store."
+        return "Its number is held to the store, and not to the base."
     if not review.difference.kinds:
         return "No bump is needed."
     if review.bump is None:

@@ -151,7 +151,7 @@ def checked_aloud(source: str, store: Store, overrides: list[str] | None = None)
     from rewardkg import api
 
     reward = api.checked(source, store, overrides=pairs("--set", overrides), with_warnings=True)
-    for finding in api.check(reward).findings:
+    for finding in api.own_findings(reward).findings:
         typer.echo(as_text(finding), err=True)
     return reward
 

@@ -24,21 +24,18 @@ from rewardkg.cli.common import (
     print_table,
 )
 from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.settings import settings_for
 
 _REPORT = Path("report.html")
 
 if TYPE_CHECKING:
-    from rewardkg.audit.confidence import Confidence
     from rewardkg.semantics.difference import Difference
-    from rewardkg.versions.lineage import Entry
 
 
 def publish(spec: Spec, store: StoreOption = None, shapes: ShapesOption = None, format: TextOrJson = "text") -> None:
     """Save this version of a reward in the store. Its formula can then never change under that number."""
     from rewardkg.versions import publishing
 
-    done = publishing.publish(spec, store, shapes=[*settings_for(Path(spec).parent).shapes, *(shapes or ())])
+    done = publishing.publish(spec, store, shapes=shapes or ())
     for text in (*map(as_text, done.report.findings), *(f"note: {printable(note)}" for note in done.report.notes)):
         typer.echo(text, err=True)
     if format == "json":
@@ -96,7 +93,9 @@ def _print_difference(found: Difference) -> None:
 
 
 def revise(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The reward's YAML file, already edited.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The reward's YAML file, already edited; or FILE.py:NAME.")
+    ],
     reason: Annotated[str, typer.Option(help="What was wrong with the version before.")],
     evidence: Annotated[
         list[str] | None, typer.Option(metavar="RUN", help="A run or a probe; by default, all of the parent's.")
@@ -106,70 +105,39 @@ def revise(
     ] = None,
     bump: Annotated[Literal["major", "minor", "patch"], typer.Option(help="Raise at least this part.")] = "patch",
     author: Annotated[str | None, typer.Option(metavar="NAME", help="Who revises it; by default, git's user.")] = None,
+    merge: Annotated[
+        list[str] | None, typer.Option(metavar="VERSION", help="Another branch's, as a parent too.")
+    ] = None,
+    revert: Annotated[
+        bool, typer.Option("--revert", help="The file is an older design; revise the newest with it.")
+    ] = False,
     store: StoreOption = None,
 ) -> None:
     """Start the next version in the file: the right bump, the parent, the reason and the evidence."""
+    from rewardkg.semantics.difference import difference
+    from rewardkg.spec.python_specs import python_spec
     from rewardkg.store.store import open_store
-    from rewardkg.versions import revising
+    from rewardkg.versions.revising import revise_file
 
-    done = revising.revise(file, open_store(store), reason, evidence or None, pairs("--drop", drop), bump, author)
-    _print_difference(done.difference)
-    record = done.spec.provenance
-    cited = f", citing {', '.join(record.evidence)}" if record.evidence else ""
-    typer.echo(
-        f"{done.spec.name} is now {done.spec.version}, which revises {record.revises}{cited}. Next: "
-        f"rewardkg publish {file}"
-    )
-
-
-def log(
-    name: Annotated[str, typer.Argument(help="The name of a reward.")],
-    store: StoreOption = None,
-    format: TextOrJson = "text",
-) -> None:
-    """Show a reward's versions, why each was made, and how its runs went."""
-    from rewardkg.store.store import open_store
-    from rewardkg.versions.lineage import lineage_with_confidence
-
-    entries = lineage_with_confidence(open_store(store), name)
-    if format == "json":
-        print_json({"name": name, "versions": [_entry_as_json(*entry) for entry in entries]})
-        return
-    for one, level in entries:
-        title = f"a draft, {one.short_fingerprint}" if one.draft else f"by {one.author}"
-        change = f"; revises {one.revises}: {one.change}" if one.revises else ""
-        kinds = f" ({', '.join(one.kinds)})" if one.kinds else ""
-        typer.secho(printable(f"{name} {one.version}, {title}{change}{kinds}"), bold=True)
-        facts = {"why": one.reason, "evidence": ", ".join(one.evidence), "confidence": level and str(level)}
-        lines = [f"{label}: {text}" for label, text in facts.items() if text]
-        for run in one.runs:
-            setup = ", ".join([str(run.started.date()), *run.setup, *run.overrides])
-            figures = "".join(f", {metric} {found.mean:.4g}" for metric, found in run.trained.metrics.items())
-            lines.append(f"run {run.id} ({setup}): {run.verdict.word}{figures}")
-            if run.link:
-                lines.append(f"  tracked at {run.link}")
-        lines += [f"probe {probe.id} ({probe.started.date()}): {probe.result}; {probe.reason}" for probe in one.probes]
-        typer.echo("".join(f"  {printable(line)}\n" for line in lines))
-
-
-def _entry_as_json(entry: Entry, trust: Confidence | None) -> dict[str, Any]:
-    runs = [
-        {
-            "run": run.id,
-            "started": run.started.isoformat(),
-            "seed": run.seed,
-            "steps": run.steps,
-            "trainer": run.trainer,
-            "link": run.link,
-            "reevaluates": run.reevaluates,
-            "verdict": run.verdict.word,
-            "overrides": run.overrides,
-            "metrics": {name: estimate.mean for name, estimate in run.trained.metrics.items()},
-        }
-        for run in entry.runs
-    ]
-    probes = [{"probe": one.id, "started": one.started.isoformat(), "result": one.result} for one in entry.probes]
-    return vars(entry) | {"runs": runs, "probes": probes, "confidence": trust and dataclasses.asdict(trust)}
+    kept = open_store(store)
+    options = {"evidence": evidence or None, "drops": pairs("--drop", drop), "merge": merge or ()}
+    spec = revise_file(file, reason, kept, bump=bump, author=author, revert=revert, **options)
+    record = spec.provenance
+    for parent in kept.named_parents(spec):
+        if len(record.parents) > 1:
+            typer.echo(f"From {parent.version}:")
+        _print_difference(difference(parent, spec))
+    if python_spec(file):
+        keys = ", ".join(f"{key}={value!r}" for key, value in record.model_dump(exclude_defaults=True).items())
+        typer.echo(
+            f"Python is not edited for you. Write:\n  version={spec.version!r},\n  provenance=Provenance({keys}),"
+        )
+    else:
+        cited = f", citing {', '.join(record.evidence)}" if record.evidence else ""
+        typer.echo(
+            f"{spec.name} is now {spec.version}, which revises {' and '.join(record.parents)}{cited}. ", nl=False
+        )
+    typer.echo(f"Next: rewardkg publish {file}")
 
 
 def report(
@@ -193,7 +161,7 @@ def query(
         str | None, typer.Argument(metavar="[NAME_FILE_OR_TEXT]", help="Leave it out to list the named ones.")
     ] = None,
     where: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN=TEXT", help="Keep the rows that have this text.")
+        list[str] | None, typer.Option(metavar="COLUMN=TEXT", help="Keep the rows that have this value.")
     ] = None,
     store: StoreOption = None,
     format: Annotated[Literal["text", "csv", "json"], typer.Option(help="How to print the rows.")] = "text",
@@ -232,4 +200,4 @@ def _shown(value: Any) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-COMMANDS = (publish, diff, revise, log, report, query)
+COMMANDS = (publish, diff, revise, report, query)

@@ -73,6 +73,7 @@ def write_declared(spec: RewardSpec, trees: Trees, root: URIRef | None = None) -
 def _write_derived(resolved: ResolvedReward, out: Writer) -> None:
     ranges = Ranges(resolved)
     readers: dict[KeyPath, Node] = {("objective", "metrics", name): node for name, node in resolved.metrics.items()}
+    readers |= {("constraints", name): node for name, node in resolved.violations.items()}
     for payment in resolved.payments:
         readers[payment.role, payment.name] = resolved.nodes[payment.path]
         for name in derived_classes(resolved, ranges, payment):
@@ -97,6 +98,10 @@ def from_graph(graph: Graph) -> RewardSpec:
         InvalidReward: If the graph holds no reward, several unrelated ones, or one that cannot be read.
     """
     return read_version(graph)[0]
+
+
+def from_turtle(turtle: bytes) -> RewardSpec:
+    return from_graph(Graph().parse(data=turtle, format="turtle"))
 
 
 def read_version(graph: Graph) -> tuple[RewardSpec, dict[Term, KeyPath]]:

@@ -62,15 +62,16 @@ class _FixedOrScheduled:
 
 class _Parent:
     def write(self, out: Writer, subject: URIRef, value: Any, path: KeyPath) -> None:
-        parent = version_iri(out.name, value)
-        out.add(subject, PROV.wasRevisionOf, parent)
-        out.add(parent, RKG.version, Literal(value))
+        for version in [value] if isinstance(value, str) else value:
+            out.add(subject, PROV.wasRevisionOf, parent := version_iri(out.name, version))
+            out.add(parent, RKG.version, Literal(version))
 
     def read(self, source: Reader, subject: Term, path: KeyPath) -> Any:
-        parent = source.one(subject, PROV.wasRevisionOf, path)
-        if parent is not None and (version := source.value(parent, RKG.version, path)) is None:
+        parents = source.graph.objects(subject, PROV.wasRevisionOf)
+        versions = [source.value(parent, RKG.version, path) for parent in parents]
+        if None in versions:
             raise source.refusal("the version that is revised has no rkg:version", path)
-        return None if parent is None else version
+        return versions or None
 
 
 @dataclass

@@ -6,10 +6,19 @@ import warnings
 from typing import Any
 
 from rewardkg import api
+from rewardkg.managers.attachment import paid_spec
 from rewardkg.managers.importing import Imported
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.store import open_store
-from rewardkg.workflows.evaluating import EPISODES, EvaluationResult, Request, Training, judge_and_record, result_of
+from rewardkg.workflows.evaluating import (
+    EPISODES,
+    EvaluationResult,
+    Request,
+    Training,
+    judge_and_record,
+    result_of,
+    trained_reward,
+)
 from rewardkg.workflows.manager_runs import observe_in
 
 
@@ -34,15 +43,17 @@ def evaluate(
     training_seed: int | None = None,
     steps: int | None = None,
     link: str | None = None,
+    trained_on: api.Source | None = None,
 ) -> EvaluationResult:
     """Judge a policy in this environment, with the baselines in the same batch, and record the run.
 
     Args:
         env: With three environments or more, wrapped as the policy needs it. It is reset before and after.
-        spec: The reward that the policy was trained on. Its own weights are used, and no curriculum's.
+        spec: The reward to judge by. Its own weights are used, and no curriculum's.
         policy: A function from the observations to the actions, such as `runner.get_inference_policy()`. For a spec
             with an `mjlab` task, also the path of an rsl_rl checkpoint, which is unpickled.
         episodes: How many to run for the policy, and for each baseline. The rest is as for `rewardkg.evaluate`.
+        trained_on: By default the spec that `attach` has paid in this environment, unless the policy is a checkpoint.
 
     Raises:
         RewardKGError: If the spec or the policy does not fit the environment. Nothing is then recorded.
@@ -50,7 +61,8 @@ def evaluate(
     kept = open_store(store)
     reward = api.checked(spec, kept)
     request = Request(policy, episodes=episodes, seed=seed)
-    training = Training(trainer, training_seed, steps, link)
+    attached = paid_spec(env) if callable(policy) else None  # a file may be of any training
+    training = Training(trainer, training_seed, steps, link, reward=trained_reward(trained_on, kept) or attached)
     run = judge_and_record(
         reward, lambda: observe_in(env, reward, policy, episodes, seed), request, training, kept, record
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from rewardkg import api
 from rewardkg.findings import RewardKGError, import_extra
-from rewardkg.policies.sb3 import from_model
+from rewardkg.policies.sb3 import from_model, stamp
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.store.store import open_store
 from rewardkg.training.tally import CURVE_POINTS, Tally
@@ -85,6 +85,7 @@ class RewardCallback(BaseCallback):
                 self._store.keep_version(spec)
         self.training_env.env_method("measure_metrics")
 
+        self._spec_as_json = spec.model_dump_json(exclude_defaults=True)
         self.result = None
         self._total = self.locals["total_timesteps"]
         self._progress = -math.inf
@@ -116,6 +117,7 @@ class RewardCallback(BaseCallback):
             self._progress = progress
 
     def _on_step(self) -> bool:
+        stamp(self.model, self._spec_as_json)
         normaliser = self.model.get_vec_normalize_env()
         rewards = normaliser.get_original_reward() if normaliser else self.locals["rewards"]
         self._steps.append(
@@ -159,6 +161,7 @@ class RewardCallback(BaseCallback):
         self._unplotted = []
 
     def _on_training_end(self) -> None:
+        stamp(self.model, self._spec_as_json)
         self._on_rollout_end()
         if self._unplotted:
             self._add_point()

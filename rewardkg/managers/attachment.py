@@ -51,6 +51,13 @@ def _without_redundant_limit(spec: RewardSpec, env: Any) -> RewardSpec:
     return spec.model_copy(update={"environment": declared.model_copy(update={"max_steps": None, "time_limit": None})})
 
 
+def paid_spec(env: Any) -> RewardSpec | None:
+    """The spec that is paying this environment in place of its own reward, if it has paid any step."""
+    attachment = getattr(vars(simulator_of(env).reward_manager).get("compute"), "__self__", None)
+    has_paid = isinstance(attachment, Attachment) and attachment._shadow is None and attachment._steps > 0
+    return attachment.spec if attachment and has_paid else None
+
+
 class Attachment(FollowsSchedules):
     """A spec that runs inside a reward manager. `progress`, from 0 to 1, drives its schedules."""
 

@@ -50,7 +50,10 @@ class OnnxPolicy(AnyPolicy):
             raise RewardError(f"{path} is not a model that onnxruntime can load: {str(fault)[:300]}") from None
         outputs = [output.name for output in self._session.get_outputs()]
         named = [name for wanted in _ACTION_NAMES for name in outputs if name.lower() == wanted]
-        self._outputs = named[:1] or outputs
+        # Stable-Baselines3's own recipe exports the action, the value and the log-probability, with no names.
+        shapes = [output.shape for output in self._session.get_outputs()]
+        is_sb3 = len(shapes) == 3 and shapes[1][1:] == [1] and len(shapes[2]) == 1
+        self._outputs = named[:1] or (outputs[:1] if is_sb3 else outputs)
 
     def _choose_output(self, space: spaces.Space[Any]) -> str:
         """A model that gives several, such as a value beside the action, must name or shape one as the actions."""

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rewardkg.spec.models import RewardSpec
+
 Act = Callable[[Any], Any]
 
 
@@ -23,6 +25,7 @@ class Origin:
     settings: dict[str, float] = field(default_factory=dict)
     packages: dict[str, str] = field(default_factory=dict)
     run: str | None = None  # the recorded run that trained it
+    trained_on: RewardSpec | None = None
 
 
 class AnyPolicy:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import pickle
 import zipfile
 from collections.abc import Mapping
@@ -13,8 +14,12 @@ from gymnasium import spaces
 
 from rewardkg.findings import RewardError, RewardKGError, import_extra
 from rewardkg.policies.policy import Act, AnyPolicy, Origin, file_hash
+from rewardkg.spec.loader import validate
+from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.sources import Sources
 
 _PACKAGE = "stable-baselines3"
+_STAMP = "rewardkg_trained_on"
 _SETTINGS = (
     *("gamma", "learning_rate", "n_envs", "n_steps", "batch_size", "n_epochs", "gae_lambda", "ent_coef", "vf_coef"),
     *("max_grad_norm", "buffer_size", "learning_starts", "tau", "gradient_steps"),
@@ -107,7 +112,21 @@ def _origin(data: Mapping[str, Any], algorithm: str, version: str) -> Origin:
         steps=int(data.get("num_timesteps", 0)),
         settings=settings,
         packages={_PACKAGE: version},
+        trained_on=_stamped_reward(data),
     )
+
+
+def stamp(model: Any, spec_as_json: str) -> None:
+    """Leave on a model the reward that it is training under. Saving the model keeps it."""
+    setattr(model, _STAMP, {"spec": spec_as_json, "steps": int(model.num_timesteps)})
+
+
+def _stamped_reward(data: Mapping[str, Any]) -> RewardSpec | None:
+    """None if it has trained further without the callback. A checkpoint may be saved one step ahead of the stamp."""
+    found = data.get(_STAMP)
+    if not found or not 0 <= data["num_timesteps"] - found["steps"] <= data["n_envs"]:
+        return None
+    return validate(RewardSpec, json.loads(found["spec"]), Sources())
 
 
 def _normalised(

@@ -109,6 +109,29 @@ def meaning_of(spec: RewardSpec) -> Meaning:
     )
 
 
+class FactoredTerm(NamedTuple):
+    """A term whose constant factors are taken out of its formula, since they are its weight in all but name."""
+
+    role: str
+    formula: str  # a hash, which leaves out the term's name and weight
+    factor: float
+    timing: tuple[Any, ...]
+    weights: tuple[float, ...]
+    text: str
+    parameters: frozenset[str]  # that it reads, directly or not
+
+
+def factored_terms(spec: RewardSpec) -> dict[str, FactoredTerm]:
+    formulas, found = _Formulas(spec), {}
+    for role, name, term in spec.terms():
+        path = (role, name, "expr" if term.potential is None else "potential")
+        factor, rest = formulas.factored(path)
+        formula = digest([rest, path[2], term.per, term.after_clip and term.potential is None])
+        text = " ".join(str(term.expr if term.potential is None else term.potential).split())
+        found[name] = FactoredTerm(role, formula, factor, *_over_time(term.weight), text, formulas.parameters_in(path))
+    return found
+
+
 def _without_spaces(origin: str) -> str:
     """Those inside a quoted key are part of it."""
     return re.sub(r"""("[^"]*"|'[^']*')|\s+""", r"\1", origin)
@@ -136,7 +159,39 @@ class _Formulas:
 
     def of(self, path: KeyPath) -> str:
         """The hash of an expression, and of all the memory that it depends on."""
-        form, pending = self._expression(path)
+        return self._with_memory(*self._expression(path))
+
+    def factored(self, path: KeyPath) -> tuple[float, str]:
+        """The product of an expression's constant factors, and the hash of the others."""
+        factor, others, memory = 1.0, [], set[str]()
+        pending = [(self._trees.parsed[path], path, 1)]  # each with its power: 1, or -1 for a divisor
+        while pending:
+            tree, place, power = pending.pop()
+            defined = self._trees.definition(tree.name) if isinstance(tree, Name) else None
+            if defined and defined[0] == "define":
+                pending.append((self._trees.parsed[defined], defined, power))
+            elif isinstance(tree, Call) and tree.operator in ("*", "/", "-x"):
+                factor *= -1 if tree.operator == "-x" else 1
+                powers = (power, -power if tree.operator == "/" else power)
+                pending += [(arg, place, own) for arg, own in zip(tree.args, powers, strict=False)]
+            elif isinstance(form := self._form(tree, place, memory), float) and form:
+                factor *= form**power
+            else:
+                others.append(json.dumps([form, power]))
+        return factor, self._with_memory(sorted(others), frozenset(memory))
+
+    def parameters_in(self, path: KeyPath) -> frozenset[str]:
+        names: set[str] = set()
+        pending = [path]
+        while pending:
+            for tree, _ in syntax.walk(self._trees.parsed[pending.pop()]):
+                if isinstance(tree, Name) and tree.name not in names:
+                    names.add(tree.name)
+                    own = ("memory", tree.name, "update") if tree.name in self._spec.memory else None
+                    pending += filter(None, [own or self._trees.definition(tree.name)])
+        return frozenset(names & {*self._spec.parameters, *self._spec.environment.parameters})
+
+    def _with_memory(self, form: Any, pending: frozenset[str]) -> str:
         memory: dict[str, Any] = {}
         while pending:
             for name in pending:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, Tag
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PrivateAttr, Tag, TypeAdapter
 
 from rewardkg.spec.environment import (
     BY_FORM,
@@ -36,17 +36,34 @@ from rewardkg.spec.fields import (
 from rewardkg.spec.labels import spread_over
 from rewardkg.spec.sources import Sources
 
+_VERSION = TypeAdapter[str](Version)
+
+
+def _to_parents(value: Any) -> str | tuple[str, ...] | None:
+    """One form for each set of parents, since a graph keeps no order."""
+    given = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    parents = sorted(set(map(_VERSION.validate_python, given)), key=lambda version: list(map(int, version.split("."))))
+    return tuple(parents) if len(parents) > 1 else next(iter(parents), None)
+
 
 class Provenance(Model):
     author: Text | None = None
     source: Text | None = None
-    revises: Version | None = None
+    revises: Annotated[
+        Version | tuple[Version, ...] | None, PlainValidator(_to_parents, Version | list[Version] | None)
+    ] = None
+    """The version that this one replaces; or several, in a merge."""
     reason: Text | None = None
     """Why this version replaces the one it revises."""
     evidence: tuple[Text, ...] = ()
     """Ids of the runs that justify the revision."""
     drops: Named[Text] = empty()
     """A constraint of the parent version: why it is gone or altered."""
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        """What it revises, as a tuple, oldest first."""
+        return (self.revises,) if isinstance(self.revises, str) else self.revises or ()
 
     if TYPE_CHECKING:  # the fields hold tuples, and take any sequence
 
@@ -55,7 +72,7 @@ class Provenance(Model):
             *,
             author: str | None = ...,
             source: str | None = ...,
-            revises: str | None = ...,
+            revises: str | Sequence[str] | None = ...,
             reason: str | None = ...,
             evidence: Sequence[str] = ...,
             drops: Mapping[str, str] = ...,

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,17 +16,17 @@ from typing import Any, NamedTuple
 from rewardkg.findings import RewardKGError, StoreError
 from rewardkg.replacing import replacing
 from rewardkg.store.files import Files
+from rewardkg.store.identity import Identity, identity_of
 
 FEWEST_INDEXED = 100  # records; fewer are quicker to read than to keep track of
 # A file that was changed this lately could be changed again with no new time stamp.
 _SETTLED_NANOSECONDS = 2_000_000_000
-_REWARD = re.compile(rb'rkg:designFile "\w+/([\w-]+)/')
 
 
 class Entry(NamedTuple):
     stamp: list[int]  # the file's size, times and inode; any edit changes them
     digest: str
-    rewards: list[str]  # of a run or a probe; its own is among them
+    identity: Identity
 
 
 def read_cache(files: Files, name: str) -> dict[str, Any]:
@@ -56,7 +55,8 @@ def make_index_folder(files: Files) -> None:
 def catalogue(files: Files, section: str, on_damage: Callable[[StoreError], None] | None = None) -> dict[str, Entry]:
     """Each record of a section, as it is now. A damaged one raises, unless `on_damage` takes it."""
     names = files.names(section)
-    known = {name: Entry(*entry) for name, entry in read_cache(files, section).items()}
+    cached = read_cache(files, f"of-{section}").items()
+    known = {name: Entry(stamp, digest, Identity(*identity)) for name, (stamp, digest, identity) in cached}
     settled_before = time.time_ns() - _SETTLED_NANOSECONDS
     found, settled = {}, {}
     for name in names:
@@ -71,20 +71,20 @@ def catalogue(files: Files, section: str, on_damage: Callable[[StoreError], None
                 raise
             on_damage(damage)
             continue
-        rewards = [reward.decode() for reward in _REWARD.findall(body)]
-        found[name] = Entry(stamp, hashlib.sha256(body).hexdigest(), rewards)
+        found[name] = Entry(stamp, hashlib.sha256(body).hexdigest(), identity_of(name, body))
         if stamp and max(stamp[:2]) < settled_before:
             settled[name] = found[name]
     if settled != known and len(names) >= FEWEST_INDEXED:
-        write_cache(files, section, settled)
+        write_cache(files, f"of-{section}", settled)
     return found
 
 
 def records_of(
     files: Files, section: str, reward: str, on_damage: Callable[[StoreError], None] | None = None
 ) -> list[str]:
-    """The runs or probes that may be of this reward; or all, for none."""
-    return [name for name, entry in catalogue(files, section, on_damage).items() if reward in ("", *entry.rewards)]
+    """The runs, probes or marks that may be of this reward; or all, for none."""
+    entries = catalogue(files, section, on_damage)
+    return [name for name, entry in entries.items() if reward in ("", *entry.identity.rewards)]
 
 
 def _stamp(path: Path) -> list[int]:

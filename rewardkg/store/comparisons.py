@@ -10,6 +10,7 @@ from rdflib import DCTERMS, PROV, URIRef
 
 from rewardkg.audit.records import Comparison
 from rewardkg.graph.vocabulary import RKG, part_iri
+from rewardkg.store.binding import Binding
 from rewardkg.store.run_graph import run_iri
 from rewardkg.store.store import Store
 from rewardkg.store.triples import RecordReader, RecordWriter
@@ -29,7 +30,8 @@ def add_comparison(store: Store, comparison: Comparison) -> str:
     ids = sorted(run.id for standing in comparison.standings for run in standing.runs)
     comparison_id = hashlib.sha256(" ".join(ids).encode()).hexdigest()[:12]
     root = _comparison_iri(comparison_id)
-    out, designs = RecordWriter(root), {label: URIRef(one.runs[0].version.iri) for label, one in standings.items()}
+    out = RecordWriter(root)
+    designs = {label: out.used(one.runs[0].version) for label, one in standings.items()}
 
     def measured(label: str, metric: str) -> dict[URIRef, object]:
         return {RKG.name: metric, RKG.measures: part_iri(designs[label], "objective", "metrics", metric)}
@@ -78,7 +80,7 @@ def compared_runs(store: Store) -> dict[str, dict[str, list[str]]]:
 
 
 def runs_compared_in(store: Store, file: str) -> dict[str, list[str]]:
-    source = RecordReader(store.files.read(file))
+    source = RecordReader(Binding(store.files).read(file))
     return {
         label: [iri.rpartition(":")[2] for iri in source.all(standing, RKG.includesRun)]
         for label, standing in source.named(_comparison_iri(Path(file).stem), RKG.standing).items()

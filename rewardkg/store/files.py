@@ -28,7 +28,7 @@ _FURNITURE = {
     ".gitignore": ".partial-*\n",
     _MARKER: json.dumps({"rewardkg-store": STORE_FORMAT}) + "\n",
 }
-SECTIONS = ("versions", "drafts", "runs", "comparisons", "probes")
+SECTIONS = ("versions", "drafts", "runs", "comparisons", "probes", "marks")
 
 
 def _seal(name: str, body: bytes) -> bytes:
@@ -114,7 +114,9 @@ class Files:
         with _reading():
             while pending:
                 for entry in os.scandir(self.root / (folder := pending.pop())):
-                    if entry.is_dir(follow_symlinks=False):
+                    if entry.is_dir():
+                        if folder not in ("versions", "drafts"):  # nothing lies deeper, and a link may lead in a circle
+                            continue
                         pending.append(f"{folder}/{entry.name}")
                     elif entry.name.endswith(".ttl") and not entry.name.startswith("."):
                         found.append(f"{folder}/{entry.name}")
@@ -131,13 +133,13 @@ class Files:
             return path.read_bytes()
 
     def read(self, name: str) -> bytes:
-        data = self.read_raw(name)
+        return self.unsealed(name, self.read_raw(name))
+
+    def unsealed(self, name: str, data: bytes) -> bytes:
         body = data.partition(b"\n")[2]
         if not data.startswith(_seal(name, body)):
             conflict = re.search(rb"(?m)^<{7} ", data)
-            cause = (
-                "holds a merge conflict: two branches published this version; keep one, and give the other a new number"
-            )
+            cause = "holds a merge conflict: two branches published this version; `rewardkg reconcile` keeps both"
             raise StoreError(
                 f"{self.root / name} "
                 f"{cause if conflict else 'is damaged, or was edited or renamed; restore it from git'}"

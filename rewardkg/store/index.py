@@ -11,15 +11,18 @@ import contextlib
 import functools
 import os
 import shutil
+import zlib
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TypeVar
 
 import pyoxigraph as ox
 from filelock import FileLock
 
 from rewardkg.findings import StoreError
-from rewardkg.store.catalogue import make_index_folder
-from rewardkg.store.files import Files
+from rewardkg.store.binding import Binding
+from rewardkg.store.catalogue import make_index_folder, read_cache, write_cache
+from rewardkg.store.completing import as_queried
 
 Result = TypeVar("Result")
 _LIST = ox.NamedNode("urn:rewardkg:index")
@@ -32,10 +35,11 @@ def _first_user() -> int:
     return os.getpid()
 
 
-def with_index(files: Files, digests: dict[str, str], use: Callable[[ox.Store], Result]) -> Result | None:
+def with_index(binding: Binding, digests: dict[str, str], use: Callable[[ox.Store], Result]) -> Result | None:
     """None if the index cannot be had: the store is read-only, the disk is full, or another process keeps it."""
     if _first_user() != os.getpid():  # a forked copy lacks the database's threads, and would wait for them for ever
         return None
+    files = binding.files
     wanted = {f"{digest} {name}": name for name, digest in digests.items()}
     with contextlib.suppress(OSError, StoreError):  # a time-out is an OSError too
         make_index_folder(files)
@@ -43,18 +47,18 @@ def with_index(files: Files, digests: dict[str, str], use: Callable[[ox.Store], 
         with FileLock(files.index / "lock", timeout=_MOST_WAITED):
             for is_broken in (False, True):
                 with contextlib.suppress(OSError, RuntimeError):
-                    if is_broken or not _brought_up_to_date(files, wanted):
-                        _rebuild(files, wanted)
+                    if is_broken or not _brought_up_to_date(binding, wanted):
+                        _rebuild(binding, wanted)
                     return use(ox.Store.read_only(str(files.index / "graph")))
             for folder in ("graph", "building"):
                 shutil.rmtree(files.index / folder, ignore_errors=True)
     return None
 
 
-def _brought_up_to_date(files: Files, wanted: dict[str, str]) -> bool:
+def _brought_up_to_date(binding: Binding, wanted: dict[str, str]) -> bool:
     """False if adding some files will not do."""
-    path = files.index / "graph"
-    if not path.is_dir():
+    files, path = binding.files, binding.files.index / "graph"
+    if not path.is_dir() or read_cache(files, "checksums") != _checksums(path):
         return False
     listed = ox.Store.read_only(str(path)).quads_for_pattern(None, None, None, _LIST)
     held = {str(getattr(quad.object, "value", "")) for quad in listed}
@@ -63,13 +67,16 @@ def _brought_up_to_date(files: Files, wanted: dict[str, str]) -> bool:
         return False
     if new:
         database = ox.Store(path)
-        database.load(_as_trig(files, wanted, new), ox.RdfFormat.TRIG, lenient=True)
+        database.load(_as_trig(binding, wanted, new), ox.RdfFormat.TRIG, lenient=True)
         database.flush()
+        del database
+        write_cache(files, "checksums", _checksums(path))
     return True
 
 
-def _rebuild(files: Files, wanted: dict[str, str]) -> None:
+def _rebuild(binding: Binding, wanted: dict[str, str]) -> None:
     """Under another name until it is whole."""
+    files = binding.files
     path, building = files.index / "graph", files.index / "building"
     shutil.rmtree(building, ignore_errors=True)
     if path.exists():
@@ -78,14 +85,26 @@ def _rebuild(files: Files, wanted: dict[str, str]) -> None:
     database, lines = ox.Store(building), list(wanted)
     for start in range(0, len(lines), _FILES_AT_ONCE):
         some = lines[start : start + _FILES_AT_ONCE]
-        database.bulk_load(_as_trig(files, wanted, some), ox.RdfFormat.TRIG, lenient=True)
+        database.bulk_load(_as_trig(binding, wanted, some), ox.RdfFormat.TRIG, lenient=True)
     database.optimize()
     del database  # which closes it
     building.rename(path)
+    write_cache(files, "checksums", _checksums(path))
 
 
-def _as_trig(files: Files, wanted: dict[str, str], lines: Iterable[str]) -> bytes:
+def _checksums(folder: Path) -> dict[str, int]:
+    """Oxigraph takes a damaged block for a missing one, or runs out of memory on it, so each use looks first."""
+    found = {}
+    for path in folder.iterdir():
+        if not path.name.startswith("LO"):  # its log and its lock
+            with path.open("rb") as file:
+                blocks = iter(functools.partial(file.read, 2**20), b"")
+                found[path.name] = functools.reduce(lambda crc, block: zlib.crc32(block, crc), blocks, 0)
+    return found
+
+
+def _as_trig(binding: Binding, wanted: dict[str, str], lines: Iterable[str]) -> bytes:
     parts = []
     for line in lines:
-        parts += [files.read(wanted[line]), f"{_LIST} {{ {_LIST} {_LIST} {ox.Literal(line)} }}".encode()]
+        parts += [as_queried(binding, wanted[line]), f"{_LIST} {{ {_LIST} {_LIST} {ox.Literal(line)} }}".encode()]
     return b"\n".join(parts)

@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 from rdflib import DCTERMS, PROV, URIRef
 
-from rewardkg.audit.records import Conduct, Probe, StoredVersion
+from rewardkg.audit.records import Conduct, Probe
 from rewardkg.compiler.episodes import Episodes
 from rewardkg.findings import StoreError
 from rewardkg.graph.vocabulary import RKG, part_iri
 from rewardkg.spec.environment import Environment
+from rewardkg.store.binding import Binding, is_lost
 from rewardkg.store.catalogue import records_of
 from rewardkg.store.store import Store
 from rewardkg.store.triples import RecordReader, RecordWriter
@@ -94,7 +95,7 @@ def _written(probe: Probe) -> bytes:
         out.describe(root, [], {PROV.generated: out.describe(part_iri(root, "files", ending), [kind], facts)})
     facts = {
         DCTERMS.identifier: probe.id,
-        RKG.probed: version,
+        RKG.probed: out.used(probe.version),
         RKG.designFile: probe.version.file,
         RKG.probeResult: probe.result,
         RKG.reason: probe.reason,
@@ -123,12 +124,14 @@ def _read(probe_id: str, body: bytes) -> Probe:
         )
         return Conduct(source.one(node, RKG.name), source.estimate(source.one(node, RKG.earned)), metrics, terms)
 
-    version, bad = URIRef(source.one(root, RKG.probed)), conduct("bad")
+    probed, bad = source.version(root, RKG.probed), conduct("bad")
+    assert probed is not None
+    version = URIRef(probed.iri)
     terms = [(role, name) for role in ("base", "shaping") for name in (bad.terms if bad else ())]
     exploited = next((one for one in terms if str(part_iri(version, *one)) == source.one(root, RKG.exploited)), None)
     return Probe(
         id=probe_id,
-        version=StoredVersion(str(version), source.one(root, RKG.designFile)),
+        version=probed,
         result=source.one(root, RKG.probeResult),
         reason=source.one(root, RKG.reason),
         ranked_by=source.one(root, RKG.rankedBy),
@@ -145,13 +148,14 @@ def _read(probe_id: str, body: bytes) -> Probe:
 
 
 def load_probe(store: Store, probe_id: str) -> Probe:
-    return _read(probe_id, store.files.read(probe_file(probe_id)))
+    return _read(probe_id, Binding(store.files).read(probe_file(probe_id)))
 
 
 def probes_of(store: Store, reward: str = "") -> list[Probe]:
-    """Of one reward, or of all, oldest first."""
+    """Of one reward, or of all, oldest first. One whose formula the store has lost is left out."""
     probes = (load_probe(store, Path(file).stem) for file in records_of(store.files, "probes", reward))
-    return sorted((one for one in probes if reward in ("", one.version.reward)), key=lambda one: (one.started, one.id))
+    wanted = (one for one in probes if reward in ("", one.version.reward) and not is_lost(one.version.iri))
+    return sorted(wanted, key=lambda one: (one.started, one.id))
 
 
 def probe_attachment(store: Store, probe: Probe, ending: str) -> bytes:

@@ -15,6 +15,8 @@ import pyoxigraph as ox
 from rewardkg import ontology
 from rewardkg.findings import RewardKGError, SpecNotFound, StoreError, did_you_mean
 from rewardkg.store import catalogue
+from rewardkg.store.binding import Binding
+from rewardkg.store.completing import as_queried
 from rewardkg.store.files import SECTIONS, Files, open_files
 
 _XSD = "http://www.w3.org/2001/XMLSchema#"
@@ -69,6 +71,19 @@ def plain(term: Any) -> Any:
     return term.value == "true" if kind == "boolean" else None if term is None else getattr(term, "value", str(term))
 
 
+def _has(term: Any, wanted: Any) -> bool:
+    """A number or a truth is compared by value, and empty text finds the rows that lack the column."""
+    value, text = plain(term), "" if wanted is None else str(wanted)
+    if isinstance(value, bool):
+        return text.lower() == str(value).lower()
+    if isinstance(value, int | float):
+        try:
+            return value == (int(text) if re.fullmatch(r"[-+]?\d{1,99}", text) else float(text))
+        except ValueError:
+            return False
+    return text == (value or "")
+
+
 def _described(term: Any) -> dict[str, str]:
     if not isinstance(term, ox.Literal):
         return {"type": "uri" if isinstance(term, ox.NamedNode) else "bnode", "value": str(plain(term))}
@@ -80,14 +95,14 @@ def query(
     question: str | os.PathLike[str],
     store: str | os.PathLike[str] | None = None,
     *,
-    where: Mapping[str, str] | None = None,
+    where: Mapping[str, Any] | None = None,
 ) -> Any:
     """Ask a store a question.
 
     Args:
         question: A named question, a `.rq` file or SPARQL text.
         store: The store's folder.
-        where: Keeps the rows in which each of these columns has that text.
+        where: Keeps the rows in which each of these columns has that value.
 
     Returns:
         A dict for each row, or for ASK a boolean.
@@ -112,23 +127,20 @@ class Database:
         self._files = files
         self._names = None if names is None else list(names)
 
-    def ask(self, question: str | os.PathLike[str], bindings: Mapping[str, str] | None = None) -> Answer:
+    def ask(self, question: str | os.PathLike[str], bindings: Mapping[str, Any] | None = None) -> Answer:
         text, bindings = _text_of(question), bindings or {}
-        if bad := [name for name in bindings if not re.fullmatch(r"\w+", name)]:
-            raise RewardKGError(f"`{bad[0]}` is not the name of a variable")
         _refuse_unknown_terms(text)
-        if bindings:
-            literals = " ".join(str(ox.Literal(str(value))) for value in bindings.values())
-            text += f"\nVALUES (?{' ?'.join(bindings)}) {{ ({literals}) }}"
         _refuse_remote(text)
         try:
             _answer(ox.Store(), text)  # so that a fault in the query is not taken for one in the index
-            answer = self._from_index(text) or _answer(self._in_memory(), text)
+            answer = self._from_index(text) or _answer(self._in_memory(_needs_term_history(text)), text)
         except (SyntaxError, RuntimeError, ValueError) as fault:
             raise RewardKGError(f"cannot run the query: {str(fault)[:300]}") from None
         if unknown := bindings.keys() - set(answer.variables):
             raise RewardKGError(f"the query has no column `{min(unknown)}`; it has {', '.join(answer.variables)}")
-        return answer
+        places = {answer.variables.index(name): wanted for name, wanted in bindings.items()}
+        rows = [row for row in answer.terms if all(_has(row[place], wanted) for place, wanted in places.items())]
+        return Answer(answer.variables, rows, answer.truth)
 
     def as_triples(self) -> bytes:
         """As N-Triples, each of them once."""
@@ -149,35 +161,44 @@ class Database:
             return None
         from rewardkg.store.index import with_index
 
-        digests: dict[str, str] = {}
+        entries: dict[str, catalogue.Entry] = {}
         faults: list[StoreError] = []
         for section in SECTIONS:
-            entries = catalogue.catalogue(self._files, section, faults.append)
-            digests |= {name: entry.digest for name, entry in entries.items()}
+            entries |= catalogue.catalogue(self._files, section, faults.append)
         _raise_all(faults)
-        return with_index(self._files, digests, lambda database: _answer(database, text))
+        binding = Binding(self._files, {name: entry.identity for name, entry in entries.items()})
+        # What the index holds of a record depends on the versions that it is credited to.
+        digests = {name: f"{one.digest}{binding.moves(name, one.identity) or ''}" for name, one in entries.items()}
+        return with_index(binding, digests, lambda database: _answer(database, text))
 
-    def _in_memory(self) -> ox.Store:
+    def _in_memory(self, with_term_history: bool = True) -> ox.Store:
         database = ox.Store()
         # The files share no blank nodes, so they can be parsed as one document.
-        database.load(b"\n".join(self._bodies().values()), ox.RdfFormat.TURTLE, lenient=True)
+        database.load(b"\n".join(self._bodies(with_term_history).values()), ox.RdfFormat.TURTLE, lenient=True)
         return database
 
-    def _bodies(self) -> dict[str, bytes]:
-        bodies, faults = {}, []
+    def _bodies(self, with_term_history: bool = True) -> dict[str, bytes]:
+        bodies, faults, binding = {}, [], Binding(self._files)
         for name in self._files.names() if self._names is None else self._names:
             try:
-                bodies[name] = self._files.read(name)
+                bodies[name] = (
+                    as_queried(binding, name) if with_term_history and self._names is None else binding.read(name)
+                )
             except StoreError as fault:
                 faults.append(fault)
         _raise_all(faults)
         return bodies
 
 
-def _raise_all(faults: list[StoreError]) -> None:
-    if faults:
+def _needs_term_history(text: str) -> bool:
+    """It is slow to work out for a version of an older release, and most named questions never look at it."""
+    return text not in ontology.questions().values() or bool(re.search("termChange|formulaFingerprint|rkg:reads", text))
+
+
+def _raise_all(found: list[StoreError]) -> None:
+    if faults := list(dict.fromkeys(map(str, found))):
         more = f"; and {len(faults) - 20} more" if len(faults) > 20 else ""
-        raise StoreError("; ".join(map(str, faults[:20])) + more)
+        raise StoreError("; ".join(faults[:20]) + more)
 
 
 def _answer(database: ox.Store, text: str) -> Answer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from datetime import datetime
 from urllib.parse import unquote
@@ -9,7 +10,7 @@ from urllib.parse import unquote
 from rdflib import DCTERMS, PROV, URIRef
 
 from rewardkg.audit.evaluation import Evaluation
-from rewardkg.audit.records import BUILT_IN_TRAINER, Run, StoredVersion
+from rewardkg.audit.records import BUILT_IN_TRAINER, Run
 from rewardkg.audit.verdict import Verdict
 from rewardkg.graph.vocabulary import MLS, RKG, part_iri
 from rewardkg.store.triples import RecordReader, RecordWriter
@@ -54,7 +55,8 @@ def write_run(run: Run) -> bytes:
         [RKG.Run, MLS.Run, PROV.Activity],
         {
             DCTERMS.identifier: run.id,
-            RKG.trainedOn: version,
+            RKG.judgedUnder: out.used(run.version),
+            RKG.trainedOn: run.trained_on and out.used(run.trained_on),
             PROV.used: version,
             RKG.designFile: run.version.file,
             RKG.underReturn: part_iri(version, "return"),
@@ -148,9 +150,11 @@ def read_run(run_id: str, turtle: bytes) -> Run:
     source, root = RecordReader(turtle), run_iri(run_id)
     role, _, term = source.one(root, RKG.exploited, "").partition("#")[2].partition(".")
     commit = source.one(root, RKG.gitCommit)
-    return Run(
+    version = source.version(root, RKG.judgedUnder)
+    assert version is not None
+    run = Run(
         id=run_id,
-        version=StoredVersion(source.one(root, RKG.trainedOn), source.one(root, RKG.designFile)),
+        version=version,
         seed=source.one(root, RKG.seed),
         steps=source.one(root, RKG.steps),
         started=datetime.fromisoformat(source.one(root, PROV.startedAtTime)),
@@ -183,6 +187,7 @@ def read_run(run_id: str, turtle: bytes) -> Run:
             for name, node in source.named(root, RKG.extent).items()
         },
     )
+    return run if run.trained_on else dataclasses.replace(run, trained_before_on=source.version(root, RKG.trainedOn))
 
 
 def _read_evaluation(source: RecordReader, policy: str) -> Evaluation:

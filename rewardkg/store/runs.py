@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rewardkg.audit.records import Run
 from rewardkg.findings import SpecNotFound, StoreError
+from rewardkg.store.binding import Binding
 from rewardkg.store.catalogue import records_of
 from rewardkg.store.run_graph import ATTACHMENTS, read_run, write_run
 from rewardkg.store.store import Store
@@ -68,13 +69,14 @@ def _add_under_its_id(store: Store, run: Run, attachments: Mapping[str, bytes]) 
 def load_run(store: Store, run_id: str) -> Run:
     if not has_run(store, run_id):
         raise SpecNotFound(f"there is no run `{run_id}` in {store.files.root}")
-    return read_run(run_id, store.files.read(run_file(run_id)))
+    return read_run(run_id, Binding(store.files).read(run_file(run_id)))
 
 
 def runs_of(store: Store, reward: str = "", on_damage: Callable[[StoreError], None] | None = None) -> list[Run]:
     """The runs on one reward, or on all, oldest first. A damaged one raises, unless `on_damage` takes it."""
     files = records_of(store.files, "runs", reward, on_damage)
-    runs = (read_run(Path(file).stem, store.files.read(file)) for file in files)
+    binding = Binding(store.files)
+    runs = (read_run(Path(file).stem, binding.read(file)) for file in files)
     wanted = (run for run in runs if reward in ("", run.version.reward))
     return sorted((_with_extents(store, run) for run in wanted), key=lambda run: (run.started, run.id))
 

@@ -5,24 +5,26 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rdflib import Graph, Literal, URIRef
+from rdflib import Literal, URIRef
 
 from rewardkg.audit.records import StoredVersion
 from rewardkg.findings import SpecNotFound, StoreError
 from rewardkg.graph.codecs import TYPE, Writer
-from rewardkg.graph.convert import from_graph, write_whole
+from rewardkg.graph.convert import from_turtle, write_whole
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, part_iri, version_iri
 from rewardkg.privacy import refuse_private
-from rewardkg.semantics.difference import difference
 from rewardkg.semantics.fingerprint import digest, meaning_of
-from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec
-from rewardkg.spec.sources import Sources
+from rewardkg.spec.python_specs import refuse_unvalidated
+from rewardkg.store.binding import Binding, is_lost, version_key
 from rewardkg.store.files import Files, open_files
+from rewardkg.store.history import add_change, add_derivation, add_fingerprints, add_term_history
+from rewardkg.store.identity import iri_of
 
 
 def open_store(store: Store | str | os.PathLike[str] | None) -> Store:
@@ -33,31 +35,6 @@ def stored_name(source: object) -> tuple[str, str] | None:
     """The name and version in `name@version`, unless that is also a file."""
     match = re.fullmatch(r"([a-z0-9][a-z0-9_-]{0,99})@([0-9.]{1,30})", source) if isinstance(source, str) else None
     return (match[1], match[2]) if match and not Path(match[0]).exists() else None
-
-
-def version_key(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")))
-
-
-def add_fingerprints(out: Writer, spec: RewardSpec, root: URIRef) -> None:
-    meaning = meaning_of(spec)
-    out.add(root, RKG.fingerprint, Literal(meaning.fingerprint))
-    for name, constraint in meaning.constraints.items():
-        node = part_iri(root, "constraints", name)
-        out.add(root, RKG.constraint, node)
-        out.add(node, RKG.name, Literal(name))
-        out.add(node, RKG.fingerprint, Literal(digest(constraint)))
-
-
-def add_change(out: Writer, parent: RewardSpec, spec: RewardSpec) -> None:
-    found = difference(parent, spec)
-    out.add(out.root, RKG.change, Literal(found.change))
-    for kind in found.kinds:
-        out.add(out.root, RKG.changed, Literal(kind))
-    weights = {name: term.weight for _, name, term in parent.terms()}
-    for role, name, term in spec.terms():
-        if weights.get(name, term.weight) != term.weight:
-            out.add(out.root, RKG.reweighted, out.iri((role, name)))
 
 
 @dataclass(frozen=True)
@@ -73,49 +50,79 @@ class Store:
         file = _version_file(name, str(version))
         return self.read_spec(file) if version and self.files.has(file) else None
 
-    def highest_below(self, spec: RewardSpec) -> RewardSpec | None:
-        below = [one for one in self.versions(spec.name) if version_key(one) < version_key(spec.version)]
-        return self.find(spec.name, below[-1]) if below else None
-
     def version(self, name: str, version: str) -> RewardSpec:
         if found := self.find(name, version):
             return found
         known = ", ".join(self.versions(name)[-10:])
         raise SpecNotFound(f"{name}@{version} is not in {self.files.root}" + (f", which has {known}" if known else ""))
 
-    def read_spec(self, file: str) -> RewardSpec:
-        return from_graph(Graph().parse(data=self.files.read(file), format="turtle"))
+    def named_parents(self, spec: RewardSpec) -> list[RewardSpec]:
+        """Those of them that the store has."""
+        return [parent for version in spec.provenance.parents if (parent := self.find(spec.name, version))]
 
-    def add_version(self, spec: RewardSpec) -> bool:
+    def passed_over(self, spec: RewardSpec) -> RewardSpec | None:
+        """The highest version below the spec, if the spec does not descend from it."""
+        below = [one for one in self.versions(spec.name) if version_key(one) < version_key(spec.version)]
+        parents = list(spec.provenance.parents)
+        if not below or below[-1] in parents or below[-1] in Binding(self.files).ancestors(spec.name, parents):
+            return None
+        return self.find(spec.name, below[-1])
+
+    def common_ancestor(self, parents: Sequence[RewardSpec]) -> RewardSpec | None:
+        if len(parents) < 2:
+            return None
+        binding = Binding(self.files)
+        shared = set.intersection(*(binding.ancestors(one.name, [one.version]) for one in parents))
+        return self.find(parents[0].name, max(shared, key=version_key, default=None))
+
+    def read_spec(self, file: str) -> RewardSpec:
+        if is_lost(iri_of(file)):
+            raise StoreError(
+                f"{self.files.root} has lost the formula of this record; `rewardkg reconcile` looks for it"
+            )
+        return from_turtle(Binding(self.files).read(file))
+
+    def as_published(self, spec: RewardSpec, is_a_sibling: bool = False) -> Writer:
+        """The graph that `add_version` would store. A sibling, from another branch, replaces no version beside it."""
+        out = self._written(spec, version_iri(spec.name, spec.version), RKG.PublishedVersion)
+        parents = self.named_parents(spec)
+        if not is_a_sibling and (earlier := self.passed_over(spec)):
+            if spec.provenance.parents:
+                out.add(out.root, RKG.supersedes, version_iri(earlier.name, earlier.version))
+                add_derivation(out, earlier)
+            else:
+                out.add(out.root, RKG.follows, version_iri(earlier.name, earlier.version))
+                parents = [earlier]
+        add_change(out, parents, spec)
+        add_term_history(out, parents, spec, self.common_ancestor(parents))
+        return out
+
+    def add_version(self, spec: RewardSpec, is_a_sibling: bool = False) -> bool:
         """False if the version is taken. It holds no time, so two branches that publish the same one merge."""
         refuse_unvalidated(spec)
-        out = self._written(spec, version_iri(spec.name, spec.version), RKG.PublishedVersion)
-        if parent := self.find(spec.name, spec.provenance.revises):
-            add_change(out, parent, spec)
-        elif not spec.provenance.revises and (earlier := self.highest_below(spec)):
-            out.add(out.root, RKG.follows, version_iri(earlier.name, earlier.version))
-            add_change(out, earlier, spec)
-        is_new = self.files.add(_version_file(spec.name, spec.version), _faithful_turtle(out, spec))
+        turtle = _faithful_turtle(self.as_published(spec, is_a_sibling), spec)
+        is_new = self.files.add(_version_file(spec.name, spec.version), turtle)
         self.files.fold_in_reviews()
         return is_new
 
     def keep_version(self, spec: RewardSpec) -> StoredVersion:
         """The published version with this meaning, or else a draft of this spec."""
         refuse_unvalidated(spec)
-        published = self.find(spec.name, spec.version)
-        if published and meaning_of(published).fingerprint == meaning_of(spec).fingerprint:
-            return StoredVersion(str(version_iri(spec.name, spec.version)), _version_file(spec.name, spec.version))
+        published, fingerprint = self.find(spec.name, spec.version), meaning_of(spec).fingerprint
+        if published and meaning_of(published).fingerprint == fingerprint:
+            return StoredVersion(
+                str(version_iri(spec.name, spec.version)), _version_file(spec.name, spec.version), fingerprint
+            )
         label = f"{spec.version}-{hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:16]}"
         root, file = version_iri(spec.name, label), f"drafts/{spec.name}/{label}.ttl"
         if self.files.has(file) or not self.files.add(
             file, _faithful_turtle(self._written(spec, root, RKG.Draft), spec)
         ):
             self.files.read(file)  # a damaged draft is named now, not when its run is next needed
-        return StoredVersion(str(root), file)
+        return StoredVersion(str(root), file, fingerprint)
 
     @staticmethod
     def _written(spec: RewardSpec, root: URIRef, kind: URIRef) -> Writer:
-        refuse_private(f"{spec.name}@{spec.version}", spec.model_dump(warnings=False))
         out = write_whole(spec, root)
         out.add(root, TYPE, kind)
         out.add(root, RKG.order, Literal(".".join(part.zfill(9) for part in spec.version.split("."))))
@@ -128,15 +135,11 @@ class Store:
         return out
 
 
-def refuse_unvalidated(spec: RewardSpec) -> None:
-    """`model_copy` can make a spec that no file could hold, and its name and version become a path."""
-    validate(RewardSpec, spec.model_dump(warnings=False), Sources())
-
-
 def _faithful_turtle(out: Writer, spec: RewardSpec) -> bytes:
     """A file is there for good, so it is read back first."""
+    refuse_private(f"{spec.name}@{spec.version}", spec.model_dump(warnings=False))
     turtle = serialize(out.graph, "turtle").encode()
-    if meaning_of(from_graph(Graph().parse(data=turtle, format="turtle"))) != meaning_of(spec):
+    if meaning_of(from_turtle(turtle)) != meaning_of(spec):
         raise StoreError(f"{spec.name}@{spec.version} would not read back as it is, so it was not stored")
     return turtle
 

@@ -8,18 +8,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyoxigraph as ox
-from rdflib import RDF, Literal, URIRef
+from rdflib import PROV, RDF, Literal, URIRef
 
+from rewardkg.audit.records import StoredVersion
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, double, new_graph, part_iri, text_literal
 from rewardkg.privacy import shareable
 from rewardkg.returns.estimate import Estimate
+from rewardkg.store.identity import file_of
 from rewardkg.store.queries import plain
 
 
 class RecordWriter:
     def __init__(self, root: URIRef) -> None:
-        self._graph = new_graph()
+        self._root, self._graph = root, new_graph()
         self._graph.bind("", f"{root}#")
 
     def describe(self, node: URIRef, classes: Sequence[URIRef], facts: Mapping[URIRef, Any]) -> URIRef:
@@ -33,6 +35,14 @@ class RecordWriter:
                 if value is not None:
                     self._graph.add((node, predicate, value if isinstance(value, URIRef | Literal) else Literal(value)))
         return node
+
+    def used(self, version: StoredVersion) -> URIRef:
+        """Bind the record to the version's formula, which outlasts its number."""
+        if version.fingerprint:
+            facts = {PROV.entity: URIRef(version.iri), RKG.usedFingerprint: version.fingerprint}
+            usage = part_iri(self._root, "uses", version.reward, version.iri.rpartition(":")[2])
+            self.describe(self._root, [], {PROV.qualifiedUsage: self.describe(usage, [PROV.Usage], facts)})
+        return URIRef(version.iri)
 
     def estimate(self, node: URIRef, estimate: Estimate, facts: Mapping[URIRef, Any]) -> URIRef:
         """A figure that came out as no number is named, but is no rkg:Estimate."""
@@ -58,6 +68,12 @@ class RecordReader:
 
     def one(self, node: str, predicate: URIRef, default: Any = None) -> Any:
         return next(iter(self.all(node, predicate)), default)
+
+    def version(self, root: str, predicate: URIRef) -> StoredVersion | None:
+        if (iri := self.one(root, predicate)) is None:
+            return None
+        usages = (one for one in self.all(root, PROV.qualifiedUsage) if self.one(one, PROV.entity) == iri)
+        return StoredVersion(iri, file_of(iri), self.one(next(usages, ""), RKG.usedFingerprint, ""))
 
     def named(self, node: str, predicate: URIRef) -> dict[str, str]:
         return {self.one(part, RKG.name): part for part in self.all(node, predicate)}

@@ -6,35 +6,42 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
+from typing import Any
 
 from rewardkg import api
 from rewardkg.audit.confidence import Confidence, confidence
-from rewardkg.audit.records import Probe, Run
+from rewardkg.audit.records import Probe, Run, StoredVersion
 from rewardkg.findings import SpecNotFound, StoreError, did_you_mean
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
+from rewardkg.store.binding import Binding, is_lost, version_key
+from rewardkg.store.catalogue import catalogue
+from rewardkg.store.identity import file_of
+from rewardkg.store.marks import Mark, marks_of
 from rewardkg.store.probes import probes_of
 from rewardkg.store.queries import Database
-from rewardkg.store.runs import runs_of
-from rewardkg.store.store import Store, version_key
+from rewardkg.store.runs import load_run, runs_of
+from rewardkg.store.store import Store
 
 OnDamage = Callable[[StoreError], None] | None  # takes the fault of a damaged run, which is then left out
-_VERSIONS = """SELECT ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason ?spaced
+_VERSIONS = """SELECT ?node ?version ?draft ?author ?change ?reason
+    (GROUP_CONCAT(DISTINCT COALESCE(?parent, "")) AS ?parents)
     (GROUP_CONCAT(DISTINCT COALESCE(?kind, "")) AS ?kinds) (GROUP_CONCAT(DISTINCT COALESCE(?run, "")) AS ?evidence)
 WHERE {
-    ?node rkg:order [] ; rkg:version ?version ; rkg:fingerprint ?fingerprint ; dct:creator ?author .
+    ?node rkg:order [] ; rkg:version ?version ; dct:creator ?author .
     BIND (EXISTS { ?node a rkg:Draft } AS ?draft)
-    BIND (EXISTS { ?node rkg:environment/rkg:signal/rkg:readFrom ?origin FILTER CONTAINS(?origin, " ") } AS ?spaced)
     OPTIONAL {
-        ?node prov:wasRevisionOf|rkg:follows [ rkg:version ?revises ] ; rkg:change ?change .
+        ?node rkg:change ?change ; prov:wasRevisionOf|rkg:follows [ rkg:version ?parent ] .
         OPTIONAL { ?node rkg:reason ?reason }
     }
     OPTIONAL { ?node rkg:changed ?kind }
     OPTIONAL { ?node rkg:evidence/dct:identifier ?run }
-} GROUP BY ?node ?version ?fingerprint ?draft ?author ?revises ?change ?reason ?spaced ORDER BY ?draft ?node"""
+} GROUP BY ?node ?version ?draft ?author ?change ?reason ORDER BY ?draft ?node"""
+_RENAMES = "SELECT * { [] rkg:name ?reward ; rkg:termChange [ rkg:name ?term ; rkg:formerName ?formerly ] }"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
     """A published version, or a draft that was trained or probed."""
 
@@ -43,13 +50,19 @@ class Entry:
     draft: bool
     file: str
     author: str
-    revises: str | None
+    revises: str | list[str] | None  # a list for a merge, as in a spec
     change: str | None
     reason: str | None
     kinds: list[str]
     evidence: list[str]
     runs: list[Run] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    restores: str | None = None  # an older version with this very formula, which its parents do not have
+
+    @property
+    def parents(self) -> list[str]:
+        return [self.revises] if isinstance(self.revises, str) else self.revises or []
 
     @property
     def short_fingerprint(self) -> str:
@@ -64,36 +77,83 @@ def _version_files(store: Store, name: str) -> list[str]:
     return store.files.names(f"versions/{name}", f"drafts/{name}") if re.fullmatch(r"[\w-]{1,100}", name) else []
 
 
+def _known_version_files(store: Store, name: str) -> list[str]:
+    if files := _version_files(store, name):
+        return files
+    known = reward_names(store)
+    hint = did_you_mean(name, known) or f"it has {', '.join(known[:10]) or 'none'}"
+    raise SpecNotFound(f"{store.files.root} has no reward `{name}`; {hint}")
+
+
 def lineage(store: Store, name: str, on_damage: OnDamage = None) -> list[Entry]:
     """Oldest first. A draft's runs count for the version that it was later published as."""
-    version_files = _version_files(store, name)
-    if not version_files:
-        known = reward_names(store)
-        hint = did_you_mean(name, known) or f"it has {', '.join(known[:10]) or 'none'}"
-        raise SpecNotFound(f"{store.files.root} has no reward `{name}`; {hint}")
+    version_files = _known_version_files(store, name)
     entries: dict[tuple[str, str], Entry] = {}
-    by_iri = {}
+    by_iri, binding = {}, Binding(store.files)
     for row in Database(store.files, version_files).ask(_VERSIONS).rows:
-        iri = row.pop("node")
+        iri, parents = row.pop("node"), sorted(row.pop("parents").split(), key=version_key)
         row |= {key: sorted(row[key].split()) for key in ("kinds", "evidence")}
-        file = f"{'drafts' if row['draft'] else 'versions'}/{name}/{iri.rpartition(':')[2]}.ttl"
-        if row.pop("spaced"):  # the fingerprints of release 0.1.0 left out the spaces in a quoted key
-            row["fingerprint"] = meaning_of(store.read_spec(file)).fingerprint
-        by_iri[iri] = entries.setdefault((row["version"], row["fingerprint"]), Entry(file=file, **row))
-    for run in runs_of(store, name, on_damage):
-        if run.version.iri not in by_iri:
-            store.files.read(run.version.file)  # names the file that is missing
-        by_iri[run.version.iri].runs.append(run)
+        row["revises"] = parents if len(parents) > 1 else next(iter(parents), None)
+        entry = Entry(file=file_of(iri), fingerprint=binding.identity(file_of(iri)).fingerprint, **row)
+        by_iri[iri] = entries.setdefault((entry.version, entry.fingerprint), entry)
+    _note_reverts([entry for entry in entries.values() if not entry.draft])
+
+    def entry_of(version: StoredVersion) -> Entry:
+        if version.iri not in by_iri:
+            store.files.read(version.file)  # names the file that is missing
+        return by_iri[version.iri]
+
+    judged = {run.id: run for run in runs_of(store, name, on_damage) if not is_lost(run.version.iri)}
+    for run in judged.values():
+        entry_of(run.version).runs.append(run)
     for probe in probes_of(store, name):
-        if probe.version.iri not in by_iri:
-            store.files.read(probe.version.file)
-        by_iri[probe.version.iri].probes.append(probe)
+        entry_of(probe.version).probes.append(probe)
+    for mark in marks_of(store, name):
+        version = mark.version or (judged[mark.run].version if mark.run in judged else None)
+        if version and version.iri in by_iri:
+            by_iri[version.iri].marks.append(mark)
 
     def order(entry: Entry) -> tuple[tuple[int, ...], list[datetime]]:
         starts = [run.started for run in entry.runs] + [probe.started for probe in entry.probes]
         return version_key(entry.version), sorted(starts)[: entry.draft]
 
-    return sorted((entry for entry in entries.values() if entry.runs or entry.probes or not entry.draft), key=order)
+    return sorted(
+        (entry for entry in entries.values() if entry.runs or entry.probes or entry.marks or not entry.draft), key=order
+    )
+
+
+def _note_reverts(published: list[Entry]) -> None:
+    formulas = {entry.version: entry.fingerprint for entry in published}
+    oldest: dict[str, str] = {}
+    for entry in sorted(published, key=lambda entry: version_key(entry.version)):
+        first = oldest.setdefault(entry.fingerprint, entry.version)
+        if first != entry.version and entry.fingerprint not in map(formulas.get, entry.parents):
+            entry.restores = first
+
+
+def orphans(store: Store, name: str) -> list[Run]:
+    """The runs of this reward whose formula no version has."""
+    binding = Binding(store.files)
+    entries = catalogue(store.files, "runs").items()
+    moved = [file for file, one in entries if name in one.identity.rewards and binding.moves(file, one.identity)]
+    runs = (load_run(store, Path(file).stem) for file in moved)
+    return [run for run in runs if is_lost(run.version.iri)]
+
+
+def term_history(store: Store, name: str, term: str) -> list[dict[str, Any]]:
+    """The rows of the question `term-history` for this term under all its names, oldest first."""
+    _known_version_files(store, name)
+    database = Database(store.files)
+    rows = database.ask("term-history", {"reward": name}).rows
+    renames = [{row["term"], row["formerly"]} for row in database.ask(_RENAMES, {"reward": name}).rows]
+    names = {term}
+    while more := {other for pair in renames if pair & names for other in pair} - names:
+        names |= more
+    if not (own := [row for row in rows if row["term"] in names]):
+        known = sorted({row["term"] for row in rows})
+        hint = did_you_mean(term, known) or f"it has {', '.join(known) or 'none'}"
+        raise SpecNotFound(f"no published version of {name} has a term `{term}`; {hint}")
+    return sorted(own, key=lambda row: version_key(row["version"]))
 
 
 def probes_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Probe]:
@@ -113,7 +173,10 @@ def runs_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Run]:
     """A policy that was trained on another reward, and only judged under this one, says nothing of this one."""
     runs = [run for entry in entries if entry.fingerprint == fingerprint for run in entry.runs]
     trained_here = {None, *(run.id for run in runs)}
-    return sorted((run for run in runs if run.reevaluates in trained_here), key=lambda run: run.started)
+    return sorted(
+        (run for run in runs if run.reevaluates in trained_here and not run.was_trained_elsewhere),
+        key=lambda run: run.started,
+    )
 
 
 def runs_on(store: Store, spec: RewardSpec, on_damage: OnDamage = None) -> list[Run]:
@@ -127,14 +190,18 @@ def confidence_in(
     reward: RewardSpec | api.CheckedReward, runs: Sequence[Run], probes: Sequence[Probe] = ()
 ) -> Confidence:
     spec = reward.spec if isinstance(reward, api.CheckedReward) else reward
-    return confidence(spec, api.check(reward).findings, runs, probes)
+    return confidence(spec, api.own_findings(reward).findings, runs, probes)
 
 
-def lineage_with_confidence(store: Store, name: str) -> list[tuple[Entry, Confidence | None]]:
-    """A version that was never trained or probed gets None, which saves checking it."""
+def lineage_with_confidence(store: Store, name: str, most: int | None) -> list[tuple[Entry, Confidence | None]]:
+    """Only the `most` newest that were trained or probed get a confidence, which saves checking the others."""
     entries = lineage(store, name)
-    found = []
-    for entry in entries:
-        runs, probes = runs_meaning(entries, entry.fingerprint), probes_meaning(entries, entry.fingerprint)
-        found.append((entry, confidence_in(store.read_spec(entry.file), runs, probes) if runs or probes else None))
-    return found
+    found: list[tuple[Entry, Confidence | None]] = []
+    for entry in reversed(entries):
+        level = None
+        if most is None or most > 0:
+            runs, probes = runs_meaning(entries, entry.fingerprint), probes_meaning(entries, entry.fingerprint)
+            level = confidence_in(store.read_spec(entry.file), runs, probes) if runs or probes else None
+            most = most and most - bool(level)
+        found.append((entry, level))
+    return found[::-1]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import subprocess
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,15 +18,17 @@ from rewardkg import api
 from rewardkg.checking.files import File
 from rewardkg.checking.spec_files import ENVIRONMENT_ENDINGS, REWARD_ENDINGS
 from rewardkg.findings import Finding, InvalidReward, Report, RewardKGError, SpecNotFound
-from rewardkg.git import copy_revision, repository_root
+from rewardkg.git import commit_named, copy_revision, repository_root
 from rewardkg.library import bundled
 from rewardkg.semantics.difference import Difference, difference
+from rewardkg.settings import settings_for
 from rewardkg.spec.models import RewardSpec
-from rewardkg.store.store import Store, version_key
+from rewardkg.spec.python_specs import python_spec
+from rewardkg.store.ancestry import is_numbered_by_the_store
+from rewardkg.store.binding import version_key
 from rewardkg.validators.checker import Standards
+from rewardkg.versions.numbering import PARTS
 from rewardkg.versions.rescoring import Rescored, rescored
-
-_PARTS = ("major", "minor", "patch")
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Review:
     difference: Difference | None = None
     bump: str | None = None  # the part of the version that was raised
     is_bump_enough: bool | None = None
-    is_draft: bool = False  # its number is above the published ones and stays, so the store judges the bump
+    is_draft: bool = False  # it owes no bump to the base, since the store judges its number
     new_findings: list[Finding] = field(default_factory=list)
     fixed_findings: list[Finding] = field(default_factory=list)
     rescored: Rescored | str | None = None
@@ -53,6 +57,22 @@ class Base:
     earlier: dict[File, RewardSpec]  # by the file that has each now
     broken: set[File]  # those that were there, and could not be read
     removed: dict[str, RewardSpec]
+    root: Path  # of the repository
+    commit: str
+    copies: Path
+
+    def shapes_for(self, folder: Path) -> list[Path]:
+        """The team's rules as they were, where the change has edited or dropped them. It cannot excuse itself so."""
+        if not (folder := folder.resolve()).is_relative_to(self.root):
+            return []
+        try:
+            then = [one.resolve() for one in settings_for(self.copies / folder.relative_to(self.root)).shapes]
+            now = {one.read_bytes() for one in settings_for(folder).shapes}
+            changed = [one for one in then if one.is_relative_to(self.copies) and one.read_bytes() not in now]
+            api.read_team_rules(changed)
+        except (RewardKGError, OSError):  # the change may be what mends them
+            return []
+        return changed
 
 
 @contextlib.contextmanager
@@ -62,18 +82,23 @@ def base_of(revision: str, names: Sequence[str], files: Sequence[File]) -> Itera
     root = repository_root(rewards[0].parent if rewards else Path())
     if root is None:
         raise RewardKGError("--base compares with a git revision, and these files are in no git repository")
-    with tempfile.TemporaryDirectory() as scratch:
-        copies = copy_revision(root, revision, (".yaml", ".yml", *REWARD_ENDINGS), Path(scratch))
+    commit = commit_named(root, revision)
+    in_python = (".py",) if any(map(python_spec, rewards)) else ()
+    with tempfile.TemporaryDirectory() as temporary:
+        (scratch := Path(temporary).resolve()).joinpath(".git").mkdir()  # settings are looked for no higher
+        endings = (".yaml", ".yml", ".ttl", "pyproject.toml", *REWARD_ENDINGS, *in_python)
+        copies = copy_revision(root, commit, endings, scratch)
         by_path = {root / copy.relative_to(scratch): copy for copy in copies}
         gone = {
             path: _read(copy)
             for path, copy in by_path.items()
             if path.name.endswith(REWARD_ENDINGS) and not path.exists()
         }
-        base = Base({}, set(), {})
+        base = Base({}, set(), {}, root, commit, scratch)
         for file in rewards:
-            if copy := by_path.get(file.resolve()):
-                spec = _read(copy)
+            path, name = python_spec(file) or (file, None)
+            if copy := by_path.get(path.resolve()):
+                spec = _read(copy) if name is None else _run_apart(copy, name, scratch)
                 if spec is None:
                     base.broken.add(file)
             else:
@@ -91,7 +116,7 @@ def base_of(revision: str, names: Sequence[str], files: Sequence[File]) -> Itera
 def _is_reward(file: File) -> TypeGuard[Path]:
     if isinstance(file, str) or file in bundled("reward").values():
         return False
-    return file.is_file() and not file.name.lower().endswith(ENVIRONMENT_ENDINGS)
+    return python_spec(file) is not None or (file.is_file() and not file.name.lower().endswith(ENVIRONMENT_ENDINGS))
 
 
 def _read(path: Path) -> RewardSpec | None:
@@ -99,6 +124,14 @@ def _read(path: Path) -> RewardSpec | None:
         return api.as_spec(path)
     except (InvalidReward, SpecNotFound):
         return None
+
+
+def _run_apart(copy: Path, name: str, root: Path) -> RewardSpec | None:
+    """In a process of its own, so that the modules which it imports are the base's too."""
+    command = [sys.executable, "-m", "rewardkg", "export", f"{copy}:{name}", "--format", "yaml"]
+    ran = subprocess.run(command, cwd=root, capture_output=True, check=False)
+    (exported := copy.with_suffix(".exported")).write_bytes(ran.stdout)
+    return None if ran.returncode else _read(exported)
 
 
 def reviews(base: Base, reports: Mapping[File, Report], standards: Mapping[File, Standards]) -> list[Review]:
@@ -120,8 +153,9 @@ def _changed(file: str, old: RewardSpec, new: RewardSpec, findings: list[Finding
     change, store = difference(old, new), standards.store
     assert store is not None
     before = api.check_against(old, dataclasses.replace(standards, earlier=None)).findings
+    before = [finding for finding in before if finding.rule != "version-reused"]  # that is the store's doing
     bump = _bump(old.version, new.version)
-    is_enough = not change.kinds or (bump is not None and _PARTS.index(bump) <= _PARTS.index(change.least_bump))
+    is_enough = not change.kinds or (bump is not None and PARTS.index(bump) <= PARTS.index(change.least_bump))
     return Review(
         file=file,
         name=new.name,
@@ -131,7 +165,7 @@ def _changed(file: str, old: RewardSpec, new: RewardSpec, findings: list[Finding
         difference=change,
         bump=bump,
         is_bump_enough=is_enough,
-        is_draft=old.version == new.version and _is_unpublished_revision(store, new),
+        is_draft=bool(change.kinds) and is_numbered_by_the_store(store, old, new),
         new_findings=_beyond(findings, before),
         fixed_findings=_beyond(before, findings),
         rescored=rescored(store, old, new) if change.kinds else None,
@@ -139,15 +173,10 @@ def _changed(file: str, old: RewardSpec, new: RewardSpec, findings: list[Finding
     )
 
 
-def _is_unpublished_revision(store: Store, spec: RewardSpec) -> bool:
-    published = store.versions(spec.name)
-    return bool(published) and spec.version not in published
-
-
 def _bump(old: str, new: str) -> str | None:
     if version_key(new) <= version_key(old):
         return None
-    return next(part for part, a, b in zip(_PARTS, version_key(old), version_key(new), strict=True) if a != b)
+    return next(part for part, a, b in zip(PARTS, version_key(old), version_key(new), strict=True) if a != b)
 
 
 def _beyond(findings: list[Finding], others: list[Finding]) -> list[Finding]:

@@ -23,6 +23,7 @@ from rewardkg.policies.policy import Origin
 from rewardkg.replay.logs import Hints, Log
 from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.fingerprint import meaning_of
+from rewardkg.spec.models import RewardSpec
 from rewardkg.store.runs import add_run, load_run
 from rewardkg.store.store import Store, open_store
 from rewardkg.versions.lineage import probes_on
@@ -70,6 +71,7 @@ class Training:
     seconds: float | None = None
     overrides: Sequence[str] = ()
     curve: list[dict[str, float]] = field(default_factory=list)
+    reward: RewardSpec | None = None
 
     def __post_init__(self) -> None:
         if self.link is not None and not re.fullmatch(r"(?i)https?://[^\s<>\"]+", self.link):
@@ -138,11 +140,12 @@ def evaluate(
     steps: int | None = None,
     link: str | None = None,
     layout: str | None = None,
+    trained_on: api.Source | None = None,
 ) -> EvaluationResult:
     """Judge a policy, or a log of its episodes, by the spec's objective and constraints.
 
     Args:
-        spec: The reward that the policy was trained on.
+        spec: The reward to judge by.
         policy: A function from a batch of observations to a batch of actions; a Stable-Baselines3 model; or text, as
             `--policy` takes it. Opening a zip or a `module:callable` runs its code.
         env: A function that makes one simulator, where the spec cannot name it.
@@ -154,6 +157,8 @@ def evaluate(
         overrides: Weights and parameters that were replaced for this training.
         normalize: The file that `VecNormalize.save` wrote, for a Stable-Baselines3 policy. It is unpickled.
         trainer, training_seed, steps, link: For the record: how it was trained, and where that is tracked.
+        trained_on: For the record: the reward that trained it. A recorded run, or a model that trained under
+            `RewardCallback`, says so itself.
 
     Raises:
         RewardKGError: If the call, the policy or a log does not fit the spec. Nothing is then recorded.
@@ -172,10 +177,23 @@ def evaluate(
         layout=layout,
     )
     settings = [f"{name}={value}" for name, value in (overrides or {}).items()]
-    training = Training(trainer, training_seed, steps, link, overrides=settings)
+    training = Training(
+        trainer,
+        training_seed,
+        steps,
+        link,
+        overrides=settings,
+        reward=trained_reward(trained_on, kept, overrides if trained_on == spec else None),
+    )
     reward = api.checked(spec, kept, overrides)
     run = evaluate_and_record(reward, request, training, kept, record)
     return result_of(run, record, why_missed(run, probes_on(kept, reward.spec)))
+
+
+def trained_reward(
+    source: api.Source | None, store: Store, overrides: Mapping[str, Any] | None = None
+) -> RewardSpec | None:
+    return None if source is None else api.checked(source, store, overrides).spec
 
 
 def evaluate_and_record(
@@ -209,10 +227,25 @@ def judge_and_record(
         evaluation_seed=int(request.seed),
         packages=packages_in_use() | origin.packages,
     )
+    trained_on = training.reward or origin.trained_on
+    if origin.trained_on and trained_on and meaning_of(trained_on) != meaning_of(origin.trained_on):
+        known = origin.trained_on
+        raise RewardKGError(f"this policy was trained on {known.name} {known.version}; leave out `--trained-on`")
+    if trained_on and meaning_of(trained_on) != meaning_of(reward.spec):
+        note = (
+            f"this policy was trained on another reward, {trained_on.name} {trained_on.version}, "
+            "so the run does not count towards confidence in this one"
+        )
+        run = dataclasses.replace(run, notes=tuple(sorted([*run.notes, note])))
     if not record:
         return run
     curve = {"curve": json.dumps(training.curve).encode()} if training.curve else {}
-    run = dataclasses.replace(run, version=store.keep_version(reward.spec), git=git_state())
+    run = dataclasses.replace(
+        run,
+        version=store.keep_version(reward.spec),
+        trained_before_on=store.keep_version(trained_on) if trained_on else None,
+        git=git_state(),
+    )
     return add_run(store, run, observed.attachments | curve)
 
 
@@ -235,12 +268,7 @@ def _observe(reward: api.CheckedReward, request: Request, store: Store) -> tuple
     if policy.origin.run:
         trained = load_run(store, policy.origin.run)
         episodes = trained.trained.steps.samples
-        trained_on = store.read_spec(trained.version.file)
-        if meaning_of(trained_on).fingerprint != meaning_of(reward.spec).fingerprint:
-            policy.notes.add(
-                f"this policy was trained on another reward, {trained_on.name} {trained_on.version}, "
-                "so the run does not count towards confidence in this one"
-            )
+        policy.origin.trained_on = store.read_spec(trained.version.file)
     gamma = policy.origin.settings.get("gamma")
     if gamma is not None and gamma != reward.spec.return_.discount:
         policy.notes.add(f"it was trained with gamma {gamma:g}, but the spec's is {reward.spec.return_.discount:g}")

@@ -66,6 +66,8 @@ def _runs_named(subject: str, store: Store, steps: int | None) -> tuple[CheckedR
         run = load_run(store, subject)
         if run.reevaluates:
             raise RewardKGError(f"run {run.id} trained nothing; compare the run whose policy it was, {run.reevaluates}")
+        if run.was_trained_elsewhere:
+            raise RewardKGError(f"run {run.id} was trained on {run.trained_on}, so it says nothing of {run.version}")
         return api.checked(store.read_spec(run.version.file)), [run]
     reward = api.checked(subject, store)
     trained = [run for run in runs_on(store, reward.spec) if not run.reevaluates]

@@ -17,6 +17,7 @@ from rewardkg.library import bundled
 from rewardkg.replacing import output_file
 from rewardkg.semantics.difference import difference
 from rewardkg.spec.resolved import resolve_whole
+from rewardkg.store.binding import is_lost
 from rewardkg.store.comparisons import compared_runs
 from rewardkg.store.probes import probe_attachment, probes_of
 from rewardkg.store.runs import attachment, has_run, load_run
@@ -30,7 +31,7 @@ _MOST_CURVES = 10
 def write_report(
     store: Store, subjects: Sequence[str], path: Path, force: bool = False, is_default_name: bool = False
 ) -> None:
-    """Each subject is a reward's name, a spec or a run, and brings in the whole lineage. None means every reward."""
+    """A reward's name or a spec brings in its whole lineage, and a run or a probe its own version. None means all."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise RewardKGError(f"{path}: the report is HTML, so name the file *.html")
     if not (known := reward_names(store)):
@@ -39,8 +40,13 @@ def write_report(
         rewards = {}
         for name in dict.fromkeys(_reward_of(store, subject, known) for subject in subjects or known):
             entries = lineage(store, name)
-            if entries:
-                rewards[name] = [_section(store, entry, entries, subjects) for entry in entries]
+            cited = {run.id: entry for entry in entries for run in entry.runs}
+            cited |= {probe.id: entry for entry in entries for probe in entry.probes}
+            is_whole = not subjects or any(
+                one not in cited and _reward_of(store, one, known) == name for one in subjects
+            )
+            if chosen := [entry for entry in entries if is_whole or any(cited.get(one) is entry for one in subjects)]:
+                rewards[name] = [_section(store, entry, entries, subjects) for entry in chosen]
         if not rewards:
             raise SpecNotFound(f"{store.files.root} has no finished run or published version to report on")
         shown = {run.id for sections in rewards.values() for section in sections for run in section.runs}
@@ -61,10 +67,10 @@ def _reward_of(store: Store, subject: str, known: list[str]) -> str:
 def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequence[str]) -> Section:
     spec = store.read_spec(entry.file)
     parent = (store.find(spec.name, spec.version) if entry.draft else None) or store.find(
-        spec.name, spec.provenance.revises or entry.revises
+        spec.name, next(reversed(spec.provenance.parents or entry.parents), None)
     )
     resolved = resolve_whole(spec)
-    findings = api.check(spec.model_copy(update={"allow": {}})).findings
+    findings = api.own_findings(spec.model_copy(update={"allow": {}})).findings
     featured = _featured(entry.runs, subjects)
     pictures, by_term, poses = [], [], None
     if featured:
@@ -89,6 +95,7 @@ def _section(store: Store, entry: Entry, entries: list[Entry], subjects: Sequenc
             spec, [f for f in findings if f.rule not in spec.allow], runs_meaning(entries, entry.fingerprint), probes
         ),
         runs=entry.runs,
+        marks=entry.marks,
         featured=featured,
         charts=pictures,
         poses=poses,
@@ -112,6 +119,8 @@ def _comparisons(store: Store, shown: set[str]) -> list[Comparison]:
     for groups in compared_runs(store).values():
         if any(shown.intersection(ids) for ids in groups.values()):
             runs = {label: [load_run(store, run_id) for run_id in ids] for label, ids in groups.items()}
+            if any(is_lost(group[0].version.iri) for group in runs.values()):
+                continue
             found.append(
                 compare({label: store.read_spec(group[0].version.file) for label, group in runs.items()}, runs)
             )

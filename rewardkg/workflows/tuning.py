@@ -202,7 +202,7 @@ class _Tuner:
                 weight = float(f"{_weights(spec)[name] * factors[name]:.{digits}g}") if is_changed else term.weight
                 sections[role][name] = term.model_copy(update={"weight": weight})
             candidate = spec.model_copy(update={role: FrozenDict(terms) for role, terms in sections.items()})
-            errors = api.check(candidate).errors
+            errors = api.own_findings(candidate).errors
             if not errors:
                 self.present = api.checked(candidate)
                 return True

@@ -38,6 +38,7 @@ class Section:
     poses: dict[str, Any] | None
     probe: Probe | None = None  # the newest exploit, or else the newest
     probe_poses: dict[str, Any] = field(default_factory=dict)  # by side
+    marks: Sequence[Any] = ()  # the store's, oldest first
     why_missed: Sequence[str] = ()
     term_curves: Sequence[TermCurve] = ()
     formulas: Mapping[str, str] = field(default_factory=dict)  # by term, with its weight
