@@ -21,7 +21,8 @@ from rewardkg.validators.rules import all_rules
 
 # The links that the diagram shows. Those with a subject here have no single domain in the ontology.
 LINKS = """versionOf environment signal ending baseTerm shapingTerm Term.reads returnDefinition discount constraint
-RewardVersion.objective metric trainedOn judgedUnder markedVersion Run.policy baseline Run.claim supportedBy Policy.metricEstimate
+RewardVersion.objective metric trainedOn judgedUnder markedVersion
+Run.policy baseline Run.claim supportedBy Policy.metricEstimate
 Estimate.uncertainty standing ofVersion Comparison.claim"""
 
 

@@ -31,7 +31,7 @@ def folders_above(folder: Path) -> list[Path]:
     folders = []
     for one in (folder.resolve(), *folder.resolve().parents):
         folders.append(one)
-        if (one / ".git").exists():
+        if os.path.exists(one / ".git"):  # noqa: PTH110 (a folder that may not be searched has none)
             break
     return folders
 
@@ -39,7 +39,7 @@ def folders_above(folder: Path) -> list[Path]:
 def settings_for(folder: Path) -> Settings:
     for file in (above / "pyproject.toml" for above in folders_above(folder)):
         try:
-            text = file.read_text(encoding="utf-8-sig") if file.is_file() else ""
+            text = file.read_text(encoding="utf-8-sig") if os.path.isfile(file) else ""  # noqa: PTH113
             table = tomllib.loads(text).get("tool", {}).get("rewardkg") if "rewardkg" in text else None
         except ValueError as fault:
             raise RewardKGError(f"{file}: {fault}") from None

@@ -56,6 +56,8 @@ def test_an_old_comparison_is_consistent_once_it_is_read(cli):
 
 def test_each_class_is_written_or_says_why_not(cli):
     graph = exported(cli, "store-2") + exported(cli, "store-1") + exported(cli, "trained-1")
+    rewardkg.publish("navigation")
+    graph += Graph().parse(data=cli("export", "--format", "ntriples").out, format="nt")
     for name in bundled("reward"):
         graph += rewardkg.to_graph(rewardkg.load(name))
     written = {

@@ -36,9 +36,12 @@ ANSWERS = {
         ("walk", "tall", "2.0.0", 10, 1, "It never walked."),
     ],
     "signal-readers": [
-        *(("action", "walk", version, "effort") for version in ("2.0.0", "2.1.0", "10.0.0")),
+        ("action", "walk", "1.0.0", "gentle"),
+        *(("action", "walk", version, name) for version in ("2.0.0", "2.1.0") for name in ("effort", "gentle")),
+        ("action", "walk", "10.0.0", "effort"),
         *(("height", "walk", version, "tall") for version in ("1.0.0", "2.0.0", "2.1.0", "10.0.0")),
         *(("speed", "walk", version, "forward") for version in ("2.0.0", "2.1.0", "10.0.0")),
+        *(("x", "walk", version, "distance") for version in ("1.0.0", "2.0.0", "2.1.0", "10.0.0")),
     ],
     "gamed-versions": [("walk", "1.0.0", "aa", "tall", "2.0.0", "It never walked.")],
     "heuristic-shaping": [("walk", version, "effort", "action ** 2") for version in ("2.0.0", "2.1.0", "10.0.0")],
@@ -80,6 +83,18 @@ ANSWERS = {
         ),
         *(("dd", "walk", "2.1.0", *row) for row in [("forward", 10, 1), ("effort", 0, 0), ("tall", 0, 0)]),
     ],
+    "term-history": [
+        ("walk", "effort", "2.0.0", "added", "me", "It never walked."),
+        ("walk", "effort", "2.1.0", "weight -0.1 -> -0.5", "me", "=Too jerky."),
+        ("walk", "forward", "2.0.0", "added", "me", "It never walked."),
+        ("walk", "tall", "1.0.0", "added", "me", None),
+        ("walk", "tall", "2.0.0", "formula height -> potential height", "me", "It never walked."),
+        ("walk", "tall", "2.0.0", "moved from base to shaping", "me", "It never walked."),
+        ("walk", "tall", "2.0.0", "weight 10 -> 1", "me", "It never walked."),
+    ],
+    "approvals": [],
+    "deployed-weights": [],
+    "shared-terms": [],
     "preferences": [],
     "probes": [],
     "run-setup": [
@@ -97,10 +112,17 @@ def rebuilt(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", ontology.questions())
+@pytest.mark.parametrize("name", sorted(ontology.questions().keys() - {"status"}))
 def test_a_named_question(name, rebuilt):
     for store in (COMMITTED, rebuilt):
-        assert [tuple(row.values()) for row in rewardkg.query(name, store)] == ANSWERS[name]
+        rows = rewardkg.query(name, store)
+        assert [tuple(value for key, value in row.items() if key != "date") for row in rows] == ANSWERS[name]
+
+
+def test_only_a_newer_store_says_who_published(rebuilt):
+    assert rewardkg.query("status", COMMITTED) == []
+    rows = rewardkg.query("status", rebuilt)
+    assert [(row["version"], row["status"]) for row in rows] == [(one.version, "published") for one in stores.VERSIONS]
 
 
 def test_the_committed_store_gives_back_its_specs_with_their_fingerprints():

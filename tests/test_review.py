@@ -116,7 +116,7 @@ def test_with_no_store_a_reward_is_held_to_its_base(unpublished):
     edit("-0.1", "-10", "constraints", "#")
     found = json.loads(unpublished("check", ".", "--base", "HEAD", "--format", "json").out)
     assert sorted(one["rule"] for one in found["findings"]) == ["bump-too-small", "constraint-dropped"]
-    assert (found["ok"], found["changes"][0]["is_bump_enough"]) == (True, False)
+    assert (found["ok"], found["changes"][0]["is_bump_enough"]) == (False, False)
 
 
 def test_the_summary_of_a_proper_change_fits_on_one_screen(project):

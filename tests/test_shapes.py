@@ -101,6 +101,15 @@ BREAKAGES = [
     ("RunHasOneOrigin", add(':run rkg:trainer "a" , "b"')),
     ("ProbeHasOneResult", add(':p a rkg:Probe ; rkg:probed v:2.0.0 ; rkg:probeResult "fine"')),
     ("ExploitRestsOnTwoBehaviours", add(':p a rkg:Probe ; rkg:probed v:2.0.0 ; rkg:probeResult "exploit"')),
+    ("RecordHasItsVersion", add(":other rkg:judgedUnder v:lost")),
+    ("MarkSaysWhoAndWhen", add(':m a rkg:Mark ; rkg:status "approved" ; rkg:markedVersion v:2.0.0')),
+    (
+        "EvidenceIsInTheStore",
+        add(
+            'v:1.9.10 rkg:fingerprint "b" . '
+            'v:2.0.0 a rkg:Candidate ; rkg:evidence [ rkg:cites :gone ; dct:identifier "a" ]'
+        ),
+    ),
     ("ExtentNamesItsSignal", add(":x a rkg:Extent ; rkg:lowest 0e0")),
     ("ClaimNamesObjective", drop(":met", "rkg:objective")),
     ("ClaimRestsOnBehaviour", put(":far", "rkg:measures", ":return")),

@@ -120,7 +120,8 @@ def test_a_step_of_another_length_is_refused(mode):
     env = pendulum(Labelled, mode)
     with pytest.raises(rewardkg.RewardKGError, match=r"dt is 0.1 s, but the environment's is 0.05 s"):
         rewardkg.wrap(env, reward)
-    assert paid(rewardkg.wrap(rewardkg.as_simulator(env), reward), 3) == 3
+    env.close()
+    assert paid(rewardkg.wrap(rewardkg.as_simulator(pendulum(Labelled, mode)), reward), 3) == 3
     with pytest.raises(rewardkg.RewardKGError, match=r"dt is 0\.1 s"):
         rewardkg.evaluate(reward, lambda obs: np.zeros((len(obs), 1)), record=False)
 

@@ -127,7 +127,7 @@ def factored_terms(spec: RewardSpec) -> dict[str, FactoredTerm]:
         path = (role, name, "expr" if term.potential is None else "potential")
         factor, rest = formulas.factored(path)
         formula = digest([rest, path[2], term.per, term.after_clip and term.potential is None])
-        text = " ".join(str(term.expr if term.potential is None else term.potential).split())
+        text = " ".join((str(term.expr) if term.potential is None else f"potential {term.potential}").split())
         found[name] = FactoredTerm(role, formula, factor, *_over_time(term.weight), text, formulas.parameters_in(path))
     return found
 

@@ -60,7 +60,9 @@ class Binding:
             return iri if fits else f"{VERSIONS}{reward}:{LOST}{iri.rpartition(':')[2]}"
         takes_a_draft = file.startswith("drafts/") or name.startswith(("runs/", "probes/", "comparisons/"))
         for other in [file] * is_there + self.designs(reward):
-            if (takes_a_draft or other.startswith("versions/")) and self.identity(other).fingerprint == fingerprint:
+            if other.startswith("drafts/") and not takes_a_draft:
+                break
+            if fingerprint in (self.identity(other).fingerprint, self.identity(other).as_written):
                 return iri_of(other)
         return f"{VERSIONS}{reward}:{LOST}{fingerprint.partition(':')[2][:12]}"
 

@@ -19,6 +19,7 @@ class Identity(NamedTuple):
     parents: list[str]  # the IRIs of the versions that it revises or follows
     rewards: list[str]  # the names of all that it is about
     has_term_history: bool
+    as_written: str  # the fingerprint in its file
 
 
 def file_of(iri: str) -> str:
@@ -32,8 +33,13 @@ def iri_of(file: str) -> str:
     return f"{VERSIONS}{reward[0]}:{Path(file).stem}" if reward else f"urn:rewardkg:{section[:-1]}:{Path(file).stem}"
 
 
-@functools.lru_cache(maxsize=256)
 def identity_of(name: str, body: bytes) -> Identity:
+    identity = _parsed(name, body)
+    return identity._replace(fingerprint=_worked_out(body)) if identity.as_written != identity.fingerprint else identity
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(name: str, body: bytes) -> Identity:
     root = iri_of(name)
     facts: dict[str, dict[str, list[str]]] = {}  # by predicate, then by subject
     for subject, predicate, value, _ in ox.parse(body, ox.RdfFormat.TURTLE, lenient=True):
@@ -48,11 +54,12 @@ def identity_of(name: str, body: bytes) -> Identity:
     terms = of(root, _RKG + "baseTerm", _RKG + "shapingTerm") + of(f"{root}#policy", _RKG + "termEstimate")
     terms += of(f"{root}#good", _RKG + "earnedByTerm") + of(f"{root}#bad", _RKG + "earnedByTerm")
     fingerprint = "".join(of(root, _RKG + "fingerprint")[:1])
-    if any(" " in origin for origins in facts.get(_RKG + "readFrom", {}).values() for origin in origins):
-        fingerprint = _worked_out(body)  # release 0.1.0 left out the spaces in a quoted key
+    # Release 0.1.0 left the spaces in a quoted key out of the fingerprint.
+    is_in_doubt = any(" " in origin for origins in facts.get(_RKG + "readFrom", {}).values() for origin in origins)
     spoken_of = [*uses, *(iri for iris in facts.get(_RKG + "ofVersion", {}).values() for iri in iris)]
     return Identity(
-        fingerprint=fingerprint,
+        fingerprint="" if is_in_doubt else fingerprint,
+        as_written=fingerprint,
         terms=sorted({name for term in terms for name in of(term, _RKG + "name")}),
         uses=uses,
         parents=of(root, _PROV + "wasRevisionOf", _RKG + "follows"),
