@@ -24,6 +24,7 @@ from rewardkg.cli.common import (
     print_table,
 )
 from rewardkg.cli.diagnostics import as_text, printable
+from rewardkg.spreadsheets import inert
 
 _REPORT = Path("report.html")
 
@@ -185,8 +186,6 @@ def query(
     elif answer.truth is not None:
         typer.echo(str(answer.truth).lower())
     elif format == "csv":
-        from rewardkg.replay.writing import inert
-
         csv.writer(sys.stdout, lineterminator="\n").writerows(
             [answer.variables, *(map(inert, row.values()) for row in answer.rows)]
         )

@@ -1,4 +1,4 @@
-"""CSV that rewardkg writes. Text in it stays text in a spreadsheet."""
+"""Episodes and their scores as CSV."""
 
 from __future__ import annotations
 
@@ -18,11 +18,7 @@ from rewardkg.findings import RewardKGError
 from rewardkg.replacing import output_file
 from rewardkg.replay.columns import element_names
 from rewardkg.spec.models import RewardSpec
-
-
-def inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+from rewardkg.spreadsheets import inert
 
 
 @contextlib.contextmanager
