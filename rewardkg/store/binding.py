@@ -48,6 +48,13 @@ class Binding:
         found = {iri: self._holder(name, identity, iri, fingerprint) for iri, fingerprint in identity.uses.items()}
         return {iri: holder for iri, holder in found.items() if holder != iri}
 
+    def formulas_used(self, name: str) -> set[str]:
+        """The fingerprints of the versions that a record is credited to."""
+        record = self.identity(name)
+        moves = self.moves(name, record)
+        files = (file_of(moves.get(iri, iri)) for iri in record.uses)
+        return {self.identity(file).fingerprint for file in files if file in self.designs(file.split("/")[1])}
+
     def _holder(self, name: str, record: Identity, iri: str, fingerprint: str) -> str:
         file = file_of(iri)
         reward = file.split("/")[1]
@@ -67,10 +74,10 @@ class Binding:
         return f"{VERSIONS}{reward}:{LOST}{fingerprint.partition(':')[2][:12]}"
 
     def read(self, name: str) -> bytes:
-        return self.bound(name, self.files.read(name))
+        return self.bound(name, self.files.read(name), self._identities.get(name))
 
-    def bound(self, name: str, body: bytes) -> bytes:
-        if not (moves := self.moves(name, identity_of(name, body))):
+    def bound(self, name: str, body: bytes, identity: Identity | None = None) -> bytes:
+        if not (moves := self.moves(name, identity or identity_of(name, body))):
             return body
         texts: dict[str, str] = {}
         for old, new in moves.items():

@@ -8,13 +8,13 @@ import hashlib
 import math
 import re
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from rewardkg.audit.records import Run
 from rewardkg.findings import SpecNotFound, StoreError
 from rewardkg.store.binding import Binding
-from rewardkg.store.catalogue import records_of
+from rewardkg.store.catalogue import catalogue
 from rewardkg.store.run_graph import ATTACHMENTS, read_run, write_run
 from rewardkg.store.store import Store
 
@@ -72,10 +72,21 @@ def load_run(store: Store, run_id: str) -> Run:
     return read_run(run_id, Binding(store.files).read(run_file(run_id)))
 
 
-def runs_of(store: Store, reward: str = "", on_damage: Callable[[StoreError], None] | None = None) -> list[Run]:
-    """The runs on one reward, or on all, oldest first. A damaged one raises, unless `on_damage` takes it."""
-    files = records_of(store.files, "runs", reward, on_damage)
-    binding = Binding(store.files)
+def runs_of(
+    store: Store,
+    reward: str = "",
+    on_damage: Callable[[StoreError], None] | None = None,
+    formulas: Collection[str] = (),
+) -> list[Run]:
+    """The runs on one reward, or on all, oldest first. A damaged one raises, unless `on_damage` takes it.
+
+    `formulas` keeps those that used a version with one of these fingerprints, and spares reading the rest.
+    """
+    known = {file: entry.identity for file, entry in catalogue(store.files, "runs", on_damage).items()}
+    binding = Binding(store.files, known)
+    files = [file for file, identity in known.items() if reward in ("", *identity.rewards)]
+    if formulas:
+        files = [file for file in files if binding.formulas_used(file).intersection(formulas)]
     runs = (read_run(Path(file).stem, binding.read(file)) for file in files)
     wanted = (run for run in runs if reward in ("", run.version.reward))
     return sorted((_with_extents(store, run) for run in wanted), key=lambda run: (run.started, run.id))

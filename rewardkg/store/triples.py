@@ -61,7 +61,7 @@ class RecordReader:
     def __init__(self, turtle: bytes) -> None:
         self._objects: dict[tuple[str, str], list[Any]] = defaultdict(list)
         for quad in ox.parse(turtle, ox.RdfFormat.TURTLE):
-            self._objects[plain(quad.subject), quad.predicate.value].append(plain(quad.object))
+            self._objects[quad.subject.value, quad.predicate.value].append(plain(quad.object))
 
     def all(self, node: str, predicate: URIRef) -> list[Any]:
         return sorted(self._objects[str(node), str(predicate)])

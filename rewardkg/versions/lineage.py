@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -85,8 +85,11 @@ def _known_version_files(store: Store, name: str) -> list[str]:
     raise SpecNotFound(f"{store.files.root} has no reward `{name}`; {hint}")
 
 
-def lineage(store: Store, name: str, on_damage: OnDamage = None) -> list[Entry]:
-    """Oldest first. A draft's runs count for the version that it was later published as."""
+def lineage(store: Store, name: str, on_damage: OnDamage = None, formulas: Collection[str] = ()) -> list[Entry]:
+    """Oldest first. A draft's runs count for the version that it was later published as.
+
+    With `formulas`, only the versions with those fingerprints are sure to have their runs.
+    """
     version_files = _known_version_files(store, name)
     entries: dict[tuple[str, str], Entry] = {}
     by_iri, binding = {}, Binding(store.files)
@@ -103,7 +106,7 @@ def lineage(store: Store, name: str, on_damage: OnDamage = None) -> list[Entry]:
             store.files.read(version.file)  # names the file that is missing
         return by_iri[version.iri]
 
-    judged = {run.id: run for run in runs_of(store, name, on_damage) if not is_lost(run.version.iri)}
+    judged = {run.id: run for run in runs_of(store, name, on_damage, formulas) if not is_lost(run.version.iri)}
     for run in judged.values():
         entry_of(run.version).runs.append(run)
     for probe in probes_of(store, name):

@@ -17,7 +17,7 @@ from rewardkg.library import bundled
 from rewardkg.replacing import output_file
 from rewardkg.semantics.difference import difference
 from rewardkg.spec.resolved import resolve_whole
-from rewardkg.store.binding import is_lost
+from rewardkg.store.binding import Binding, is_lost
 from rewardkg.store.comparisons import compared_runs
 from rewardkg.store.probes import probe_attachment, probes_of
 from rewardkg.store.runs import attachment, has_run, load_run
@@ -39,7 +39,7 @@ def write_report(
     with output_file(path, "report", force, is_default_name=is_default_name) as partial:
         rewards = {}
         for name in dict.fromkeys(_reward_of(store, subject, known) for subject in subjects or known):
-            entries = lineage(store, name)
+            entries = lineage(store, name, formulas=_formulas_of_runs(store, subjects))
             cited = {run.id: entry for entry in entries for run in entry.runs}
             cited |= {probe.id: entry for entry in entries for probe in entry.probes}
             is_whole = not subjects or any(
@@ -51,6 +51,16 @@ def write_report(
             raise SpecNotFound(f"{store.files.root} has no finished run or published version to report on")
         shown = {run.id for sections in rewards.values() for section in sections for run in section.runs}
         partial.write_text(render(rewards, _comparisons(store, shown)), encoding="utf-8")
+
+
+def _formulas_of_runs(store: Store, subjects: Sequence[str]) -> set[str]:
+    """Empty unless each subject is a run that has its version, since then more than those versions is shown."""
+    if not all(has_run(store, subject) for subject in subjects):
+        return set()
+    versions = [load_run(store, subject).version for subject in subjects]
+    if any(not store.files.has(version.file) for version in versions):
+        return set()
+    return {Binding(store.files).identity(version.file).fingerprint for version in versions}
 
 
 def _reward_of(store: Store, subject: str, known: list[str]) -> str:
