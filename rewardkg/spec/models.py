@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PrivateAttr, Tag, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, Tag, TypeAdapter
 
 from rewardkg.spec.environment import (
     BY_FORM,
@@ -50,7 +50,7 @@ class Provenance(Model):
     author: Text | None = None
     source: Text | None = None
     revises: Annotated[
-        Version | tuple[Version, ...] | None, PlainValidator(_to_parents, Version | list[Version] | None)
+        Version | tuple[Version, ...] | None, BeforeValidator(_to_parents, Version | list[Version] | None)
     ] = None
     """The version that this one replaces; or several, in a merge."""
     reason: Text | None = None
