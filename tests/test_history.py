@@ -131,8 +131,8 @@ def test_a_flipped_bit_in_the_index_changes_no_answer(deployed, monkeypatch):
 
 
 def test_a_linked_folder_of_versions_is_queried(team):
-    Path("reward-store/versions/r").rename("shared")
-    Path("reward-store/versions/r").symlink_to("../../shared")
+    Path("reward-store/versions/r").rename("elsewhere")
+    Path("reward-store/versions/r").symlink_to("../../elsewhere")
     assert column("lineage", "version") == ["1.0.0"]
 
 

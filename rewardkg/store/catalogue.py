@@ -79,11 +79,9 @@ def catalogue(files: Files, section: str, on_damage: Callable[[StoreError], None
     return found
 
 
-def records_of(
-    files: Files, section: str, reward: str, on_damage: Callable[[StoreError], None] | None = None
-) -> list[str]:
+def records_of(files: Files, section: str, reward: str) -> list[str]:
     """The runs, probes or marks that may be of this reward; or all, for none."""
-    entries = catalogue(files, section, on_damage)
+    entries = catalogue(files, section)
     return [name for name, entry in entries.items() if reward in ("", *entry.identity.rewards)]
 
 

@@ -38,8 +38,9 @@ def write_report(
         raise SpecNotFound(f"there is no reward in {store.files.root}; `train` or `publish` one, or give `--store`")
     with output_file(path, "report", force, is_default_name=is_default_name) as partial:
         rewards = {}
+        formulas = _formulas_of_runs(store, subjects)
         for name in dict.fromkeys(_reward_of(store, subject, known) for subject in subjects or known):
-            entries = lineage(store, name, formulas=_formulas_of_runs(store, subjects))
+            entries = lineage(store, name, formulas=formulas)
             cited = {run.id: entry for entry in entries for run in entry.runs}
             cited |= {probe.id: entry for entry in entries for probe in entry.probes}
             is_whole = not subjects or any(
