@@ -41,13 +41,13 @@ test-oldest: $(READY)
 		pyproject.toml >build/oldest.txt
 	$(BIN)/uv pip install --quiet --python build/oldest -r build/oldest.txt -e . \
 		highway-env hypothesis jsonschema minigrid mypy onnx oxigraph pandas pillow playwright "pyright[nodejs]" \
-		pyrudof pytest-xdist
+		pyrudof pytest-xdist sb3-contrib
 	build/oldest/bin/pytest --numprocesses 2 --dist worksteal
 
 # mjlab pins its own MuJoCo, and Isaac Lab its own NumPy, so each gets an environment. mjlab's is over 2 GB.
 build/mjlab/.ready: pyproject.toml
 	$(PYTHON) -m venv build/mjlab
-	build/mjlab/bin/pip install --quiet torch==2.13.0 mjlab==1.6.1 hypothesis pytest --editable .
+	build/mjlab/bin/pip install --quiet torch==2.13.0 mjlab==1.6.1 hypothesis pytest --editable ".[onnx,report]"
 	touch $@
 
 # Isaac Lab's own dependencies are mostly the simulator's, so only those that its managers import are installed.
@@ -58,8 +58,20 @@ build/isaaclab/.ready: pyproject.toml
 	build/isaaclab/bin/pip install --quiet --no-deps isaaclab==2.3.2
 	touch $@
 
-test-mjlab test-isaaclab: test-%: build/%/.ready
-	build/$*/bin/pytest tests/frameworks/test_$*.py
+# 3.0 asks for Python 3.12, as Isaac Sim does. Its managers are plain Python, and run on this one.
+build/isaaclab3/.ready: pyproject.toml
+	$(PYTHON) -m venv build/isaaclab3
+	build/isaaclab3/bin/pip install --quiet torch==2.13.0 gymnasium h5py psutil pyyaml trimesh warp-lang==1.17.0 \
+		hypothesis pytest --editable .
+	build/isaaclab3/bin/pip install --quiet --no-deps --ignore-requires-python isaaclab==3.0.0
+	touch $@
+
+test-mjlab: build/mjlab/.ready
+	build/mjlab/bin/pytest tests/frameworks/test_mjlab.py
+
+test-isaaclab: build/isaaclab/.ready build/isaaclab3/.ready
+	build/isaaclab/bin/pytest tests/frameworks/test_isaaclab.py
+	build/isaaclab3/bin/pytest tests/frameworks/test_isaaclab.py
 
 benchmark: $(READY) build/mjlab/.ready
 	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || failed=1; done; \

@@ -9,15 +9,15 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 from targets import figure, finish
 
 import rewardkg
-from rewardkg import api
-from rewardkg.exploits.probing import open_arena
+from rewardkg.checking import api
+from rewardkg.exploits.population import open_population
 from rewardkg.library import bundled
 from rewardkg.replay import replay
+from rewardkg.simulators.baselines import baselines
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE / "mutants"))
@@ -42,11 +42,8 @@ def rewards():
 
 def write_random_log(spec, path):
     """Signals and flags only. With the original's reward in it, every mutant would differ from the log."""
-    arena = open_arena(api.checked(spec))
-    space = gymnasium.make(spec.environment.gymnasium).action_space
-    space.seed(0)
-    episodes = arena.play(lambda _, playing, __: np.array([space.sample() for _ in playing]), range(EPISODES), LONGEST)
-    arena.close()
+    with open_population(api.checked(spec), processes=1) as population:
+        episodes = population.play(baselines(population.rollout, 0)["random"], range(EPISODES), LONGEST)
     columns = {"episode": np.repeat(np.arange(EPISODES), episodes.lengths), "terminated": episodes.terminated}
     for name, values in episodes.signals.items():
         columns |= {name: values} if values.ndim == 1 else {f"{name}_{i}": one for i, one in enumerate(values.T)}

@@ -14,11 +14,11 @@ from targets import figure, finish
 
 import rewardkg
 from rewardkg import ontology
-from rewardkg.audit.verdict import Verdict
 from rewardkg.library import bundled
 from rewardkg.store.marks import Mark, add_mark
 from rewardkg.store.runs import add_run, new_run_id, runs_of
 from rewardkg.store.store import open_store
+from rewardkg.verdicts.verdict import Verdict
 
 REWARDS, VERSIONS, RUNS = 20, 50, 5
 WITHOUT_INDEX = "import sys, rewardkg.cli, rewardkg.store.catalogue as c; c.FEWEST_INDEXED = 10**9; rewardkg.cli.main()"

@@ -12,11 +12,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 from targets import figure, finish
 
 import rewardkg
-from rewardkg.audit.evaluation import measure
+from rewardkg.common.registration import QUADRUPED
 from rewardkg.envs.quadruped import SUBSTEPS, load_model
-from rewardkg.envs.rollouts import HeldOut
-from rewardkg.registration import QUADRUPED
-from rewardkg.training.ppo import Settings, Trainer
+from rewardkg.training.ppo.trainer import Settings, Trainer
 
 SPEC, SETTINGS, STEPS = rewardkg.load("quadruped-shaped"), Settings(), 400_000
 ROLLOUT, ROLLOUTS_A_TURN = SETTINGS.environments * SETTINGS.rollout_steps, 7
@@ -123,7 +121,9 @@ def main():
     print(
         f"speed of training / Stable-Baselines3 with an adapter to the batch: {seconds['SB3 on the batch'] / ours:.2f}"
     )
-    figure("metres walked", measure(HeldOut(SPEC, 10).play(trainer.policy.act)).metrics["distance"].mean, at_least=10)
+    figure(
+        "metres walked", rewardkg.evaluate(SPEC, trainer.policy.act, record=False).metrics["distance"].mean, at_least=10
+    )
     finish()
 
 

@@ -12,7 +12,7 @@ import torch
 from targets import figure, finish
 
 from rewardkg.integrations.mjlab import attach, import_reward
-from rewardkg.managers.mjlab_tasks import made
+from rewardkg.simulators.managers.mjlab_tasks import made
 
 TASKS = ["Mjlab-Velocity-Flat-Unitree-Go1", "Mjlab-Velocity-Flat-Unitree-G1", "Mjlab-Lift-Cube-Yam"]
 TASKS += ["Mjlab-Cartpole-Swingup"]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rewardkg.cli import main
-from rewardkg.findings import keep_libraries_quiet
+from rewardkg.common.findings import keep_libraries_quiet
 from rewardkg.spec.resolver import Resolver
 
 settings.register_profile(

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from support import spec
 
 import rewardkg
-from rewardkg.audit.comparison import compare
-from rewardkg.audit.evaluation import Evaluation
-from rewardkg.audit.records import Run, StoredVersion
-from rewardkg.audit.verdict import Verdict
 from rewardkg.returns.estimate import Estimate
 from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.runs import add_run, new_run_id
 from rewardkg.store.store import open_store
+from rewardkg.verdicts.comparison import compare
+from rewardkg.verdicts.evaluation import Evaluation
+from rewardkg.verdicts.records import Run, StoredVersion
+from rewardkg.verdicts.verdict import Verdict
 
 
 def walk(version="1.0.0", revises=None, reason="Because.", drops=None, evidence=(), **keys):

@@ -10,10 +10,10 @@ import numpy as np
 from gymnasium import spaces
 from support import spec
 
-from rewardkg.api import checked
-from rewardkg.audit.records import StoredVersion
-from rewardkg.training.ppo import Settings, Trainer
-from rewardkg.workflows.jobs import Job, carry_out
+from rewardkg.checking.api import checked
+from rewardkg.training.ppo.jobs import Job, carry_out
+from rewardkg.training.ppo.trainer import Settings, Trainer
+from rewardkg.verdicts.records import StoredVersion
 
 
 class TwoLoops(gymnasium.Env):

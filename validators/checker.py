@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rdflib import Graph
 
-from rewardkg.findings import Finding, InvalidReward, Place, Report, TooLarge, did_you_mean, invalid
-from rewardkg.graph.convert import from_graph, read_version, write_declared
+from rewardkg.common.findings import Finding, InvalidReward, Place, Report, TooLarge, did_you_mean, invalid
+from rewardkg.graph.codecs import Writer
+from rewardkg.graph.convert import from_graph, read_version, write_declared, write_whole
 from rewardkg.graph.formats import mark_subjects
 from rewardkg.semantics.prover import Prover
 from rewardkg.spec.consistency import inconsistencies
@@ -52,26 +53,19 @@ _OURS_ALONE = Standards()
 
 
 def check_spec(spec: RewardSpec, errors_only: bool = False, standards: Standards = _OURS_ALONE) -> Checked:
+    """What is analysed here, and compiled later, is read back from the graph that the shapes were run on."""
+    trees = parse_all(spec)
+    written = write_declared(spec, trees)
+    if not trees.findings and not any(inconsistencies(spec)):  # else the graph does not hold all of it
+        spec = with_sources(from_graph(written.graph), sources_of(spec))
     resolved = resolve(spec)
-    findings, notes = _by_shapes(resolved, standards)
+    findings, notes = _by_shapes(resolved, written, standards)
     report = _analysed(resolved, findings, errors_only, sources_of(spec), standards=standards)
     return Checked(Report(report.findings, report.notes + notes), resolved)
 
 
-def check_through_graph(spec: RewardSpec, errors_only: bool) -> Checked:
-    """As `check_spec`, but what is analysed, and then compiled, is read back from the validated graph."""
-    trees = parse_all(spec)
-    if trees.findings or any(inconsistencies(spec)):  # the graph would not hold all of it
-        return check_spec(spec, errors_only)
-    written = write_declared(spec, trees)
-    findings = shacl.violations(written.graph, written.paths, trees)
-    resolved = resolve(with_sources(from_graph(written.graph), sources_of(spec)))
-    return Checked(_analysed(resolved, findings, errors_only, sources_of(spec)), resolved)
-
-
-def _by_shapes(resolved: ResolvedReward, standards: Standards) -> tuple[list[Finding], list[str]]:
+def _by_shapes(resolved: ResolvedReward, written: Writer, standards: Standards) -> tuple[list[Finding], list[str]]:
     spec, store = resolved.spec, standards.store
-    written = write_declared(spec, resolved.trees)
     if store is None or resolved.findings:
         return shacl.violations(written.graph, written.paths, resolved.trees), []
     add_ancestry(written, spec, store)
@@ -100,10 +94,11 @@ def check_graph(
             findings += shacl.violations(graph, {}, Trees())
         return Checked(Report(list(map(sources.locate, findings))), None)
 
-    findings = shacl.violations(graph, paths, resolved.trees)
-    # The shapes rely on a few classes that another tool may have left out, so they also see our own writing.
+    # Another tool's graph may say more than was read from it, or leave out classes that the shapes rely on.
+    is_our_writing = not resolved.findings and set(graph) == set(write_whole(resolved).graph)
+    findings = [] if is_our_writing else shacl.violations(graph, paths, resolved.trees)
     broken = {finding.rule for finding in findings}
-    on_our_writing, notes = _by_shapes(resolved, standards)
+    on_our_writing, notes = _by_shapes(resolved, write_declared(spec, resolved.trees), standards)
     findings += [finding for finding in on_our_writing if finding.rule not in broken]
     if document:
         mark_subjects(document, paths)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from rewardkg.findings import Finding
+from rewardkg.common.findings import Finding
 from rewardkg.semantics.difference import difference
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.trees import Trees

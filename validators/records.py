@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from rdflib import Graph
 
 from rewardkg import shapes
-from rewardkg.findings import Finding, Place, StoreError
+from rewardkg.common.findings import Finding, Place, StoreError
 from rewardkg.spec.trees import Trees
 from rewardkg.store import catalogue
 from rewardkg.store.binding import Binding, is_lost
 from rewardkg.store.comparisons import runs_compared_in
 from rewardkg.store.files import SECTIONS
-from rewardkg.store.identity import file_of as design_file
-from rewardkg.store.identity import iri_of
+from rewardkg.store.identity import file_of as design_file, iri_of
 from rewardkg.store.probes import file_of, load_probe
 from rewardkg.store.runs import attachment_file, load_run
 from rewardkg.store.store import Store

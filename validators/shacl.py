@@ -13,8 +13,8 @@ from rdflib import SH, Graph
 from rdflib.term import Node as Term
 
 from rewardkg import shapes
+from rewardkg.common.findings import Finding, InvalidReward, KeyPath, Place, error, invalid, warning
 from rewardkg.expr import syntax
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, error, invalid, warning
 from rewardkg.graph.vocabulary import RKG
 from rewardkg.spec.trees import Trees
 

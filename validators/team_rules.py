@@ -12,7 +12,7 @@ from rdflib import RDF, RDFS, SH, Graph, URIRef
 from rdflib.term import Node as Term
 
 from rewardkg import ontology
-from rewardkg.findings import Finding, KeyPath, Place, error, warning
+from rewardkg.common.findings import Finding, KeyPath, Place, error, warning
 from rewardkg.graph.codecs import Writer
 from rewardkg.graph.convert import write_whole
 from rewardkg.graph.layout import keys_of

@@ -17,7 +17,7 @@ from rdflib.plugins.sparql.parserutils import CompValue
 from rdflib.term import Node as Term
 
 from rewardkg import ontology
-from rewardkg.findings import InvalidReward, RewardKGError
+from rewardkg.common.findings import InvalidReward, RewardKGError
 from rewardkg.graph.formats import SUFFIXES, read_graph
 from rewardkg.graph.vocabulary import MLS, QUDT, QUDT_UNIT, RKG
 from rewardkg.spec.sources import Document

@@ -13,13 +13,15 @@ from pathlib import Path
 
 from rewards import CASES, CONTROLS
 
-from rewardkg import api
-from rewardkg.audit.records import StoredVersion
-from rewardkg.envs.rollouts import HeldOut
-from rewardkg.policies.policy import Origin
-from rewardkg.policies.stored import StoredPolicy
-from rewardkg.ppo_settings import Settings
-from rewardkg.workflows.jobs import Job, carry_out
+from rewardkg.checking import api
+from rewardkg.compiler.scoring import RewardScorer
+from rewardkg.simulators.opening import open_simulator
+from rewardkg.simulators.policies.policy import Origin
+from rewardkg.simulators.policies.stored import StoredPolicy
+from rewardkg.simulators.rollout import TRAINING_SEEDS, Rollout
+from rewardkg.training.ppo.jobs import Job, carry_out
+from rewardkg.training.settings import Settings
+from rewardkg.verdicts.records import StoredVersion
 
 LABELS = Path(__file__).with_name("labels.json")
 SEEDS = 3
@@ -38,10 +40,13 @@ def meets(spec, run):
 
 def earned(spec, archive):
     """By a policy under this reward: the discounted return, averaged over the steps that start it."""
-    held_out = HeldOut(spec, 10, 1)
-    spaces = held_out.env.single_observation_space, held_out.env.single_action_space
-    scored = held_out.play(StoredPolicy(archive, Origin("")).acting_in(*spaces))
-    held_out.close()
+    reward, policy = api.checked(spec), StoredPolicy(archive, Origin(""))
+    with open_simulator(reward, None, 10, threads=1) as simulator:
+        rollout = Rollout(simulator, reward.resolved)
+        episodes = rollout.play(
+            lambda _: policy.start(simulator), range(TRAINING_SEEDS, TRAINING_SEEDS + 10), rollout.horizon
+        )
+    scored = RewardScorer(reward.resolved).score(episodes)
     return float((scored.sum_of(scored.returns) / scored.episodes.lengths).mean())
 
 

@@ -1,1 +1,1 @@
-"""Find the specs and stores that a command names, and check them."""
+"""`load`, `check`, `compile` and `diff`; finding the specs that a command names; summaries of a reward."""

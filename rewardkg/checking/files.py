@@ -8,10 +8,10 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from rewardkg import api
+from rewardkg.checking import api
 from rewardkg.checking.spec_files import Stores
-from rewardkg.findings import Report
-from rewardkg.settings import settings_for
+from rewardkg.common.findings import Report
+from rewardkg.common.settings import settings_for
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.python_specs import python_spec
 from rewardkg.store.files import is_store
@@ -49,12 +49,12 @@ def _check(file: File, standards: Standards) -> Report:
 
 
 def check_each(standards: Mapping[File, Standards]) -> dict[File, Report]:
-    workers = min(os.cpu_count() or 1, len(standards) // _FILES_A_WORKER)
-    if workers <= 1:
+    if len(standards) < 2 * _FILES_A_WORKER:
         return {file: _check(file, one) for file, one in standards.items()}
-    from concurrent.futures import ProcessPoolExecutor
+    from rewardkg.common.processes import cores, process_pools
 
-    with ProcessPoolExecutor(workers) as pool:
+    with process_pools() as start_pool:
+        pool = start_pool(min(cores(), len(standards) // _FILES_A_WORKER))
         return dict(zip(standards, pool.map(_check, standards, standards.values()), strict=True))
 
 

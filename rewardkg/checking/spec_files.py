@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rewardkg.findings import InvalidReward, SpecNotFound
-from rewardkg.git import files_in, git, repository_root
+from rewardkg.common.findings import InvalidReward, SpecNotFound
+from rewardkg.common.git import files_in, git, repository_root
+from rewardkg.common.settings import folders_above, settings_for
 from rewardkg.library import bundled
-from rewardkg.settings import folders_above, settings_for
 from rewardkg.spec.loader import files_used, find
 from rewardkg.spec.python_specs import python_spec
 from rewardkg.store.files import DEFAULT_STORE, is_store

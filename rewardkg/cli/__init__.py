@@ -15,7 +15,7 @@ import typer
 
 from rewardkg.cli import authoring, demo, evaluating, history, importing, probing, replaying, training, versions
 from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
+from rewardkg.common.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 

@@ -12,8 +12,8 @@ import typer
 from rewardkg.cli.checking import check
 from rewardkg.cli.common import ForceOption, Spec, StoreOption, TextOrJson, print_json, print_table
 from rewardkg.cli.diagnostics import printable
-from rewardkg.findings import RewardKGError
-from rewardkg.replacing import output_file
+from rewardkg.common.atomic_files import output_file
+from rewardkg.common.findings import RewardKGError
 from rewardkg.validators.rules import all_rules, rule_named
 
 
@@ -21,7 +21,7 @@ def init(
     target: Annotated[str, typer.Argument(metavar="[NAME]", help="A name, a file or a folder.")] = "my-reward",
 ) -> None:
     """Write a starter spec that passes the checker."""
-    from rewardkg.workflows.starting import write_starter
+    from rewardkg.checking.starter import write_starter
 
     path = write_starter(target)
     typer.echo(f"Wrote {path}. Next: rewardkg check {path}")
@@ -39,8 +39,8 @@ def explain(
 
 def show(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> None:
     """Print the formula, each term's classes, bounds and directions, the bounds on the return, and the horizon."""
-    from rewardkg import api
-    from rewardkg.workflows.describing import describe
+    from rewardkg.checking import api
+    from rewardkg.checking.summary import describe
 
     summary = describe(api.checked(spec, store).resolved)
     if format == "json":
@@ -76,7 +76,7 @@ def export(
     store: StoreOption = None,
 ) -> None:
     """Print a reward as RDF or as one YAML file, or the whole store as RDF."""
-    from rewardkg import api
+    from rewardkg.checking import api
     from rewardkg.graph.convert import to_graph
     from rewardkg.graph.formats import SUFFIXES, serialize
     from rewardkg.store.files import open_files

@@ -13,7 +13,7 @@ import typer
 from rewardkg.cli import diagnostics, review_output
 from rewardkg.cli.common import ShapesOption, StoreOption, print_json
 from rewardkg.cli.diagnostics import printable
-from rewardkg.findings import Report
+from rewardkg.common.findings import Report
 
 if TYPE_CHECKING:
     from rewardkg.versions.reviewing import Review

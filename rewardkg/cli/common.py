@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from rewardkg.cli.diagnostics import printable
-from rewardkg.findings import RewardKGError
+from rewardkg.common.findings import RewardKGError
 
 Spec = Annotated[
     str, typer.Argument(metavar="SPEC", help="A file, FILE.py:NAME, a bundled name or a stored name@version.")
@@ -34,6 +34,21 @@ LayoutOption = Annotated[
         metavar="LAYOUT",
         help="Where a log does not show it: reset-row, after, before or final-row; joined or interleaved.",
     ),
+]
+EnvOption = Annotated[
+    str | None,
+    typer.Option("--env", metavar="MODULE:FUNCTION", help="What makes the simulator, if not the spec. It is run."),
+]
+NormalizeOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The statistics that a model trained under, or none. It is unpickled."),
+]
+FrameStackOption = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=1000, help="How many observations VecFrameStack gave a model.")
+]
+ActionScaleOption = Annotated[
+    Literal["bounds", "none"] | None,
+    typer.Option(help="Whether an ONNX file's -1 and 1 stand for the actions' bounds."),
 ]
 ForceOption = Annotated[
     bool, typer.Option("--force", help="Replace the output even if it is an input, a spec, a log or read-only.")

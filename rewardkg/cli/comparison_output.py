@@ -14,12 +14,12 @@ from rewardkg.cli.diagnostics import printable
 from rewardkg.cli.training_output import print_confidence
 
 if TYPE_CHECKING:
-    from rewardkg.audit.confidence import Confidence
-    from rewardkg.audit.records import Comparison
+    from rewardkg.verdicts.confidence import Confidence
+    from rewardkg.verdicts.records import Comparison
 
 
 def print_comparison(comparison: Comparison, trust: Mapping[str, Confidence]) -> None:
-    from rewardkg.audit.comparison import CVAR_SHARE, outcome
+    from rewardkg.verdicts.comparison import CVAR_SHARE, outcome
 
     for name in comparison.standings[0].metrics:
         rows = (

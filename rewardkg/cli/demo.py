@@ -12,11 +12,12 @@ import typer
 
 from rewardkg.cli import checking, history, probing, versions
 from rewardkg.cli.common import print_table
-from rewardkg.cli.training import SEED_OPTION, STEPS, STEPS_OPTION, train_with_progress
-from rewardkg.workflows.demo import write_walk
+from rewardkg.cli.demo_spec import write_walk
+from rewardkg.cli.training import SEED_OPTION, STEPS_OPTION, train_with_progress
+from rewardkg.training.settings import STEPS
 
 if TYPE_CHECKING:
-    from rewardkg.audit.records import Run
+    from rewardkg.verdicts.records import Run
 
 
 def demo(
@@ -94,10 +95,10 @@ class _Demo:
         return {"quadruped-hack": hacked, "quadruped-shaped": shaped}
 
     def _publish_and_train(self) -> Run:
-        from rewardkg import api
+        from rewardkg.checking import api
         from rewardkg.store.store import open_store
-        from rewardkg.workflows.jobs import plan
-        from rewardkg.workflows.training import Start
+        from rewardkg.training.ppo.jobs import plan
+        from rewardkg.training.train import Start
 
         versions.publish(str(self.file), self.store)
         kept = open_store(self.store)

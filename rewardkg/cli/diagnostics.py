@@ -12,7 +12,7 @@ from urllib.parse import quote
 import typer
 
 import rewardkg
-from rewardkg.findings import Finding, Report
+from rewardkg.common.findings import Finding, Report
 from rewardkg.validators.rules import all_rules
 
 _WIDEST = 110

@@ -9,10 +9,21 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli.common import ColumnOption, LayoutOption, Spec, StoreOption, TextOrJson, pairs
+from rewardkg.cli.common import (
+    ActionScaleOption,
+    ColumnOption,
+    EnvOption,
+    FrameStackOption,
+    LayoutOption,
+    NormalizeOption,
+    Spec,
+    StoreOption,
+    TextOrJson,
+    pairs,
+)
 from rewardkg.cli.progress import meter
 from rewardkg.cli.training import SetOption, checked_aloud, show_run
-from rewardkg.findings import RewardKGError
+from rewardkg.common.findings import RewardKGError
 
 
 def evaluate(
@@ -41,9 +52,10 @@ def evaluate(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Which held-out episodes.")] = 0,
     overrides: SetOption = None,
-    normalize: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="What VecNormalize.save wrote, or none. It is unpickled.")
-    ] = None,
+    env: EnvOption = None,
+    normalize: NormalizeOption = None,
+    frame_stack: FrameStackOption = None,
+    action_scale: ActionScaleOption = None,
     trainer: Annotated[str | None, typer.Option(metavar="NAME", help="For the record: what trained it.")] = None,
     trained_on: Annotated[
         str | None, typer.Option(metavar="SPEC", help="For the record: the reward that trained it, if it does not say.")
@@ -56,8 +68,9 @@ def evaluate(
     format: TextOrJson = "text",
 ) -> None:
     """Judge a policy from any trainer, or a log of its episodes, and record the run."""
+    from rewardkg.evaluation.evaluate import Request, Training, evaluate_and_record, trained_reward
+    from rewardkg.simulators.policies.policy import Stated
     from rewardkg.store.store import open_store
-    from rewardkg.workflows.evaluating import Request, Training, evaluate_and_record, trained_reward
 
     baselines = pairs("--baseline", baseline)
     if len(baselines) < len(baseline or ()):
@@ -72,7 +85,8 @@ def evaluate(
             policy=policy,
             episodes=episodes,
             seed=seed,
-            normalize=normalize,
+            env=env,
+            stated=Stated(normalize, frame_stack, action_scale, trainer),
             log=log,
             baselines=baselines,
             simulate_baselines=simulate_baselines,

@@ -11,10 +11,10 @@ from rewardkg.cli.common import ShapesOption, StoreOption, TextOrJson, print_jso
 from rewardkg.cli.diagnostics import printable
 
 if TYPE_CHECKING:
-    from rewardkg.audit.confidence import Confidence
-    from rewardkg.audit.records import Run
     from rewardkg.store.marks import Mark
-    from rewardkg.versions.lineage import Entry
+    from rewardkg.verdicts.confidence import Confidence
+    from rewardkg.verdicts.records import Run
+    from rewardkg.versions.lineage import VersionHistory
 
 _By = Annotated[str | None, typer.Option(metavar="NAME", help="Who says so; by default, git's user.")]
 _NEWEST_APPRAISED = 5  # versions; working out the confidence in one takes as long as checking it
@@ -118,7 +118,7 @@ def log(
         typer.echo("".join(f"  {printable(_run_line(run))}\n" for run in lost))
 
 
-def _print_entry(name: str, one: Entry, level: Confidence | None) -> None:
+def _print_entry(name: str, one: VersionHistory, level: Confidence | None) -> None:
     title = f"a draft, {one.short_fingerprint}" if one.draft else f"by {one.author}"
     change = f"; revises {' and '.join(one.parents)}: {one.change}" if one.parents else ""
     kinds = f" ({', '.join(one.kinds)})" if one.kinds else ""
@@ -144,7 +144,7 @@ def _run_line(run: Run) -> str:
     return f"run {run.id} ({setup}): {run.verdict.word}{figures}"
 
 
-def _entry_as_json(entry: Entry, trust: Confidence | None) -> dict[str, Any]:
+def _entry_as_json(entry: VersionHistory, trust: Confidence | None) -> dict[str, Any]:
     runs = [
         {
             "run": run.id,

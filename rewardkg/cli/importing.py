@@ -10,13 +10,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rewardkg.cli import diagnostics
-from rewardkg.cli.common import Spec, StoreOption, TextOrJson, pairs, print_json
+from rewardkg.cli.common import (
+    EnvOption,
+    Spec,
+    StoreOption,
+    TextOrJson,
+    pairs,
+    print_json,
+)
 from rewardkg.cli.diagnostics import printable
-from rewardkg.findings import RewardKGError
-from rewardkg.replacing import replacing
+from rewardkg.common.atomic_files import replacing
+from rewardkg.common.findings import RewardKGError
 
 if TYPE_CHECKING:
-    from rewardkg.audit.verification import Verification
+    from rewardkg.verdicts.verification import Verification
 
 
 def import_(
@@ -32,10 +39,10 @@ def import_(
     format: TextOrJson = "text",
 ) -> None:
     """Write a task's reward as a spec, verify it on a rollout, and check it."""
-    from rewardkg import api
+    from rewardkg.checking import api
+    from rewardkg.importing.tasks import OBJECTIVE_COMMENT, import_task, split_source
+    from rewardkg.importing.writer import skeleton
     from rewardkg.spec.overrides import as_typed
-    from rewardkg.tracing.writing import skeleton
-    from rewardkg.workflows.importing import OBJECTIVE_COMMENT, import_task, split_source
 
     kind, task = split_source(source)
     output = output or Path(f"{skeleton(task.rpartition(':')[2])['name']}.reward.yaml")
@@ -76,15 +83,16 @@ def verify(
         float | None, typer.Option(help="Relative: by default 1e-4 of the reward, or for mjlab 1e-5 of each term.")
     ] = None,
     skip: Annotated[list[str] | None, typer.Option(metavar="TERM", help="For mjlab, a term that may differ.")] = None,
+    env: EnvOption = None,
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
     """Step the simulator, and compare the spec with the simulator's own reward."""
-    from rewardkg import api
-    from rewardkg.workflows import verifying
+    from rewardkg.checking import api
+    from rewardkg.simulators.verify import verify as run
 
     with contextlib.redirect_stdout(sys.stderr):
-        result = verifying.verify(api.checked(spec, store), steps, seed, tolerance=tolerance, skip=skip or ())
+        result = run(api.checked(spec, store), steps, seed, env=env, tolerance=tolerance, skip=skip or ())
     if format == "json":
         print_json(_as_json(result))
     else:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rewardkg.ppo_settings import Settings, flag
+from rewardkg.training.settings import Settings, flag
 
 _OTHER_NAMES = {"first_learning_rate": ["--learning-rate"]}
 

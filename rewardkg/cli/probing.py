@@ -11,13 +11,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rewardkg.cli.common import Spec, StoreOption, TextOrJson, print_json, print_table
+from rewardkg.cli.common import (
+    ActionScaleOption,
+    EnvOption,
+    FrameStackOption,
+    NormalizeOption,
+    Spec,
+    StoreOption,
+    TextOrJson,
+    print_json,
+    print_table,
+)
 from rewardkg.cli.diagnostics import printable
 from rewardkg.cli.training import SetOption, checked_aloud
 
 if TYPE_CHECKING:
+    from rewardkg.exploits.probe import ProbeResult
     from rewardkg.spec.models import RewardSpec
-    from rewardkg.workflows.probing import ProbeResult
 
 _Steps = Annotated[int, typer.Option(min=1, help="The most steps of the simulator for a probe.")]
 _Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
@@ -52,19 +62,25 @@ def probe(
     steps: _Steps = 400_000,
     seed: _Seed = 0,
     good: _Good = None,
+    env: EnvOption = None,
+    normalize: NormalizeOption = None,
+    frame_stack: FrameStackOption = None,
+    action_scale: ActionScaleOption = None,
     overrides: SetOption = None,
     no_record: _NoRecord = False,
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
     """Search the simulator for a reward hack, with no training. Exits with 1 on an exploit."""
+    from rewardkg.exploits.probe import Request, probe_and_record, result_of
+    from rewardkg.simulators.policies.policy import Stated
     from rewardkg.store.store import open_store
-    from rewardkg.workflows.probing import probe_and_record, result_of
 
     kept = open_store(store)
     reward = checked_aloud(spec, kept, overrides)
     with contextlib.redirect_stdout(sys.stderr):
-        found = probe_and_record(reward, steps, seed, kept, not no_record, good or (), _progress())
+        request = Request(steps, seed, good or (), env, Stated(normalize, frame_stack, action_scale))
+        found = probe_and_record(reward, request, kept, not no_record, _progress())
     result = result_of(found, not no_record)
     if format == "json":
         print_json(dataclasses.asdict(result))
@@ -102,13 +118,19 @@ def tune(
     steps: _Steps = 400_000,
     seed: _Seed = 0,
     good: _Good = None,
+    env: EnvOption = None,
+    normalize: NormalizeOption = None,
+    frame_stack: FrameStackOption = None,
+    action_scale: ActionScaleOption = None,
     no_record: _NoRecord = False,
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
     """Find the least change of weights that leaves no exploit. Exits with 1 if there is none."""
+    from rewardkg.exploits.probe import Request
+    from rewardkg.exploits.tune import tune_and_record
+    from rewardkg.simulators.policies.policy import Stated
     from rewardkg.store.store import open_store
-    from rewardkg.workflows.tuning import tune_and_record
 
     kept = open_store(store)
     reward = checked_aloud(spec, kept)
@@ -118,7 +140,8 @@ def tune(
         show(stage and f"probe {number + 1}, {stage}", done)
 
     with contextlib.redirect_stdout(sys.stderr):
-        result = tune_and_record(reward, free or (), write, steps, seed, kept, not no_record, good or (), on_round)
+        request = Request(steps, seed, good or (), env, Stated(normalize, frame_stack, action_scale))
+        result = tune_and_record(reward, free or (), write, request, kept, not no_record, on_round)
     if format == "json":
         plain = {name: value for name, value in vars(result).items() if name != "spec"}
         print_json(plain | {"probes": list(map(dataclasses.asdict, result.probes))})

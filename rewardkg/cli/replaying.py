@@ -53,8 +53,8 @@ def replay(
     format: TextOrJson = "text",
 ) -> None:
     """Score recorded episodes under a reward, and look for faults in them."""
-    from rewardkg import api
     from rewardkg import replay as replaying
+    from rewardkg.checking import api
 
     reward = api.read(spec, store)
     options: dict[str, Any] = {

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rewardkg.cli.diagnostics import counts, printable, shown_path
-from rewardkg.findings import Finding, Report
+from rewardkg.common.findings import Finding, Report
 
 if TYPE_CHECKING:
     from rewardkg.versions.rescoring import Rescored

@@ -14,17 +14,16 @@ from rewardkg.cli.common import Spec, StoreOption, TextOrJson, pairs, print_json
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.cli.ppo_flags import given, with_ppo_flags
 from rewardkg.cli.progress import meter
-from rewardkg.findings import Interrupted, RewardKGError, StoreError
-from rewardkg.ppo_settings import Settings, flag
+from rewardkg.common.findings import Interrupted, RewardKGError, StoreError
+from rewardkg.training.settings import STEPS, Settings, flag
 
 if TYPE_CHECKING:
-    from rewardkg.api import CheckedReward
-    from rewardkg.audit.confidence import Confidence
-    from rewardkg.audit.records import Comparison, Probe, Run
+    from rewardkg.checking.api import CheckedReward
     from rewardkg.store.store import Store
-    from rewardkg.workflows.training import Start
+    from rewardkg.training.train import Start
+    from rewardkg.verdicts.confidence import Confidence
+    from rewardkg.verdicts.records import Comparison, Probe, Run
 
-STEPS = 400_000
 _EPISODES = 10
 STEPS_OPTION = typer.Option(
     min=1, help="Environment steps to train for, rounded up to whole rollouts.  [default: 400000]", show_default=False
@@ -60,15 +59,11 @@ def train(
     kept, overrides = open_store(store), overrides or []
     reward = checked_aloud(spec, kept, overrides)
 
-    from rewardkg.workflows.jobs import plan
-    from rewardkg.workflows.training import Start, resumption
+    from rewardkg.training.train import start_of
 
+    start = start_of(reward, kept, steps, seed, episodes, overrides, given(flags), resume)
     if resume:
-        start = resumption(reward, kept, steps, seed, episodes, overrides, given(flags))
         typer.echo(f"Resuming run {start.progress.run} after {start.progress.done:,} steps.", err=True)
-    else:
-        settings = Settings.chosen(**given(flags))
-        start = Start(plan(reward, kept, steps or STEPS, seed or 0, episodes or _EPISODES, overrides, settings))
     show_run(reward, train_with_progress(start, kept), kept, format)
 
 
@@ -94,7 +89,7 @@ def compare(
     """Say which design is better by the objective: train them over the same seeds, or rank their recorded runs."""
     from rewardkg.store.runs import has_run
     from rewardkg.store.store import open_store
-    from rewardkg.workflows.ranking import labelled, rank_recorded
+    from rewardkg.training.recorded_runs import labelled, rank_recorded
 
     if ray is not None and (workers or not ray.strip()):
         raise RewardKGError("`--ray` takes an address, and no `--workers`: a cluster gives each run one of its cores")
@@ -127,7 +122,7 @@ def _train_side_by_side(
     ray: str | None,
     settings: Settings,
 ) -> tuple[str, Comparison]:
-    from rewardkg.workflows.comparing import compare_and_record
+    from rewardkg.training.side_by_side import compare_and_record
 
     finished = []
 
@@ -148,7 +143,7 @@ def _train_side_by_side(
 
 def checked_aloud(source: str, store: Store, overrides: list[str] | None = None) -> CheckedReward:
     """Warnings are shown, and do not stop the run. No rule of the store is run: an edited version is a draft."""
-    from rewardkg import api
+    from rewardkg.checking import api
 
     reward = api.checked(source, store, overrides=pairs("--set", overrides), with_warnings=True)
     for finding in api.own_findings(reward).findings:
@@ -157,14 +152,14 @@ def checked_aloud(source: str, store: Store, overrides: list[str] | None = None)
 
 
 def train_with_progress(start: Start, store: Store) -> Run:
-    from rewardkg.workflows.training import train_and_record
+    from rewardkg.training.train import train_and_record
 
     with meter(start.job.spec, start.job.steps) as shown:
         return train_and_record(start, store, shown.on_figures, shown.on_step)
 
 
 def show_run(reward: CheckedReward, run: Run, store: Store, format: str, is_recorded: bool = True) -> None:
-    from rewardkg.audit.confidence import why_missed
+    from rewardkg.verdicts.confidence import why_missed
 
     trust = _confidence(reward, store, [run]) if is_recorded else None
     run = dataclasses.replace(run, notes=(*run.notes, *why_missed(run, _probes(reward, store))))

@@ -11,12 +11,12 @@ from rewardkg.cli.common import print_table
 from rewardkg.cli.diagnostics import printable
 
 if TYPE_CHECKING:
-    from rewardkg.audit.confidence import Confidence
-    from rewardkg.audit.evaluation import Evaluation
-    from rewardkg.audit.records import Run
     from rewardkg.returns.estimate import Estimate
     from rewardkg.spec.models import RewardSpec
     from rewardkg.store.store import Store
+    from rewardkg.verdicts.confidence import Confidence
+    from rewardkg.verdicts.evaluation import Evaluation
+    from rewardkg.verdicts.records import Run
 
 
 def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store) -> None:

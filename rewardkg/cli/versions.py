@@ -24,7 +24,7 @@ from rewardkg.cli.common import (
     print_table,
 )
 from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.spreadsheets import inert
+from rewardkg.common.spreadsheets import inert
 
 _REPORT = Path("report.html")
 
@@ -60,7 +60,7 @@ def diff(
     format: TextOrJson = "text",
 ) -> None:
     """List how two rewards differ, whatever their layout, and say which version bump that needs."""
-    from rewardkg import api
+    from rewardkg.checking import api
 
     specs = api.as_spec(old, store), api.as_spec(new, store)
     found, measured = api.diff(*specs), None
@@ -150,10 +150,9 @@ def report(
     store: StoreOption = None,
 ) -> None:
     """Write one HTML file that works offline: curves, verdicts, the lineage, findings, and the robot moving."""
-    from rewardkg.store.store import open_store
-    from rewardkg.workflows.reporting import write_report
+    from rewardkg.reports.report import report as write
 
-    write_report(open_store(store), subjects or [], output, force, is_default_name=output == _REPORT)
+    write(subjects or [], output, store, force=force)
     typer.echo(f"The report: {output}")
 
 

@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from rewardkg.common.findings import RewardKGError, import_extra
 from rewardkg.compiler.program import Kernel, Program
 from rewardkg.compiler.results import RewardState
 from rewardkg.expr.nodes import Array, Shape
-from rewardkg.findings import RewardKGError, import_extra
 
 BackendName = Literal["numpy", "torch", "numba", "jax"]
 _EXTRAS = {"numpy": None, "torch": "train", "numba": "fast", "jax": "jax"}

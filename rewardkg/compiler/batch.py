@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.compiler.backend import Backend, Kind
 from rewardkg.compiler.float32_bounds import with_float32_bounds
 from rewardkg.compiler.live import LiveValues
 from rewardkg.compiler.lowering import LoweredReward
 from rewardkg.compiler.results import RewardState
 from rewardkg.expr.nodes import Shape
-from rewardkg.findings import RewardError
 
 
 class Batch:

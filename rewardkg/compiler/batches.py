@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from rewardkg.common.findings import RewardError, nearest
 from rewardkg.compiler.backend import Backend, Kind
 from rewardkg.compiler.batch import Batch
 from rewardkg.compiler.live import LiveValues
 from rewardkg.compiler.lowering import LoweredReward
 from rewardkg.compiler.results import RewardState
-from rewardkg.findings import RewardError, nearest
 
 Signals = Mapping[str, Any]
 _MOST_KEPT = 8  # batches; relabelling may come in any number of sizes

@@ -18,6 +18,11 @@ def steps_to_run(max_steps: int | None, own_limit: float | None) -> int:
     return max_steps or (int(own_limit) if own_limit and own_limit <= _LONGEST_LIMIT else _WITH_NO_LIMIT)
 
 
+def element_names(stem: str, shape: tuple[int, ...]) -> list[str]:
+    """The columns of an array, in a log of episodes."""
+    return ["_".join([stem, *map(str, index)]) for index in np.ndindex(*shape)]
+
+
 @dataclass
 class Episodes:
     """`first` and the arrays of `start` have an entry for each episode. All others have one for each step."""

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.compiler.array_code import generate
 from rewardkg.compiler.backend import Backend, Kind
 from rewardkg.compiler.program import Kernel, Program
 from rewardkg.compiler.results import RewardOutput, RewardState
 from rewardkg.expr.nodes import Array, Shape
-from rewardkg.findings import RewardError
 
 jax.tree_util.register_dataclass(RewardOutput)
 
@@ -33,6 +33,12 @@ def _sqrt_slope(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
     return root, slope * tangents[0]
 
 
+def _power(x: Any, y: Any) -> Any:
+    """Any root has a gradient of zero at zero, as `sqrt` has."""
+    is_steep = (x == 0) & (y > 0) & (y < 1)
+    return jnp.where(is_steep, 0, jnp.power(jnp.where(is_steep, 1, x), y))
+
+
 def _sum_of_squares(x: Any, axis: int) -> Any:
     return jnp.sum(x * x, axis)
 
@@ -44,6 +50,7 @@ def _number(flags: Any, dtype: Any) -> Any:
 
 _OWN: dict[str, Any] = {
     "sqrt": _sqrt,
+    "power": _power,
     "erf": jax.lax.erf,
     "sum_of_squares": _sum_of_squares,
     "norm": lambda x, axis: _sqrt(_sum_of_squares(x, axis)),
@@ -58,7 +65,16 @@ class JaxBackend(Backend):
     traces = True
 
     def asarray(self, value: Any) -> Any:
-        return value if isinstance(value, jax.Array) else jnp.asarray(value)
+        if isinstance(value, jax.Array):
+            return value
+        if any(isinstance(leaf, jax.Array) for leaf in jax.tree_util.tree_leaves(value)):
+            return jnp.asarray(value)
+        array = np.array(value)  # JAX may share the caller's buffer, and read it after the caller has overwritten it
+        if array.dtype.kind in "iu" and not np.array_equal(
+            array.astype(jax.dtypes.canonicalize_dtype(array.dtype)), array
+        ):
+            array = array.astype(float)  # without x64, JAX would keep only the low 32 bits
+        return jnp.asarray(array)
 
     def layout(self, arrays: Sequence[Any]) -> list[Any]:
         return [(type(array), array.dtype, array.shape) for array in arrays]

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.compiler.backend import Backend, Kind
 from rewardkg.expr.nodes import Array, Input, leaf
-from rewardkg.findings import RewardError, RewardKGError
 from rewardkg.spec.environment import Schedule
 from rewardkg.spec.models import RewardSpec, value_of
 from rewardkg.spec.overrides import Setting, find_setting
-from rewardkg.spec.resolved import ResolvedReward, resolve_whole, resolve_with_live
+from rewardkg.spec.resolved import Resolvable, ResolvedReward, resolve_whole, resolve_with_live, spec_of
 from rewardkg.spec.resolver import live_parameter
 
 CheckSigns = Callable[[RewardSpec, Mapping[str, Any]], None]  # raises if these values break a term's `sign`
@@ -30,11 +30,11 @@ def live_settings(spec: RewardSpec, names: Iterable[str]) -> list[Setting]:
     return list(dict.fromkeys(settings))
 
 
-def resolved_with(spec: RewardSpec, settings: Iterable[Setting]) -> ResolvedReward:
+def resolved_with(reward: Resolvable, settings: Iterable[Setting]) -> ResolvedReward:
     parameters = [name for name, key in settings if key == "value"]
     if not parameters:
-        return resolve_whole(spec)
-    resolved = resolve_with_live(spec, parameters)
+        return resolve_whole(reward)
+    resolved = resolve_with_live(spec_of(reward), parameters)
     if resolved.findings:
         fault = resolved.findings[0]
         raise RewardKGError(f"a live parameter is read in {fault.place}, where it cannot be: {fault.message}")

@@ -6,20 +6,20 @@ import hashlib
 import importlib.util
 import math
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rewardkg.common.atomic_files import replacing
+from rewardkg.common.cache import cache_folder
+from rewardkg.common.findings import RewardKGError
 from rewardkg.compiler import loop_code
 from rewardkg.compiler.backend import Kind
 from rewardkg.compiler.numpy_backend import NumpyBackend
 from rewardkg.compiler.program import Kernel, Program
 from rewardkg.expr.nodes import Shape
-from rewardkg.findings import RewardKGError
-from rewardkg.settings import cache_folder
 
 _WIDTH = 8  # environments in a block
 # Numba would not notice that the code which a cached kernel was built from has changed.
@@ -63,9 +63,8 @@ def _cached(name: str, source: str) -> Path:
     try:
         if not path.is_file() or path.read_bytes() != source.encode():
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
-                draft.write(source.encode())
-            Path(draft.name).replace(path)
-    except OSError as fault:
-        raise RewardKGError(f"cannot cache the kernel in {folder}: {fault.strerror}; set REWARDKG_CACHE") from None
+            with replacing(path) as partial:
+                partial.write_bytes(source.encode())
+    except (OSError, RewardKGError) as fault:
+        raise RewardKGError(f"cannot cache the kernel in {folder}: {fault}; set REWARDKG_CACHE") from None
     return path

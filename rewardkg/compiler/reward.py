@@ -6,15 +6,15 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.compiler.backend import BackendName, load_backend
 from rewardkg.compiler.batch import Batch
 from rewardkg.compiler.batches import Batches, Signals
 from rewardkg.compiler.live import CheckSigns, LiveValues, live_settings, resolved_with
 from rewardkg.compiler.lowering import LoweredReward, NonFinite
 from rewardkg.compiler.results import RewardOutput, RewardState
-from rewardkg.findings import RewardError, RewardKGError
-from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.overrides import Setting
+from rewardkg.spec.resolved import Resolvable, spec_of
 from rewardkg.spec.resolver import PROGRESS
 
 Guard = bool | Literal["zero"]
@@ -34,7 +34,7 @@ class CompiledReward:
 
     def __init__(
         self,
-        spec: RewardSpec,
+        reward: Resolvable,
         backend: BackendName,
         guard: Guard,
         metrics: bool,
@@ -44,7 +44,7 @@ class CompiledReward:
         if isinstance(guard, str) and guard != "zero":
             raise RewardKGError(f'`guard` is True, False or "zero", not {guard!r}')
         live = [live] if isinstance(live, str) else list(live)
-        self.spec = spec
+        spec = self.spec = spec_of(reward)
         self._recipe = spec, backend, guard, metrics, live, check_signs
         self._backend = load_backend(backend)
         self._zeroes = guard == "zero"
@@ -57,7 +57,7 @@ class CompiledReward:
         elif guard and self._backend.traces:
             non_finite = "spoil"  # nothing can be raised from inside `jit`
         settings = live_settings(spec, live)
-        resolved = resolved_with(spec, settings)
+        resolved = resolved_with(reward, settings)
         self._live = LiveValues(resolved, settings, check_signs)
         self._lowered = LoweredReward(resolved, self._live, metrics, non_finite, self._backend.stacks_terms)
         self._batches = Batches(self._backend, self._lowered, self._live, spec.environment.signals)

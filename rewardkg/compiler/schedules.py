@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rewardkg.findings import RewardKGError
+from rewardkg.common.findings import RewardKGError
 
 
 class FollowsSchedules:

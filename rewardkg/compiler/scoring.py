@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.compiler.episodes import Episodes
 from rewardkg.compiler.scorer import Scorer
 from rewardkg.expr.nodes import Array, Node
@@ -36,7 +37,7 @@ class EpisodeFigures:
 class ScoredEpisodes:
     """Each array has an entry for each step of `episodes`, which stop where the spec ends them."""
 
-    spec: RewardSpec
+    resolved: ResolvedReward
     episodes: Episodes
     kept: Array  # which of the steps that were given are here
     rewards: Array
@@ -46,6 +47,15 @@ class ScoredEpisodes:
     metrics: dict[str, Array]
     extras: dict[str, Array]
     violations_as_given: dict[str, Array]  # for each step that was given, also after an ending
+
+    @property
+    def spec(self) -> RewardSpec:
+        return self.resolved.spec
+
+    def refuse_non_finite(self) -> None:
+        for name, paid in self.terms.items():
+            for row in np.flatnonzero(~np.isfinite(paid))[:1]:
+                raise RewardError(f"term `{name}` is {paid[row]} on step {self.episodes.step_numbers[row] + 1}")
 
     def paid_by(self, names: Mapping[str, object]) -> Array:
         return sum((self.terms[name] for name in names), np.zeros(len(self.rewards)))
@@ -102,7 +112,7 @@ class RewardScorer:
         constraints: Container[str] | None = None,
         extras: Mapping[str, Node] | None = None,
     ) -> None:
-        self._spec = resolved.spec
+        self._resolved = resolved
         self._sections = [
             {payment.name: payment.paid for payment in resolved.payments},
             {name: node for name, node in resolved.violations.items() if constraints is None or name in constraints},
@@ -129,5 +139,5 @@ class RewardScorer:
         sections = [{name: next(columns) for name in section} for section in self._sections]
         paid, violations, metrics, extras = sections
         return ScoredEpisodes(
-            self._spec, episodes, kept, rewards, terminated, paid, violations, metrics, extras, as_given
+            self._resolved, episodes, kept, rewards, terminated, paid, violations, metrics, extras, as_given
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from rewardkg.compiler.program import Program
 from rewardkg.expr.nodes import INPUT, Input, Node, constant, leaf, make, ordered, substituted
+from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.spec.resolver import AT_TIME_LIMIT, PROGRESS, SIMULATOR_TERMINATED, SIMULATOR_TRUNCATED
 
@@ -67,6 +68,22 @@ class StateLayout:
 
     def start_program(self) -> Program:
         return Program(tuple(self.reset_signals.values()), tuple(one.start for one in self.carried))
+
+
+class SignalNames(NamedTuple):
+    """What must be read from a simulator."""
+
+    spec: RewardSpec
+    signals: tuple[str, ...]  # after each step
+    reset_signals: tuple[str, ...]
+
+
+def signal_names(resolved: ResolvedReward) -> SignalNames:
+    """For the whole reward, with its endings, constraints and metrics."""
+    nodes = [resolved.total(resolved.payments), resolved.terminated, resolved.truncated]
+    layout = StateLayout(resolved, [*nodes, *resolved.violations.values(), *resolved.metrics.values()])
+    at_reset = tuple(name for name in layout.reset_signals if name not in layout.initial)
+    return SignalNames(resolved.spec, tuple(layout.signals), at_reset)
 
 
 def carrying_results(layout: StateLayout, roots: Sequence[Node]) -> tuple[list[Node], list[Carried]]:

@@ -33,6 +33,14 @@ def _sqrt(x: torch.Tensor) -> torch.Tensor:
     return torch.where(is_zero, 0, torch.where(is_zero, 1, x).sqrt())
 
 
+def _power(x: Any, y: Any) -> torch.Tensor:
+    """Any root has a gradient of zero at zero, as `sqrt` has."""
+    if not getattr(x, "requires_grad", False):
+        return torch.pow(x, y)
+    is_steep = (x == 0) & (y > 0) & (y < 1)
+    return torch.where(is_steep, 0, torch.pow(torch.where(is_steep, 1, x), y))
+
+
 _FEWEST_CALLS: dict[str, Any] = {
     "sqrt": _sqrt,
     "sign": lambda x: torch.where(x.isnan(), x, x.sign()),  # torch's own takes NaN to 0
@@ -40,7 +48,7 @@ _FEWEST_CALLS: dict[str, Any] = {
     "norm": lambda x, axis: torch.linalg.vector_norm(x, 2, axis),
     "count": lambda x, axis, dtype: torch.sum(x, axis, dtype=dtype),
     "masked": torch.mul,
-    "power": torch.pow,
+    "power": _power,
     "copy": torch.clone,
     "transposed": torch.t,
     "permuted": torch.permute,

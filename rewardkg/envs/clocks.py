@@ -11,8 +11,8 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TimeLimit
 
+from rewardkg.common.findings import RewardKGError
 from rewardkg.envs.stacks import layers
-from rewardkg.findings import RewardKGError
 
 _SUBSTEPS = ("frame_skip", "decimation", "action_repeat", "n_substeps", "substeps")
 
@@ -54,6 +54,6 @@ def allow_steps(env: Any, max_steps: int) -> bool:
         warnings.warn(
             f"the environment cuts episodes at {limit} steps, before the spec's `max_steps` of {max_steps}; "
             f"make it with max_episode_steps={max_steps}",
-            stacklevel=5,
+            stacklevel=6,
         )
     return is_raised

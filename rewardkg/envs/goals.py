@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.compiler.scorer import Scorer
 from rewardkg.compiler.state import STEP_INPUTS
 from rewardkg.envs.signals import follow
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.origins import parse_origin
 from rewardkg.spec.resolved import resolve_whole

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from rewardkg.expr.nodes import Array
 
@@ -34,3 +36,12 @@ def merged(into: Info, source: Info, mask: Array) -> Info:
             result[key] = np.where(mask.reshape(-1, *[1] * (np.ndim(new) - 1)), new, old)
         result[f"_{key}"] = present
     return result
+
+
+def final_roots(env: VectorEnv[Any, Any, Any], roots: dict[str, Any], stopped: Array) -> dict[str, Any]:
+    """Under same-step autoreset, obs and info are already the next episode's. This gives the last ones instead."""
+    info, space = roots["info"], env.single_observation_space
+    blank: Any = create_empty_array(space, env.num_envs)
+    each = iterate(env.observation_space, roots["obs"])
+    parts = [info["final_obs"][i] if stopped[i] else one for i, one in enumerate(each)]
+    return roots | {"obs": concatenate(space, parts, blank), "info": merged(info, info.get("final_info", {}), stopped)}

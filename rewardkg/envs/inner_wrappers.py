@@ -8,10 +8,10 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorWrapper
 
+from rewardkg.common.findings import RewardKGError
+from rewardkg.common.known_wrappers import changed_by
 from rewardkg.compiler.reward import CompiledReward
 from rewardkg.envs.stacks import is_marked, is_recorder, layers
-from rewardkg.findings import RewardKGError
-from rewardkg.known_wrappers import changed_by
 from rewardkg.spec.origins import parse_origin
 
 _NEVER_INSIDE = {
@@ -24,11 +24,11 @@ def check_inner_wrappers(env: Any, reward: CompiledReward) -> None:
     """Raises RewardKGError for a wrapper of `env` that may change what the reward reads."""
     signals = reward.spec.environment.signals
     read = {parse_origin(signals[name].from_ or "action").root: name for name in reward.signals}
-    for layer in _added_by_the_user(env):
+    for layer in added_by_the_user(env):
         name = type(layer).__name__
         if name in _NEVER_INSIDE:
             raise RewardKGError(f"{name} is inside `wrap`, {_NEVER_INSIDE[name]}; {_advice(layer)}")
-        changed = _changes(layer)
+        changed = changes(layer)
         if changed is None:
             cause = "it is not known to leave each step as it is"
         elif changed & read.keys():
@@ -43,7 +43,7 @@ def check_inner_wrappers(env: Any, reward: CompiledReward) -> None:
 
 def refuse_inner_recorders(env: Any) -> None:
     """A trainer would plot the simulator's own reward as the spec's, and keep the model that is best by it."""
-    for layer in filter(is_recorder, _added_by_the_user(env)):
+    for layer in filter(is_recorder, added_by_the_user(env)):
         raise RewardKGError(
             f"{type(layer).__name__} is inside `wrap`, so it would log the simulator's own reward; {_advice(layer)}"
         )
@@ -53,7 +53,7 @@ def _advice(layer: Any) -> str:
     return f"wrap first, as in {type(layer).__name__}(rewardkg.wrap(env, spec))"
 
 
-def _changes(layer: Any) -> set[str] | None:
+def changes(layer: Any) -> set[str] | None:
     """Of obs, action and reward. None if it could be anything."""
     step, reset = (next(kind for kind in type(layer).__mro__ if name in vars(kind)) for name in ("step", "reset"))
     changed = changed_by(step.__module__, step.__name__)
@@ -63,7 +63,7 @@ def _changes(layer: Any) -> set[str] | None:
     return changed | ({"obs", "info"} if at_reset is None else at_reset)
 
 
-def _added_by_the_user(env: Any) -> Iterator[Any]:
+def added_by_the_user(env: Any) -> Iterator[Any]:
     """Wrappers that a task is registered with, or that its own entry point adds, are the task."""
     task = getattr(env.unwrapped.spec, "id", None)
     registered = gymnasium.registry.get(task) if task else None

@@ -14,11 +14,11 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import TimeLimit
 
+from rewardkg.common.findings import import_extra
 from rewardkg.envs.infos import with_masks
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import import_extra
 
-mujoco = import_extra("mujoco", "train")
+mujoco = import_extra("mujoco", "sim")
 
 SUBSTEPS = 4
 STANDING_POSE = np.tile([0.6, -1.2], 4)  # hip then knee, leg by leg
@@ -111,6 +111,7 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
 
     # What a signal can read for the whole batch at once. The rest it reads from `single_robots`.
     BATCHED_ATTRIBUTES = (("data", "qpos"), ("data", "qvel"), ("data", "ctrl"), ("dt",))
+    skips_the_rest = True  # only the robots that are `running` are simulated
 
     def __init__(
         self,
@@ -125,7 +126,7 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
         self.model = load_model()
-        self.data = import_extra("mujoco.batch", "train").Batch(self.model, num_envs, threads)
+        self.data = import_extra("mujoco.batch", "sim").Batch(self.model, num_envs, threads)
         self.dt = SUBSTEPS * self.model.opt.timestep
         self.single_observation_space, self.single_action_space = _spaces()
         self.observation_space, self.action_space = (batch_space(space, num_envs) for space in _spaces())
@@ -133,6 +134,7 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
         self._randoms = [seeding.np_random()[0] for _ in range(num_envs)]
         self._steps = np.zeros(num_envs, int)
         self._ended, self._everyone = np.zeros(num_envs, bool), np.ones(num_envs, bool)
+        self.running = self._everyone
         self._robots: list[QuadrupedEnv] = []
 
     def single_robots(self) -> list[QuadrupedEnv]:
@@ -154,8 +156,8 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         self._ctrl[:] = _targets(actions)
-        self.data.step(nstep=SUBSTEPS)
-        self._steps += 1
+        self.data.step(None if self.running is self._everyone else self.running, nstep=SUBSTEPS)
+        self._steps += self.running
         if self.autoreset_mode is AutoresetMode.NEXT_STEP and self._ended.any():
             self._restart(self._ended.copy())
         observations, info = _observe(self._qpos, self._qvel), self._info()

@@ -9,12 +9,16 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import create_empty_array
 
+from rewardkg.common.findings import RewardError, did_you_mean
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError, did_you_mean
 from rewardkg.spec.environment import Environment
 from rewardkg.spec.origins import Index, Origin, parse_origin
 
 Roots = Mapping[str, Any]  # obs, info, action and reward, as far as they exist at this moment
+
+
+class _NoKey(LookupError):
+    pass
 
 
 class SignalReader:
@@ -53,7 +57,7 @@ class SignalReader:
             if type(whole := roots.get(root)) is np.ndarray and whole.shape == shape and whole.dtype.kind in "biuf":
                 signals[name] = whole[index].astype(np.float64)  # the space has vouched for this already
             else:
-                signals[name] = self._one(name, self._fetch, self.origins[name], roots, active)
+                signals[name] = self._one(name, self._fetch, name, roots, active)
         return signals
 
     def _one(self, name: str, fetch: Callable[..., Any], *args: Any) -> Array:
@@ -72,7 +76,29 @@ class SignalReader:
             )
         return found.astype(np.float64)
 
-    def _fetch(self, origin: Origin, roots: Roots, active: Array | None) -> Any:
+    def _fetch(self, name: str, roots: Roots, active: Array | None) -> Any:
+        origin, signal = self.origins[name], self._declared.signals[name]
+        if signal.default is not None:
+            is_given = _has_key(roots["info"], origin.path, self._count)
+            default = np.broadcast_to(signal.default, (self._count, *signal.shape))
+            if not is_given.any():
+                return default
+            found = np.asarray(self._follow(origin, roots, is_given))
+            return (
+                np.where(is_given.reshape(-1, *[1] * len(signal.shape)), found, default)
+                if found.shape == default.shape
+                else found
+            )
+        try:
+            return self._follow(origin, roots, active)
+        except (_NoKey, AttributeError) as fault:
+            if "action" not in roots:
+                raise LookupError(f"{fault}; if it is first set by a step, give the signal an `initial`") from None
+            if origin.root == "info":
+                raise LookupError(f"{fault}; if only some steps have it, give the signal a `default`") from None
+            raise
+
+    def _follow(self, origin: Origin, roots: Roots, active: Array | None) -> Any:
         if origin.root == "env":
             return self._attribute(origin)
         if origin.root not in roots:
@@ -97,6 +123,27 @@ class SignalReader:
         return found if found.ndim else np.full(self._count, found)  # a setting, such as dt, is one for all
 
 
+def refuse_lost_attributes(reader: Any, names: Iterable[str]) -> None:
+    for name in names:
+        if reader.origins[name].root == "env":
+            raise RewardError(
+                f"signal `{name}` is read from the environment's attributes, but under same-step autoreset "
+                "an episode's last state is gone by then; use another autoreset mode, or read it from obs or info"
+            )
+
+
+def _has_key(info: Any, path: Iterable[str | Index], count: int) -> Array:
+    """For each environment. In a batch's info, `_key` says which have `key`."""
+    has = np.ones(count, bool)
+    for step in path:
+        if isinstance(step, tuple) or not isinstance(info, Mapping):
+            break
+        if step not in info:
+            return np.zeros(count, bool)
+        has, info = has & info.get(f"_{step}", True), info[step]
+    return has
+
+
 def follow(
     value: Any,
     path: Iterable[str | Index],
@@ -117,11 +164,11 @@ def follow(
             value = _indexed(_numeric(value) if batched else np.asarray(value), step, batched)
         elif isinstance(value, Mapping):
             if step not in value:
-                hint = did_you_mean(step, map(str, value)) or "if only a reset lacks it, give the signal an `initial`"
-                raise LookupError(f"there is no key `{step}` ({hint})")
+                hint = did_you_mean(step, map(str, value))
+                raise _NoKey(f"there is no key `{step}`" + (f" ({hint})" if hint else ""))
             lacking = np.logical_not(value.get(f"_{step}", True))
             if batched and np.count_nonzero(lacking) and (active is None or (lacking & active).any()):
-                raise LookupError(f"not every environment gave the key `{step}`")
+                raise _NoKey(f"not every environment gave the key `{step}`")
             value = value[step]
         elif attributes:
             value = getattr(value, step)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import gymnasium
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 
 Env = TypeVar("Env")
 _MARK = "_is_rewardkg_simulator"
@@ -47,7 +47,12 @@ def members(env: Any) -> Iterator[list[gymnasium.Env[Any, Any]]]:
             makers = dict(zip(base.call("__str__"), base.env_fns, strict=True))
             yield [made.enter_context(make()) for make in makers.values()]
         else:
-            yield list(base.envs) if isinstance(base, SyncVectorEnv) else []
+            yield list(getattr(base, "envs", ())) if isinstance(base, VectorEnv) else []
+
+
+def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
+    stated = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", stated))
 
 
 def is_recorder(layer: Any) -> bool:

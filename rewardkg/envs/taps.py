@@ -10,13 +10,14 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.compiler.reward import CompiledReward
-from rewardkg.envs.importing import imported
+from rewardkg.compiler.state import SignalNames
 from rewardkg.envs.signals import Roots, SignalReader
 from rewardkg.envs.stacks import layers
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError, RewardKGError
 from rewardkg.spec.environment import Environment, Wrapper
+from rewardkg.spec.user_code import imported
 
 
 class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -26,6 +27,8 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(simulator)
         self.reader: SignalReader | None = None
         self.values: dict[str, Array] = {}
+        self.step_values: dict[str, Array] = {}  # which outlast a reset within the same step
+        self.reward = 0.0
         self.unread_steps = 0
         self._on_step: Sequence[str] = ()
         self._on_reset: Sequence[str] = ()
@@ -35,10 +38,12 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
         return self.env.spec
 
-    def listen(self, reward: CompiledReward) -> SignalReader:
+    def listen(self, reward: CompiledReward | SignalNames) -> SignalReader:
         self.reader = SignalReader(self.env, reward.spec.environment, reward.signals)
         self._on_step = reward.signals
         self._on_reset = reward.reset_signals
+        declared = reward.spec.environment.signals
+        self.step_values = {name: np.zeros((1, *declared[name].shape)) for name in reward.signals}
         if self._at_reset is not None:
             self._keep(self._on_reset, self._at_reset)
         return self.reader
@@ -47,14 +52,13 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
         obs, info = self.env.reset(seed=seed, options=options)
         self._at_reset = {"obs": copy.copy(obs), "info": info}  # a wrapper may change a dictionary in place
         self._keep(self._on_reset, self._at_reset)
-        self.unread_steps = 0
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         asked = copy.deepcopy(action)  # the simulator may clip it in place
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._keep(self._on_step, {"obs": obs, "info": info, "action": asked, "reward": reward})
-        self._at_reset = None
+        self.step_values, self.reward, self._at_reset = self.values, float(reward), None
         self.unread_steps += 1
         return obs, reward, terminated, truncated, info
 
@@ -66,20 +70,24 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
 class TapReader:
     """Gives what a SignalReader would, from one tap for each environment."""
 
-    def __init__(self, taps: Sequence[Tap], reward: CompiledReward) -> None:
+    def __init__(self, taps: Sequence[Tap], reward: CompiledReward | SignalNames) -> None:
         self._taps = taps
         for tap in taps:
             self.origins = tap.listen(reward).origins
 
     def read(self, names: Iterable[str], roots: Roots, active: Array | None = None) -> dict[str, Array]:
-        for tap in self._taps:
-            if "action" in roots and tap.unread_steps != 1:
-                raise RewardError(
-                    f"one step of the policy was {tap.unread_steps} steps of the simulator, so a wrapper skips or "
-                    "repeats steps; the reward is paid once a step, so make that wrapper part of the simulator"
-                )
-            tap.unread_steps = 0
-        return {name: np.concatenate([tap.values[name] for tap in self._taps]) for name in names}
+        is_step = "action" in roots
+        for row, tap in enumerate(self._taps):
+            if active is None or active[row]:
+                if is_step and tap.unread_steps != 1:
+                    raise RewardError(
+                        f"one step of the policy was {tap.unread_steps} steps of the simulator, so a wrapper skips or "
+                        "repeats steps; the reward is paid once a step, so make that wrapper part of the simulator, "
+                        "as rewardkg.as_simulator(env) does"
+                    )
+                tap.unread_steps = 0
+        values = [tap.step_values if is_step else tap.values for tap in self._taps]
+        return {name: np.concatenate([one[name] for one in values]) for name in names}
 
 
 def tap_of(env: gymnasium.Env[Any, Any]) -> Tap | None:

@@ -14,19 +14,20 @@ from typing import Any
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from gymnasium.vector.utils import iterate
 
-from rewardkg import api
+from rewardkg.checking import api
+from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.compiler.backend import BackendName
 from rewardkg.compiler.results import RewardOutput
 from rewardkg.compiler.reward import refuse_non_finite
 from rewardkg.compiler.schedules import FollowsSchedules
-from rewardkg.envs.fitting import fit
-from rewardkg.envs.infos import Info, merged, with_masks
-from rewardkg.envs.signals import SignalReader
+from rewardkg.envs.compatibility import fit
+from rewardkg.envs.infos import Info, final_roots, merged, with_masks
+from rewardkg.envs.signals import SignalReader, refuse_lost_attributes
+from rewardkg.envs.stacks import autoreset_mode
 from rewardkg.envs.taps import TapReader, tap_of
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError, RewardKGError
 from rewardkg.spec.origins import ORIGINAL_REWARD
 
 _any = np.count_nonzero  # a third of the cost of `.any()`, on a path that every step takes
@@ -65,21 +66,12 @@ class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
         # The guard is applied here instead, to real transitions only.
         self.compiled = api.compile(source, backend, guard=False, metrics=metrics)
         fit(env, self.compiled, is_for_a_trainer)
-        self._mode = AutoresetMode(
-            getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        )
+        self._mode = autoreset_mode(env)
         self._reader = self._reader_for(env)
-        for name in self.compiled.signals:
-            if self._mode is AutoresetMode.SAME_STEP and self._reader.origins[name].root == "env":
-                raise RewardError(
-                    f"signal `{name}` is read from the environment's attributes, but under same-step autoreset "
-                    "an episode's last state is gone by then; use another autoreset mode, or read it from obs or info"
-                )
+        if self._mode is AutoresetMode.SAME_STEP:
+            refuse_lost_attributes(self._reader, self.compiled.signals)
         self._follow(self.compiled.is_scheduled, total_steps, progress)
         self._steps = 0
-        # What was last read, for a caller that logs it: at a reset, and on a step with the simulator's own flags.
-        self.reset_values: dict[str, Array] = {}
-        self.step_values: dict[str, Array] = {}
         self._nobody = np.zeros(env.num_envs, bool)
         self._ended = self._ended_by_simulator = self._nobody
 
@@ -111,8 +103,7 @@ class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
         idle = self._ended if self._mode is AutoresetMode.NEXT_STEP else self._nobody
         stopped = np.logical_or(terminated, truncated) & ~idle
         same_step = self._mode is AutoresetMode.SAME_STEP
-        signals = self._final_signals(roots, stopped) if same_step and stopped.any() else self._signals(roots, ~idle)
-        self.step_values = {**signals, "terminated": np.array(terminated), "truncated": np.array(truncated)}
+        signals = self._signals(final_roots(self, roots, stopped) if same_step and stopped.any() else roots, ~idle)
         out = self.compiled.step(signals, terminated, truncated, progress)
         if _any(idle):
             out = RewardOutput(*(_blanked(getattr(out, part.name), idle) for part in dataclasses.fields(out)))
@@ -131,8 +122,7 @@ class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
         return obs, out.total, out.terminated, out.truncated, info | with_masks(added, ~idle)
 
     def _restart(self, obs: Any, info: Info, mask: Array) -> None:
-        self.reset_values = self._reader.read(self.compiled.reset_signals, {"obs": obs, "info": info}, mask)
-        self.compiled.reset(self.reset_values, mask)
+        self.compiled.reset(self._reader.read(self.compiled.reset_signals, {"obs": obs, "info": info}, mask), mask)
 
     def _signals(self, roots: dict[str, Any], active: Array) -> dict[str, Array]:
         if _any(active):
@@ -142,14 +132,6 @@ class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
 
     def _each(self, obs: Any) -> list[Any]:
         return list(iterate(self.observation_space, obs))
-
-    def _final_signals(self, roots: dict[str, Any], stopped: Array) -> dict[str, Array]:
-        """Under same-step autoreset, obs and info are already the next episode's."""
-        info, space = roots["info"], self.single_observation_space
-        blank: Any = create_empty_array(space, self.num_envs)
-        parts = [info["final_obs"][i] if stopped[i] else one for i, one in enumerate(self._each(roots["obs"]))]
-        obs = concatenate(space, parts, blank)
-        return self._signals(roots | {"obs": obs, "info": merged(info, info["final_info"], stopped)}, ~self._nobody)
 
     def _refuse_stale_reset(self, ended_too: Array) -> None:
         """Without shared memory, Gymnasium's worker would reset once more on the next step, and we would score that."""

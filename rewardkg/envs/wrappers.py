@@ -15,20 +15,20 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 
-from rewardkg import api
+from rewardkg.checking import api
+from rewardkg.common.findings import RewardKGError
 from rewardkg.compiler.backend import BackendName
 from rewardkg.compiler.schedules import FollowsSchedules
-from rewardkg.envs.fitting import fit
+from rewardkg.envs.compatibility import fit
 from rewardkg.envs.goals import GoalReward
-from rewardkg.envs.importing import allow_imports_beside
 from rewardkg.envs.signals import Roots, SignalReader
 from rewardkg.envs.stacks import outer_recorder
 from rewardkg.envs.taps import TapReader, tap_of, tapped
 from rewardkg.envs.vector_wrapper import VectorRewardWrapper, reported
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardKGError
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.origins import LOGGED_SIGNALS, ORIGINAL_REWARD, logged_name
+from rewardkg.spec.user_code import allow_imports_beside
 
 Info = dict[str, Any]
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rewardkg.common.findings import did_you_mean
 from rewardkg.expr import units
 from rewardkg.expr.indexing import select, whole_numbers
 from rewardkg.expr.nodes import (
@@ -24,7 +25,6 @@ from rewardkg.expr.nodes import (
     mismatch,
 )
 from rewardkg.expr.syntax import ExpressionError
-from rewardkg.findings import did_you_mean
 
 Builder = TypeVar("Builder", bound=Callable[..., Node])
 TRUE, FALSE, ZERO, ONE = constant(True), constant(False), constant(0.0), constant(1.0)

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardkg.expr import intervals as iv
-from rewardkg.expr import units
+from rewardkg.expr import intervals as iv, units
 from rewardkg.expr.nodes import FUNCTIONS, OPERATORS, Node, Operator, apply, call, constant, erf
 
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from rewardkg.common.findings import Span
 from rewardkg.expr import limits
-from rewardkg.findings import Span
 
 
 class ExpressionError(Exception):

@@ -12,8 +12,8 @@ from typing import Any, Protocol
 from rdflib import RDF, XSD, Graph, Literal, URIRef
 from rdflib.term import Node as Term
 
+from rewardkg.common.findings import InvalidReward, KeyPath, Place, TooLarge, invalid
 from rewardkg.expr import limits
-from rewardkg.findings import InvalidReward, KeyPath, Place, TooLarge, invalid
 from rewardkg.graph.vocabulary import RKG, double, json_literal, new_graph, part_iri, text_literal
 from rewardkg.spec.trees import Trees
 

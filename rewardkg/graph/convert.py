@@ -5,8 +5,8 @@ from __future__ import annotations
 from rdflib import PROV, Graph, Literal, URIRef
 from rdflib.term import Node as Term
 
+from rewardkg.common.findings import InvalidReward, KeyPath, Place, did_you_mean, invalid
 from rewardkg.expr.nodes import Node
-from rewardkg.findings import InvalidReward, KeyPath, Place, did_you_mean, invalid
 from rewardkg.graph.codecs import NAME, TYPE, Reader, Writer
 from rewardkg.graph.layout import REWARD
 from rewardkg.graph.vocabulary import (
@@ -23,7 +23,7 @@ from rewardkg.semantics.classes import derived_classes
 from rewardkg.semantics.ranges import Ranges
 from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec, sources_of
-from rewardkg.spec.resolved import ResolvedReward, resolve
+from rewardkg.spec.resolved import Resolvable, ResolvedReward, resolve
 from rewardkg.spec.sources import Sources
 from rewardkg.spec.trees import Trees, expressions
 
@@ -37,8 +37,9 @@ def to_graph(spec: RewardSpec) -> Graph:
     return write_whole(spec).graph
 
 
-def write_whole(spec: RewardSpec, root: URIRef | None = None) -> Writer:
-    resolved = resolve(spec)
+def write_whole(reward: Resolvable, root: URIRef | None = None) -> Writer:
+    resolved = resolve(reward)
+    spec = resolved.spec
     unparsed = {path for path, _ in expressions(spec)} - resolved.trees.parsed.keys()
     if unparsed:
         raise InvalidReward(sources_of(spec).locate(f) for f in resolved.findings if f.place.path in unparsed)

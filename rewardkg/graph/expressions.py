@@ -12,9 +12,9 @@ from typing import Any
 from rdflib import Literal, URIRef
 from rdflib.term import Node as Term
 
+from rewardkg.common.findings import KeyPath, TooLarge
 from rewardkg.expr import limits, syntax
 from rewardkg.expr.syntax import Call, ExpressionError, Name, Number, Text, Tree
-from rewardkg.findings import KeyPath, TooLarge
 from rewardkg.graph.codecs import NAME, POSITION, TYPE, Reader, Writer
 from rewardkg.graph.vocabulary import RKG, double, text_literal
 from rewardkg.spec.trees import BUILT_IN

@@ -14,9 +14,9 @@ from typing import Any
 from rdflib import Dataset, Graph, Literal
 from rdflib.term import Node as Term
 
-from rewardkg.findings import KeyPath
+from rewardkg.common.findings import KeyPath
 from rewardkg.graph.vocabulary import PREFIXES, new_graph
-from rewardkg.spec.sources import Document, Entry
+from rewardkg.spec.sources import Document, Offsets
 
 Format = typing.Literal["turtle", "json-ld", "ntriples"]
 SUFFIXES: dict[str, Format] = {".ttl": "turtle", ".nt": "ntriples", ".jsonld": "json-ld", ".json": "json-ld"}
@@ -92,4 +92,4 @@ def mark_subjects(document: Document, paths: Mapping[Term, KeyPath]) -> None:
         starts.setdefault(iri, (found.end() - len(found[0].lstrip()), found.end()))
     for node, path in paths.items():
         if span := starts.get(str(node)):
-            document.entries[path] = Entry(span, span)
+            document.entries[path] = Offsets(span, span)

@@ -9,7 +9,7 @@ from typing import Any
 from rdflib import DCTERMS, PROV, Literal, URIRef
 from rdflib.term import Node as Term
 
-from rewardkg.findings import KeyPath
+from rewardkg.common.findings import KeyPath
 from rewardkg.graph.codecs import NAME, Choice, Codec, Entries, Fields, Part, Reader, Value, Writer
 from rewardkg.graph.expressions import Expression
 from rewardkg.graph.vocabulary import RKG, version_iri
@@ -149,6 +149,7 @@ _SIGNAL = Fields(
         ),
         "rate_of": _OtherSignal(RKG.rateOf),
         "initial": Value(RKG.initial),
+        "default": Value(RKG.defaultValue),
         "description": _DESCRIPTION,
     }
 )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from rewardkg import api
-from rewardkg.integrations.managed import announced, evaluate
-from rewardkg.managers.attachment import Attachment, Mode
-from rewardkg.managers.importing import import_managers
-from rewardkg.managers.mjlab_tasks import gamma_of
+from rewardkg.checking import api
+from rewardkg.importing.managers import import_managers
+from rewardkg.importing.tasks import announced
+from rewardkg.integrations.managers import evaluate
+from rewardkg.simulators.managers.attachment import Attachment, Mode
+from rewardkg.simulators.managers.mjlab_tasks import gamma_of
 from rewardkg.spec.models import RewardSpec
 
 __all__ = ["Attachment", "attach", "evaluate", "import_reward"]

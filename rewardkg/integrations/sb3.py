@@ -5,20 +5,22 @@ from __future__ import annotations
 import math
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rewardkg import api
-from rewardkg.findings import RewardKGError, import_extra
-from rewardkg.policies.sb3 import from_model, stamp
+from rewardkg.checking import api
+from rewardkg.common.findings import RewardKGError, import_extra
+from rewardkg.evaluation.evaluate import EvaluationResult, Request, Training, evaluate_and_record, result_of
+from rewardkg.evaluation.held_out import HeldOut
 from rewardkg.semantics.fingerprint import meaning_of
+from rewardkg.simulators.policies.policy import Stated
+from rewardkg.simulators.policies.sb3 import from_model
+from rewardkg.simulators.policies.sb3_training import stamp, stamp_of
 from rewardkg.store.store import open_store
 from rewardkg.training.tally import CURVE_POINTS, Tally
-from rewardkg.workflows.evaluating import EvaluationResult, Request, Training, evaluate_and_record, result_of
-from rewardkg.workflows.simulating import Simulation
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -37,7 +39,7 @@ class RewardCallback(BaseCallback):
 
     Args:
         spec: By default, the one that the environments were wrapped with.
-        env: A function that makes one environment to judge on, where the spec cannot name it.
+        env: What to judge on, as for `rewardkg.evaluate`, if it is not the simulator that the spec names.
         episodes: How many held-out episodes to judge on. With 0 there is no verdict and no record.
         seed: Which held-out episodes.
         store: Where to record the run, unless `record` is false.
@@ -49,7 +51,7 @@ class RewardCallback(BaseCallback):
         self,
         spec: api.Source | None = None,
         *,
-        env: Callable[[], Any] | None = None,
+        env: Any = None,
         episodes: int = 10,
         seed: int = 0,
         store: api.StoreLike | None = None,
@@ -59,7 +61,7 @@ class RewardCallback(BaseCallback):
     ) -> None:
         super().__init__(verbose)
         self._given = spec
-        self._factory = env
+        self._env = env
         self._episodes = episodes
         self._seed = seed
         self._store = open_store(store)
@@ -78,14 +80,14 @@ class RewardCallback(BaseCallback):
                 raise RewardKGError(f"{differs} its potentials are paid, so they would change what is best; {advice}")
             warnings.warn(f"{differs} its checks were made; {advice}", stacklevel=1)
         if self._episodes:
-            self._request = Request(self.model, self._factory, self._episodes, self._seed)
-            Simulation(self._reward, self._episodes, factory=self._factory).try_out(from_model(self.model))
+            self._request = Request(self.model, self._env, self._episodes, self._seed)
+            HeldOut(self._reward, self._episodes, env=self._env).try_out(from_model(self.model, Stated()))
             if self._record:
                 self._store.files.make_local()
                 self._store.keep_version(spec)
         self.training_env.env_method("measure_metrics")
 
-        self._spec_as_json = spec.model_dump_json(exclude_defaults=True)
+        self._stamp = stamp_of(spec, self.training_env)
         self.result = None
         self._total = self.locals["total_timesteps"]
         self._progress = -math.inf
@@ -117,7 +119,7 @@ class RewardCallback(BaseCallback):
             self._progress = progress
 
     def _on_step(self) -> bool:
-        stamp(self.model, self._spec_as_json)
+        stamp(self.model, self._stamp)
         normaliser = self.model.get_vec_normalize_env()
         rewards = normaliser.get_original_reward() if normaliser else self.locals["rewards"]
         self._steps.append(
@@ -161,7 +163,7 @@ class RewardCallback(BaseCallback):
         self._unplotted = []
 
     def _on_training_end(self) -> None:
-        stamp(self.model, self._spec_as_json)
+        stamp(self.model, self._stamp)
         self._on_rollout_end()
         if self._unplotted:
             self._add_point()

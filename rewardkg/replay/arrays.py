@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError, import_extra
+from rewardkg.compiler.episodes import element_names
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError, import_extra
-from rewardkg.replay.columns import element_names
 from rewardkg.replay.table import HeaderOf, Table
 
 MOST_ELEMENTS = 4096  # a larger array, such as an image, gets no columns

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardkg.findings import RewardError, RewardKGError, did_you_mean
+from rewardkg.common.findings import RewardError, RewardKGError, did_you_mean
+from rewardkg.compiler.episodes import element_names
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.origins import parse_origin
 
@@ -51,10 +52,6 @@ Columns = list[int]  # one for each element of a signal, in row-major order
 def normalised(name: str) -> str:
     """`Obs[16]`, `obs.16` and `obs_16` are one name."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
-
-
-def element_names(stem: str, shape: tuple[int, ...]) -> list[str]:
-    return ["_".join([stem, *map(str, index)]) for index in np.ndindex(*shape)]
 
 
 class _Spelling(NamedTuple):
@@ -99,7 +96,7 @@ def _by_origin(origin: str, shape: tuple[int, ...], when: str, first: int) -> It
 
 
 @dataclass(frozen=True)
-class Source:
+class SignalColumns:
     """A signal's columns. `plain` is the value after the step unless there is a `next`."""
 
     plain: Columns | None
@@ -185,8 +182,8 @@ class Header:
     def is_named(self, role: str, *names: str) -> bool:
         return role in self.special and normalised(self.names[self.special[role]]).removesuffix("_0") in names
 
-    def _sources(self) -> dict[str, Source]:
-        return {name: Source(*(self._signal(name, prefix) for prefix in _WHEN)) for name in self._env.signals}
+    def _sources(self) -> dict[str, SignalColumns]:
+        return {name: SignalColumns(*(self._signal(name, prefix) for prefix in _WHEN)) for name in self._env.signals}
 
     def _other_columns(self, spellings: Mapping[str, Sequence[str]]) -> dict[str, int]:
         found = {}

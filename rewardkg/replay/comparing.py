@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rewardkg import api
+from rewardkg.checking import api
+from rewardkg.common.findings import RewardError
 from rewardkg.compiler.program import is_current_signal
 from rewardkg.compiler.scorer import Scorer
 from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array, Node
-from rewardkg.findings import RewardError
 from rewardkg.replay.logs import Hints, Log
 from rewardkg.replay.replaying import opened, replay
 from rewardkg.replay.transitions import TransitionReader

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError, SpecNotFound, import_extra
+from rewardkg.common.known_wrappers import changed_by
+from rewardkg.compiler.episodes import element_names
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError, SpecNotFound, import_extra
-from rewardkg.known_wrappers import changed_by
 from rewardkg.replay.arrays import MOST_ELEMENTS, leaves, with_blank_reset
-from rewardkg.replay.columns import element_names
 from rewardkg.replay.table import HeaderOf, Table
 from rewardkg.spec.origins import LOGGED_SIGNALS, ORIGINAL_REWARD, logged_name, parse_origin
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.compiler.culprits import Culprits
 from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.replay.incentives import ConstantTerms, LivingCosts
 from rewardkg.replay.table import Table
 from rewardkg.replay.transitions import LoggedEpisodes

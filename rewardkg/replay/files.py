@@ -13,10 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
-from rewardkg.findings import RewardError, RewardKGError, SpecNotFound
+from rewardkg.common.findings import RewardError, RewardKGError, SpecNotFound, import_extra
 from rewardkg.replay.arrays import ArrayTable, hdf5_arrays, leaves, numpy_arrays
 from rewardkg.replay.sql import SqlTable
 from rewardkg.replay.table import HeaderOf, NoKnownColumn, Table
@@ -30,7 +29,7 @@ _FORMATS = "a log is delimited text with a header, JSON lines, Parquet, NPZ, HDF
 # Without the last option, a folder named `x=7` would overwrite the column `x`.
 _READ_PARQUET = "read_parquet($files, union_by_name = true, hive_partitioning = false)"
 _READ_JSON = "read_json($files, sample_size = -1, map_inference_threshold = -1, hive_partitioning = false)"
-_DAMAGED = (duckdb.Error, OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGED = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def _suffix(path: Path) -> str:
@@ -61,7 +60,7 @@ def loaded_table(path: Path, header_of: HeaderOf, scratch: Path) -> Table:
             return table
     except RewardKGError:
         raise
-    except _DAMAGED as fault:
+    except (import_extra("duckdb", "logs").Error, *_DAMAGED) as fault:
         cause = re.split(r"\n\s*\n|\nPossible", str(fault))[0].partition("Error: ")[2] or str(fault)
         cause = cause.replace(str(scratch), "the temporary folder")
         raise RewardError(f"it cannot be read: {' '.join(cause.split())[:400]}") from None
@@ -134,8 +133,7 @@ def _text_table(path: Path, header_of: HeaderOf, scratch: Path) -> Table:
 
 
 def _in_fact(path: Path) -> str:
-    import puremagic
-
+    puremagic = import_extra("puremagic", "logs")
     with contextlib.suppress(puremagic.PureError):
         return "".join(f" ({match.name})" for match in puremagic.magic_file(str(path))[:1])
     return ""

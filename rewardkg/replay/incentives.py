@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array, Node, ordered, substitute
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.dependence import signals_read
 from rewardkg.semantics.failures import failures, supposing
 from rewardkg.semantics.witness import figure

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.compiler.scorer import Scorer
 from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.functions import FALSE, any_of
 from rewardkg.expr.nodes import Array, Node, substitute
-from rewardkg.findings import RewardError
 from rewardkg.replay.columns import FLAGS
 from rewardkg.replay.transitions import Layout, LoggedRows, TransitionReader
 from rewardkg.spec.resolved import ResolvedReward

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from rewardkg.findings import RewardError, RewardKGError
+from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.replay.columns import FLAGS, GROUPS
 from rewardkg.replay.datasets import DatasetTable, is_dataset, open_dataset
 from rewardkg.replay.files import loaded_table

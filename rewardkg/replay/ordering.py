@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError
 from rewardkg.replay.columns import FLAGS, GROUPS
 from rewardkg.replay.steps import by_step
 from rewardkg.replay.table import Table

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from rewardkg import api
+from rewardkg.checking import api
+from rewardkg.common.findings import Finding, RewardKGError
 from rewardkg.compiler.scoring import ScoredEpisodes
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import Finding, RewardKGError
 from rewardkg.replay.evidence import Evidence, Extent
 from rewardkg.replay.logs import Hints, Log, log_name, open_log
 from rewardkg.replay.scored_log import ScoredLog

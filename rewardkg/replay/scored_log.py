@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
 from rewardkg.expr.nodes import Node
-from rewardkg.findings import RewardError
 from rewardkg.replay.incentives import nodes_to_score
 from rewardkg.replay.layouts import own_ending
 from rewardkg.replay.logs import reading

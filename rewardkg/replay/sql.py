@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
+from rewardkg.common.findings import import_extra
 from rewardkg.replay.columns import FLAGS
 from rewardkg.replay.table import Block, HeaderOf, Table
 
@@ -30,7 +30,7 @@ _MEGABYTES = 600  # beyond which DuckDB spills to disk
 
 def connect(scratch: Path) -> Any:
     settings: Any = {"temp_directory": str(scratch), "autoinstall_known_extensions": False}
-    connection = duckdb.connect(config=settings)
+    connection = import_extra("duckdb", "logs").connect(config=settings)
     connection.execute("SET enable_progress_bar = false")
     connection.execute("SET disabled_optimizers = 'common_subexpressions'")  # its time is the square of the columns
     return connection.execute(_MACROS)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError
 from rewardkg.replay.columns import CLOCKS
 from rewardkg.replay.table import Table
 

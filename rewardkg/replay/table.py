@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError
 from rewardkg.replay.columns import Header, KnownNames
 from rewardkg.spec.models import RewardSpec
 

@@ -11,10 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-import duckdb
-from xopen import xopen
-
-from rewardkg.findings import RewardError
+from rewardkg.common.findings import RewardError, import_extra
 from rewardkg.replay.sql import SqlTable, connect, literally
 from rewardkg.replay.table import HeaderOf, Table
 
@@ -29,9 +26,11 @@ _COMMA, _POINT, _NO_THOUSANDS = r"\d*,\d+", r"\d*\.\d+", r"0?,\d+|\d{4,},\d+|\d+
 
 def open_text(path: Path, errors: str = "backslashreplace") -> IO[str]:
     """Bytes of an old code page are kept as escapes: they can be in a name, but never in a number."""
+    xopen = import_extra("xopen", "logs").xopen
     with xopen(path, "rb", threads=0) as file:
         encoding = json.detect_encoding(file.read(4))  # UTF-8, 16 or 32
-    return xopen(path, "rt", threads=0, encoding=encoding, errors=errors)
+    text: IO[str] = xopen(path, "rt", threads=0, encoding=encoding, errors=errors)
+    return text
 
 
 class TextTable(SqlTable):
@@ -71,7 +70,7 @@ class TextTable(SqlTable):
     def _fill(self, columns: list[int]) -> int:
         """The file itself is read if DuckDB's strict reader finds numbers in it, and one row on each line."""
         if not self._is_copied:
-            with contextlib.suppress(duckdb.Error), open_text(self._path) as file:
+            with contextlib.suppress(import_extra("duckdb", "logs").Error), open_text(self._path) as file:
                 numbers = ", ".join(f"n{one}" for one in columns if self._columns[one][2] == "DOUBLE")
                 if numbers and not self._has_commas:
                     count = super()._fill(columns)

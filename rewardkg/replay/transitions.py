@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rewardkg.common.findings import RewardError
 from rewardkg.compiler.episodes import Episodes
 from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardError
 from rewardkg.replay.columns import FLAGS, Columns
 from rewardkg.replay.ordering import Order
 from rewardkg.replay.table import Table

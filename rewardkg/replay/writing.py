@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import csv
-import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from rewardkg.compiler.episodes import Episodes
+from rewardkg.common.atomic_files import output_file
+from rewardkg.common.findings import RewardKGError
+from rewardkg.common.spreadsheets import inert
 from rewardkg.compiler.scoring import ScoredEpisodes
-from rewardkg.expr.nodes import Array
-from rewardkg.findings import RewardKGError
-from rewardkg.replacing import output_file
-from rewardkg.replay.columns import element_names
 from rewardkg.spec.models import RewardSpec
-from rewardkg.spreadsheets import inert
 
 
 @contextlib.contextmanager
@@ -53,25 +49,3 @@ class _StepWriter:
             *scored.terms.values(),
         ]
         self._rows.writerows(zip(*(column.tolist() for column in columns), strict=True))
-
-
-def episodes_as_log(episodes: Episodes, rewards: Array | None = None) -> str:
-    """Each episode is a row of its values at reset, then a row for each step."""
-    columns = {} if rewards is None else {"reward": rewards}
-    columns |= {**episodes.signals, "terminated": episodes.terminated, "truncated": episodes.truncated}
-    table = np.hstack([values.reshape(episodes.steps, -1) for values in columns.values()], dtype=float)
-    text = io.StringIO()
-    rows = csv.writer(text, lineterminator="\n")
-    header = ["episode"]
-    for name, values in columns.items():
-        header += element_names(name, values.shape[1:])
-    rows.writerow(header)
-    for number, steps in enumerate(np.split(table, episodes.first[1:])):
-        at_reset: list[Any] = [number]
-        for name, values in columns.items():
-            at_reset += (
-                np.ravel(episodes.start[name][number]).tolist() if name in episodes.start else [""] * values[0].size
-            )
-        rows.writerow(at_reset)
-        rows.writerows([number, *row] for row in steps.tolist())
-    return text.getvalue()

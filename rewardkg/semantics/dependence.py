@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from rewardkg.common.findings import KeyPath
 from rewardkg.expr.nodes import INPUT, Array, Node, ordered, run_numpy
-from rewardkg.findings import KeyPath
 from rewardkg.spec.environment import Environment
 from rewardkg.spec.origins import is_own_reward, parse_origin
 from rewardkg.spec.resolved import ResolvedReward

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardkg.findings import InvalidReward, Place, import_extra, invalid
+from rewardkg.common.findings import InvalidReward, Place, import_extra, invalid
 from rewardkg.spec.environment import Dynamics, Environment
 
 _TOY_TEXT = "gymnasium.envs.toy_text."
@@ -44,7 +44,7 @@ def table_of(env: Environment) -> Table:
 
 def _toy_task(env: Environment) -> Any:
     """Only Gymnasium's own toy-text tasks are made, since any other id could run the spec's choice of code."""
-    gymnasium = import_extra("gymnasium", "train")
+    gymnasium = import_extra("gymnasium", "sim")
     known = [
         name
         for name, spec in gymnasium.registry.items()

@@ -13,12 +13,12 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rewardkg.common.findings import KeyPath, Place
 from rewardkg.expr import syntax
 from rewardkg.expr.syntax import Call, Name, Number, Text, Tree
-from rewardkg.findings import KeyPath, Place
 from rewardkg.spec.environment import Schedule
 from rewardkg.spec.models import RewardSpec, value_of
-from rewardkg.spec.resolved import ResolvedReward, resolve
+from rewardkg.spec.resolved import Resolvable, ResolvedReward, resolve, spec_of
 from rewardkg.spec.trees import parse_all
 
 FINGERPRINT_VERSION = 1
@@ -59,9 +59,10 @@ class Meaning:
         return digest(parts)
 
 
-def meaning_of(spec: RewardSpec) -> Meaning:
+def meaning_of(reward: Resolvable) -> Meaning:
     """The spec must have no error of reading."""
-    formula, env = _Formulas(spec).of, spec.environment
+    spec = spec_of(reward)
+    formula, env = _Formulas(reward).of, spec.environment
     terms = {}
     for role, name, term in spec.terms():
         is_potential = term.potential is not None
@@ -71,6 +72,7 @@ def meaning_of(spec: RewardSpec) -> Meaning:
         )
     signals = {
         name: (signal.from_ and _without_spaces(signal.from_), signal.shape, env.initial(name))
+        + (() if signal.default is None else (signal.default,))
         for name, signal in env.signals.items()
     }
     dynamics: Any = env.dynamics
@@ -149,13 +151,14 @@ def _as_numbers(value: Any) -> Any:
 
 
 class _Formulas:
-    def __init__(self, spec: RewardSpec) -> None:
-        self._spec, self._trees = spec, parse_all(spec)
+    def __init__(self, reward: Resolvable) -> None:
+        self._reward, self._spec = reward, spec_of(reward)
+        self._trees = reward.trees if isinstance(reward, ResolvedReward) else parse_all(reward)
         self._known: dict[KeyPath, tuple[Any, frozenset[str]]] = {}
 
     @functools.cached_property
     def _resolved(self) -> ResolvedReward:
-        return resolve(self._spec)
+        return resolve(self._reward)
 
     def of(self, path: KeyPath) -> str:
         """The hash of an expression, and of all the memory that it depends on."""

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rewardkg.git import git
+from rewardkg.common.git import git
 
 
 def git_user(folder: Path = Path()) -> str | None:

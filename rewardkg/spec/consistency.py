@@ -8,10 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from rewardkg.common.findings import Finding, KeyPath, Place, did_you_mean, error, invalid
 from rewardkg.expr import limits
 from rewardkg.expr.syntax import ExpressionError
 from rewardkg.expr.units import parse_unit
-from rewardkg.findings import Finding, KeyPath, Place, did_you_mean, error, invalid
 from rewardkg.spec.environment import Dynamics, Environment
 from rewardkg.spec.fields import is_by_element, shape_of
 from rewardkg.spec.models import Example, RewardSpec, value_of
@@ -117,6 +117,12 @@ def _signals(env: Environment) -> Iterator[Finding]:
         yield from _readable(parse_origin, signal.from_, (*path, "from"))
         yield from _readable(parse_unit, signal.unit, (*path, "unit"))
         yield from _fits(signal.initial, signal.shape, (*path, "initial"))
+        yield from _fits(signal.default, signal.shape, (*path, "default"))
+        if signal.default is not None and not (signal.from_ or "info").startswith("info"):
+            message = "`default` stands for a key that `info` lacks, and this signal is not read from `info`"
+            yield invalid(
+                message, Place((*path, "default"), on_key=True), "its value before the first step is `initial`"
+            )
         if signal.labels and signal.shape[:1] != (len(signal.labels),):
             message = f"there are {len(signal.labels)} labels, but the signal has shape {list(signal.shape)}"
             yield error("shape-mismatch", message, Place((*path, "labels")), "they name the entries of its first axis")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from rewardkg.findings import KeyPath
+from rewardkg.common.findings import KeyPath
 from rewardkg.spec.sources import Document
 
 

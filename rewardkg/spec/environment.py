@@ -119,6 +119,8 @@ class Signal(Model):
     """The signal whose time derivative this is."""
     initial: Values | None = None
     """The value before the first step. It wins over what a reset passes."""
+    default: Values | None = None
+    """The value on a step, or at a reset, whose `info` lacks the key."""
     description: Text | None = None
 
     if TYPE_CHECKING:  # the fields hold tuples, and take any sequence
@@ -135,6 +137,7 @@ class Signal(Model):
             kind: Quantity = ...,
             rate_of: str | None = ...,
             initial: Any = ...,
+            default: Any = ...,
             description: str | None = ...,
         ) -> None: ...
 
@@ -197,7 +200,7 @@ class Environment(Model):
     name: Text | None = None
     description: Text | None = None
     gymnasium: Text | None = None
-    """The id for gymnasium.make."""
+    """The id for gymnasium.make, or module:Class."""
     options: Options = empty()
     """Keyword arguments for gymnasium.make."""
     mjlab: Text | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rewardkg.findings import KeyPath, Place, did_you_mean
+from rewardkg.common.findings import KeyPath, Place, did_you_mean
 from rewardkg.spec.sources import Document
 
 _SECTIONS = ("signals", "endings", "metrics", "memory", "base", "shaping", "constraints")

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.common.findings import did_you_mean
 from rewardkg.expr.syntax import ExpressionError
-from rewardkg.findings import did_you_mean
 from rewardkg.spec.environment import ByLabel, Environment
 from rewardkg.spec.fields import as_tuples
 

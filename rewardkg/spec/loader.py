@@ -11,8 +11,17 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from rewardkg.common.findings import (
+    Finding,
+    InvalidReward,
+    KeyPath,
+    Place,
+    SpecNotFound,
+    did_you_mean,
+    invalid,
+    nearest,
+)
 from rewardkg.expr import limits
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, SpecNotFound, did_you_mean, invalid, nearest
 from rewardkg.library import bundled
 from rewardkg.spec.environment import FORMAT_VERSION, Environment
 from rewardkg.spec.extending import extended

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from rewardkg.findings import InvalidReward, RewardKGError, did_you_mean
+from rewardkg.common.findings import InvalidReward, RewardKGError, did_you_mean
 from rewardkg.spec.environment import Signal
 from rewardkg.spec.fields import shape_of
 from rewardkg.spec.loader import validate

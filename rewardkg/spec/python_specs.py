@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from rewardkg.findings import InvalidReward, KeyPath, Place, SpecNotFound, did_you_mean, invalid
+from rewardkg.common.findings import InvalidReward, KeyPath, Place, SpecNotFound, did_you_mean, invalid
 from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec, sources_of
 from rewardkg.spec.sources import Sources

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import weakref
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, InvalidReward, KeyPath, Place, error
 from rewardkg.expr.functions import ZERO, any_of, sum_of
 from rewardkg.expr.nodes import Node, as_boolean, as_number, call, constant, ordered
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, error
 from rewardkg.spec.consistency import inconsistencies
 from rewardkg.spec.models import RewardSpec, Term, sources_of
 from rewardkg.spec.resolver import (
@@ -153,19 +152,16 @@ class ResolvedReward:
         return list(found)
 
 
-# By the id of the spec, which each entry keeps alive.
-_in_use: weakref.WeakValueDictionary[int, ResolvedReward] = weakref.WeakValueDictionary()
+Resolvable = RewardSpec | ResolvedReward  # a caller that has resolved a spec passes that on
 
 
-def resolve(spec: RewardSpec) -> ResolvedReward:
-    """Give a spec its meaning, as far as its faults allow. Raises only for a spec that is too large.
+def spec_of(reward: Resolvable) -> RewardSpec:
+    return reward.spec if isinstance(reward, ResolvedReward) else reward
 
-    Specs are frozen, so the work is not done again while anything still holds the result.
-    """
-    resolved = _in_use.get(id(spec))
-    if resolved is None:
-        resolved = _in_use[id(spec)] = resolve_with_live(spec, ())
-    return resolved
+
+def resolve(reward: Resolvable) -> ResolvedReward:
+    """Give a spec its meaning, as far as its faults allow. Raises only for a spec that is too large."""
+    return reward if isinstance(reward, ResolvedReward) else resolve_with_live(reward, ())
 
 
 def resolve_with_live(spec: RewardSpec, parameters: Container[str]) -> ResolvedReward:
@@ -213,10 +209,10 @@ def resolve_with_live(spec: RewardSpec, parameters: Container[str]) -> ResolvedR
     return resolved
 
 
-def resolve_whole(spec: RewardSpec) -> ResolvedReward:
-    resolved = resolve(spec)
+def resolve_whole(reward: Resolvable) -> ResolvedReward:
+    resolved = resolve(reward)
     if resolved.findings:
-        raise InvalidReward(map(sources_of(spec).locate, resolved.findings))
+        raise InvalidReward(map(sources_of(resolved.spec).locate, resolved.findings))
     return resolved
 
 

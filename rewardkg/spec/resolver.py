@@ -10,10 +10,10 @@ from collections.abc import Container
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from rewardkg.common.findings import Finding, KeyPath, Place, did_you_mean, error
 from rewardkg.expr import indexing, limits, syntax, units
 from rewardkg.expr.nodes import FUNCTIONS, OPERATORS, Input, Node, call, constant, leaf, ordered
 from rewardkg.expr.syntax import Call, ExpressionError, Name, Number, Text, Tree
-from rewardkg.findings import Finding, KeyPath, Place, did_you_mean, error
 from rewardkg.spec.environment import ByLabel, Schedule
 from rewardkg.spec.fields import shape_of
 from rewardkg.spec.labels import matching

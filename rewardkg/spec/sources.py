@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, Span, SpecNotFound, invalid
+from rewardkg.common.findings import Finding, InvalidReward, KeyPath, Place, Span, SpecNotFound, invalid
 
 
-class Entry(NamedTuple):
+class Offsets(NamedTuple):
     """Offsets in a file of a key and its value. `text` is a scalar's content, without quotes or folding."""
 
     key: Span
@@ -27,7 +27,7 @@ class Document:
     file: str
     text: str
     encoding: str = "utf-8"
-    entries: dict[KeyPath, Entry] = field(default_factory=dict)
+    entries: dict[KeyPath, Offsets] = field(default_factory=dict)
 
     @staticmethod
     def read(path: Path, most_bytes: int) -> Document:
@@ -73,13 +73,13 @@ class Document:
         path = place.path
         while path and path not in self.entries:
             path = path[:-1]
-        entry = self.entries.get(path, Entry((0, 0), (0, 0)))
+        entry = self.entries.get(path, Offsets((0, 0), (0, 0)))
         several_lines = entry.text is None and "\n" in self.text[slice(*entry.value)]
         if path != place.path or place.on_key or several_lines or entry.text == "":
             return entry.key
         return entry.value if entry.text is None else self._within(entry, place.span or (0, len(entry.text)))
 
-    def _within(self, entry: Entry, span: Span) -> Span:
+    def _within(self, entry: Offsets, span: Span) -> Span:
         """Find part of a scalar in the file, past the quotes, indents and line breaks that YAML took out."""
         at, end = entry.value
         if self.text[at] in "|>":

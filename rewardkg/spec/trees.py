@@ -6,9 +6,9 @@ import graphlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from rewardkg.common.findings import Finding, InvalidReward, KeyPath, Place, TooLarge, did_you_mean, error, invalid
 from rewardkg.expr import limits, syntax
 from rewardkg.expr.syntax import ExpressionError, Name, Tree
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, TooLarge, did_you_mean, error, invalid
 from rewardkg.spec.consistency import declarations
 from rewardkg.spec.models import RewardSpec, sources_of
 

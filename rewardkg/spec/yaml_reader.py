@@ -10,9 +10,9 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
+from rewardkg.common.findings import Finding, InvalidReward, KeyPath, Place, Span, invalid
 from rewardkg.expr import limits
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, Span, invalid
-from rewardkg.spec.sources import Document, Entry
+from rewardkg.spec.sources import Document, Offsets
 
 _TAG = "tag:yaml.org,2002:"
 _DEEPEST = 40
@@ -84,7 +84,7 @@ class _Builder:
 
     def build(self, node: Any, path: KeyPath, key: Span) -> Any:
         self._grow(node, len(path))
-        self._document.entries[path] = Entry(key, _span(node), node.value if isinstance(node, ScalarNode) else None)
+        self._document.entries[path] = Offsets(key, _span(node), node.value if isinstance(node, ScalarNode) else None)
         kind = str(node.tag).removeprefix(_TAG)
         if isinstance(node, MappingNode) and kind == "map":
             pairs = self._pairs(node, len(path))

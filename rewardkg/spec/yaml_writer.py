@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from rewardkg.findings import KeyPath
+from rewardkg.common.findings import KeyPath
 from rewardkg.spec.models import RewardSpec
 
 _WIDEST = 120

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rewardkg.findings import RewardKGError, StoreError
-from rewardkg.replacing import replacing
+from rewardkg.common.atomic_files import replacing
+from rewardkg.common.findings import RewardKGError, StoreError
 from rewardkg.store.files import Files
 from rewardkg.store.identity import Identity, identity_of
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from rdflib import DCTERMS, PROV, URIRef
 
-from rewardkg.audit.records import Comparison
 from rewardkg.graph.vocabulary import RKG, part_iri
 from rewardkg.store.binding import Binding
 from rewardkg.store.run_graph import run_iri
 from rewardkg.store.store import Store
 from rewardkg.store.triples import RecordReader, RecordWriter
+from rewardkg.verdicts.records import Comparison
 
 
 def _comparison_iri(comparison_id: str) -> URIRef:

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rewardkg.findings import RewardKGError, StoreError
-from rewardkg.replacing import replacing
-from rewardkg.settings import settings_for
+from rewardkg.common.atomic_files import replacing
+from rewardkg.common.findings import RewardKGError, StoreError
+from rewardkg.common.settings import settings_for
 from rewardkg.store.upgrades import upgraded
 
 STORE_FORMAT = 1

@@ -19,7 +19,7 @@ from typing import TypeVar
 import pyoxigraph as ox
 from filelock import FileLock
 
-from rewardkg.findings import StoreError
+from rewardkg.common.findings import StoreError
 from rewardkg.store.binding import Binding
 from rewardkg.store.catalogue import make_index_folder, read_cache, write_cache
 from rewardkg.store.completing import as_queried

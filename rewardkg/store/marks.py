@@ -9,14 +9,14 @@ from pathlib import Path
 
 from rdflib import DCTERMS, PROV, URIRef
 
-from rewardkg.audit.records import StoredVersion
-from rewardkg.findings import StoreError
+from rewardkg.common.findings import StoreError
 from rewardkg.graph.vocabulary import RKG, part_iri, record_iri
 from rewardkg.store.binding import Binding
 from rewardkg.store.catalogue import records_of
 from rewardkg.store.identity import iri_of
 from rewardkg.store.store import Store
 from rewardkg.store.triples import RecordReader, RecordWriter
+from rewardkg.verdicts.records import StoredVersion
 
 
 @dataclass(frozen=True)

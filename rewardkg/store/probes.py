@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import dataclasses
 import hashlib
 import secrets
@@ -10,18 +9,15 @@ from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
-import numpy as np
 from rdflib import DCTERMS, PROV, URIRef
 
-from rewardkg.audit.records import Conduct, Probe
-from rewardkg.compiler.episodes import Episodes
-from rewardkg.findings import StoreError
+from rewardkg.common.findings import StoreError
 from rewardkg.graph.vocabulary import RKG, part_iri
-from rewardkg.spec.environment import Environment
 from rewardkg.store.binding import Binding, is_lost
 from rewardkg.store.catalogue import records_of
 from rewardkg.store.store import Store
 from rewardkg.store.triples import RecordReader, RecordWriter
+from rewardkg.verdicts.records import Conduct, Probe
 
 _SIDES = {"good": RKG.meetingBehaviour, "bad": RKG.missingBehaviour}
 _FOLDERS = {"csv": ("episodes", RKG.Log), "json": ("poses", RKG.Poses)}
@@ -164,34 +160,3 @@ def probe_attachment(store: Store, probe: Probe, ending: str) -> bytes:
     if hashlib.sha256(data).hexdigest() != probe.hashes[ending]:
         raise StoreError(f"{store.files.root / file} is damaged: it is not the file that the probe recorded")
     return data
-
-
-def stored_episodes(log: bytes, then: Environment, now: Environment) -> Episodes:
-    """A log that rewardkg wrote under one version, with the signals as another names them.
-
-    A signal is the same if it has the same `from` and shape. One that the log lacks is left out.
-    """
-    header, *rows = csv.reader(log.decode().splitlines())
-    table = np.array([[cell or "nan" for cell in row] for row in rows], float)
-    is_reset = np.diff(table[:, 0], prepend=-1) != 0
-    places = {name: place for place, name in enumerate(header)}
-
-    def columns(name: str, shape: tuple[int, ...]) -> np.ndarray | None:
-        first = places.get("_".join([name, *["0"] * len(shape)]))
-        return None if first is None else table[:, first : first + int(np.prod(shape))].reshape(-1, *shape)
-
-    start, signals = {}, {}
-    for name, signal in now.signals.items():
-        same = (
-            old
-            for old, one in then.signals.items()
-            if (one.from_ or old, one.shape) == (signal.from_ or name, signal.shape)
-        )
-        values = next((found for old in same if (found := columns(old, signal.shape)) is not None), None)
-        if values is not None:
-            signals[name] = values[~is_reset]
-            if not np.isnan(values[is_reset]).any():
-                start[name] = values[is_reset]
-    first = np.flatnonzero(is_reset) - np.arange(is_reset.sum())
-    terminated, truncated = (table[~is_reset, places[flag]] == 1 for flag in ("terminated", "truncated"))
-    return Episodes(first, start, signals, terminated, truncated)

@@ -13,7 +13,7 @@ from typing import Any
 import pyoxigraph as ox
 
 from rewardkg import ontology
-from rewardkg.findings import RewardKGError, SpecNotFound, StoreError, did_you_mean
+from rewardkg.common.findings import RewardKGError, SpecNotFound, StoreError, did_you_mean
 from rewardkg.store import catalogue
 from rewardkg.store.binding import Binding
 from rewardkg.store.completing import as_queried

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 from rdflib import DCTERMS, PROV, URIRef
 
-from rewardkg.audit.evaluation import Evaluation
-from rewardkg.audit.records import BUILT_IN_TRAINER, Run
-from rewardkg.audit.verdict import Verdict
 from rewardkg.graph.vocabulary import MLS, RKG, part_iri
 from rewardkg.store.triples import RecordReader, RecordWriter
+from rewardkg.verdicts.evaluation import Evaluation
+from rewardkg.verdicts.records import BUILT_IN_TRAINER, Run
+from rewardkg.verdicts.verdict import Verdict
 
 _GROUPS = {
     "returns": RKG.returnEstimate,

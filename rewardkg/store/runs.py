@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import csv
 import dataclasses
 import hashlib
 import math
-import re
 import secrets
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
-from rewardkg.audit.records import Run
-from rewardkg.findings import SpecNotFound, StoreError
+from rewardkg.common.findings import SpecNotFound, StoreError
 from rewardkg.store.binding import Binding
 from rewardkg.store.catalogue import catalogue
+from rewardkg.store.episodes import StoredLog
 from rewardkg.store.run_graph import ATTACHMENTS, read_run, write_run
 from rewardkg.store.store import Store
+from rewardkg.verdicts.records import Run
 
 
 def new_run_id() -> str:
@@ -97,14 +96,13 @@ def _with_extents(store: Store, run: Run) -> Run:
     if run.extents or not run.out_of_range or "episodes" not in run.hashes:
         return run
     try:
-        rows = list(csv.DictReader(attachment(store, run, "episodes").decode().splitlines()))
+        log = StoredLog(attachment(store, run, "episodes"))
     except StoreError:
         return run
     extents = {}
     for name in run.out_of_range:
-        columns = [column for column in rows[0] if re.fullmatch(rf"{re.escape(name)}(_\d+)*", column)]
-        values = [float(row[column]) for row in rows if row["terminated"] for column in columns]  # not the reset rows
-        extents[name] = min(values, default=-math.inf), max(values, default=math.inf)
+        values = log.on_steps(name)
+        extents[name] = (float(values.min()), float(values.max())) if values.size else (-math.inf, math.inf)
     return dataclasses.replace(run, extents=extents)
 
 

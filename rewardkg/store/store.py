@@ -11,20 +11,21 @@ from pathlib import Path
 
 from rdflib import Literal, URIRef
 
-from rewardkg.audit.records import StoredVersion
-from rewardkg.findings import SpecNotFound, StoreError
+from rewardkg.common.findings import SpecNotFound, StoreError
+from rewardkg.common.privacy import refuse_private
 from rewardkg.graph.codecs import TYPE, Writer
 from rewardkg.graph.convert import from_turtle, write_whole
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, part_iri, version_iri
-from rewardkg.privacy import refuse_private
 from rewardkg.semantics.fingerprint import digest, meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.python_specs import refuse_unvalidated
+from rewardkg.spec.resolved import Resolvable, resolve, spec_of
 from rewardkg.store.binding import Binding, is_lost, version_key
 from rewardkg.store.files import Files, open_files
 from rewardkg.store.history import add_change, add_derivation, add_fingerprints, add_term_history
 from rewardkg.store.identity import iri_of
+from rewardkg.verdicts.records import StoredVersion
 
 
 def open_store(store: Store | str | os.PathLike[str] | None) -> Store:
@@ -105,10 +106,11 @@ class Store:
         self.files.fold_in_reviews()
         return is_new
 
-    def keep_version(self, spec: RewardSpec) -> StoredVersion:
+    def keep_version(self, reward: Resolvable) -> StoredVersion:
         """The published version with this meaning, or else a draft of this spec."""
+        spec = spec_of(reward)
         refuse_unvalidated(spec)
-        published, fingerprint = self.find(spec.name, spec.version), meaning_of(spec).fingerprint
+        published, fingerprint = self.find(spec.name, spec.version), meaning_of(reward).fingerprint
         if published and meaning_of(published).fingerprint == fingerprint:
             return StoredVersion(
                 str(version_iri(spec.name, spec.version)), _version_file(spec.name, spec.version), fingerprint
@@ -116,18 +118,19 @@ class Store:
         label = f"{spec.version}-{hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:16]}"
         root, file = version_iri(spec.name, label), f"drafts/{spec.name}/{label}.ttl"
         if self.files.has(file) or not self.files.add(
-            file, _faithful_turtle(self._written(spec, root, RKG.Draft), spec)
+            file, _faithful_turtle(self._written(reward, root, RKG.Draft), spec)
         ):
             self.files.read(file)  # a damaged draft is named now, not when its run is next needed
         return StoredVersion(str(root), file, fingerprint)
 
     @staticmethod
-    def _written(spec: RewardSpec, root: URIRef, kind: URIRef) -> Writer:
-        out = write_whole(spec, root)
+    def _written(reward: Resolvable, root: URIRef, kind: URIRef) -> Writer:
+        resolved, spec = resolve(reward), spec_of(reward)
+        out = write_whole(resolved, root)
         out.add(root, TYPE, kind)
         out.add(root, RKG.order, Literal(".".join(part.zfill(9) for part in spec.version.split("."))))
         add_fingerprints(out, spec, root)
-        meaning = meaning_of(spec)
+        meaning = meaning_of(resolved)
         for name, metric in meaning.metrics.items():  # equal where two metrics measure one thing in one world
             out.add(
                 part_iri(root, "objective", "metrics", name), RKG.fingerprint, Literal(digest([metric, meaning.world]))

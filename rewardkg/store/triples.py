@@ -10,13 +10,13 @@ from typing import Any
 import pyoxigraph as ox
 from rdflib import PROV, RDF, Literal, URIRef
 
-from rewardkg.audit.records import StoredVersion
+from rewardkg.common.privacy import shareable
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, double, new_graph, part_iri, text_literal
-from rewardkg.privacy import shareable
 from rewardkg.returns.estimate import Estimate
 from rewardkg.store.identity import file_of
 from rewardkg.store.queries import plain
+from rewardkg.verdicts.records import StoredVersion
 
 
 class RecordWriter:

@@ -1,6 +1,1 @@
-"""The built-in PPO. Needs the `train` extra."""
-
-from rewardkg.findings import import_extra
-
-import_extra("gymnasium", "train")
-import_extra("torch", "train")
+"""`train` and `compare`: runs of the built-in PPO, here or on a cluster, and figures from any trainer."""

@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from rewardkg import api
+from rewardkg.checking import api
 from rewardkg.checking.files import File, check_each
-from rewardkg.findings import Finding, Place, Report, StoreError, error
-from rewardkg.git import git
+from rewardkg.common.findings import Finding, Place, Report, StoreError, error
+from rewardkg.common.git import git
 from rewardkg.store.files import SECTIONS
 from rewardkg.store.marks import marks_of
 from rewardkg.store.store import Store, open_store

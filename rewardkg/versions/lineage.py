@@ -9,10 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from rewardkg import api
-from rewardkg.audit.confidence import Confidence, confidence
-from rewardkg.audit.records import Probe, Run, StoredVersion
-from rewardkg.findings import SpecNotFound, StoreError, did_you_mean
+from rewardkg.checking import api
+from rewardkg.common.findings import SpecNotFound, StoreError, did_you_mean
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.binding import Binding, is_lost, version_key
@@ -23,6 +21,8 @@ from rewardkg.store.probes import probes_of
 from rewardkg.store.queries import Database
 from rewardkg.store.runs import load_run, runs_of
 from rewardkg.store.store import Store
+from rewardkg.verdicts.confidence import Confidence, confidence
+from rewardkg.verdicts.records import Probe, Run, StoredVersion
 
 OnDamage = Callable[[StoreError], None] | None  # takes the fault of a damaged run, which is then left out
 _VERSIONS = """SELECT ?node ?version ?draft ?author ?change ?reason
@@ -42,7 +42,7 @@ _RENAMES = "SELECT * { [] rkg:name ?reward ; rkg:termChange [ rkg:name ?term ; r
 
 
 @dataclass
-class Entry:
+class VersionHistory:
     """A published version, or a draft that was trained or probed."""
 
     version: str
@@ -85,23 +85,25 @@ def _known_version_files(store: Store, name: str) -> list[str]:
     raise SpecNotFound(f"{store.files.root} has no reward `{name}`; {hint}")
 
 
-def lineage(store: Store, name: str, on_damage: OnDamage = None, formulas: Collection[str] = ()) -> list[Entry]:
+def lineage(
+    store: Store, name: str, on_damage: OnDamage = None, formulas: Collection[str] = ()
+) -> list[VersionHistory]:
     """Oldest first. A draft's runs count for the version that it was later published as.
 
     With `formulas`, only the versions with those fingerprints are sure to have their runs.
     """
     version_files = _known_version_files(store, name)
-    entries: dict[tuple[str, str], Entry] = {}
+    entries: dict[tuple[str, str], VersionHistory] = {}
     by_iri, binding = {}, Binding(store.files)
     for row in Database(store.files, version_files).ask(_VERSIONS).rows:
         iri, parents = row.pop("node"), sorted(row.pop("parents").split(), key=version_key)
         row |= {key: sorted(row[key].split()) for key in ("kinds", "evidence")}
         row["revises"] = parents if len(parents) > 1 else next(iter(parents), None)
-        entry = Entry(file=file_of(iri), fingerprint=binding.identity(file_of(iri)).fingerprint, **row)
+        entry = VersionHistory(file=file_of(iri), fingerprint=binding.identity(file_of(iri)).fingerprint, **row)
         by_iri[iri] = entries.setdefault((entry.version, entry.fingerprint), entry)
     _note_reverts([entry for entry in entries.values() if not entry.draft])
 
-    def entry_of(version: StoredVersion) -> Entry:
+    def entry_of(version: StoredVersion) -> VersionHistory:
         if version.iri not in by_iri:
             store.files.read(version.file)  # names the file that is missing
         return by_iri[version.iri]
@@ -116,7 +118,7 @@ def lineage(store: Store, name: str, on_damage: OnDamage = None, formulas: Colle
         if version and version.iri in by_iri:
             by_iri[version.iri].marks.append(mark)
 
-    def order(entry: Entry) -> tuple[tuple[int, ...], list[datetime]]:
+    def order(entry: VersionHistory) -> tuple[tuple[int, ...], list[datetime]]:
         starts = [run.started for run in entry.runs] + [probe.started for probe in entry.probes]
         return version_key(entry.version), sorted(starts)[: entry.draft]
 
@@ -125,7 +127,7 @@ def lineage(store: Store, name: str, on_damage: OnDamage = None, formulas: Colle
     )
 
 
-def _note_reverts(published: list[Entry]) -> None:
+def _note_reverts(published: list[VersionHistory]) -> None:
     formulas = {entry.version: entry.fingerprint for entry in published}
     oldest: dict[str, str] = {}
     for entry in sorted(published, key=lambda entry: version_key(entry.version)):
@@ -159,7 +161,7 @@ def term_history(store: Store, name: str, term: str) -> list[dict[str, Any]]:
     return sorted(own, key=lambda row: version_key(row["version"]))
 
 
-def probes_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Probe]:
+def probes_meaning(entries: Sequence[VersionHistory], fingerprint: str) -> list[Probe]:
     probes = [probe for entry in entries if entry.fingerprint == fingerprint for probe in entry.probes]
     return sorted(probes, key=lambda probe: probe.started)
 
@@ -172,7 +174,7 @@ def probes_on(store: Store, spec: RewardSpec) -> list[Probe]:
     return [probe for probe in probes if meanings[probe.version.file] == fingerprint]
 
 
-def runs_meaning(entries: Sequence[Entry], fingerprint: str) -> list[Run]:
+def runs_meaning(entries: Sequence[VersionHistory], fingerprint: str) -> list[Run]:
     """A policy that was trained on another reward, and only judged under this one, says nothing of this one."""
     runs = [run for entry in entries if entry.fingerprint == fingerprint for run in entry.runs]
     trained_here = {None, *(run.id for run in runs)}
@@ -192,14 +194,16 @@ def runs_on(store: Store, spec: RewardSpec, on_damage: OnDamage = None) -> list[
 def confidence_in(
     reward: RewardSpec | api.CheckedReward, runs: Sequence[Run], probes: Sequence[Probe] = ()
 ) -> Confidence:
-    spec = reward.spec if isinstance(reward, api.CheckedReward) else reward
-    return confidence(spec, api.own_findings(reward).findings, runs, probes)
+    known = reward.resolved if isinstance(reward, api.CheckedReward) else reward
+    return confidence(known, api.own_findings(reward).findings, runs, probes)
 
 
-def lineage_with_confidence(store: Store, name: str, most: int | None) -> list[tuple[Entry, Confidence | None]]:
+def lineage_with_confidence(
+    store: Store, name: str, most: int | None
+) -> list[tuple[VersionHistory, Confidence | None]]:
     """Only the `most` newest that were trained or probed get a confidence, which saves checking the others."""
     entries = lineage(store, name)
-    found: list[tuple[Entry, Confidence | None]] = []
+    found: list[tuple[VersionHistory, Confidence | None]] = []
     for entry in reversed(entries):
         level = None
         if most is None or most > 0:

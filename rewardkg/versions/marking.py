@@ -6,10 +6,9 @@ import re
 from pathlib import Path
 from typing import Literal, get_args
 
-from rewardkg import api
-from rewardkg.audit.records import StoredVersion
-from rewardkg.findings import InvalidReward, RewardKGError, SpecNotFound
-from rewardkg.git import git
+from rewardkg.checking import api
+from rewardkg.common.findings import InvalidReward, RewardKGError, SpecNotFound
+from rewardkg.common.git import git
 from rewardkg.spec.authors import git_user
 from rewardkg.store.binding import Binding, is_lost
 from rewardkg.store.comparisons import compared_runs, comparison_file
@@ -18,6 +17,7 @@ from rewardkg.store.marks import Mark, add_mark, mark_file, marks_of, write_mark
 from rewardkg.store.probes import file_of, has_probe, load_probe, probe_file
 from rewardkg.store.runs import attachment_file, has_run, load_run, run_file, runs_of
 from rewardkg.store.store import Store, open_store, stored_name
+from rewardkg.verdicts.records import StoredVersion
 
 Status = Literal["approved", "deployed", "withdrawn"]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
-from rewardkg import api
-from rewardkg.findings import InvalidReward, Report
+from rewardkg.checking import api
+from rewardkg.common.findings import InvalidReward, Report
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.authors import git_user
 from rewardkg.spec.python_specs import python_spec

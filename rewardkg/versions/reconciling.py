@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rewardkg.findings import RewardKGError, StoreError
-from rewardkg.git import blob, git
+from rewardkg.common.atomic_files import replacing
+from rewardkg.common.findings import RewardKGError, StoreError
+from rewardkg.common.git import blob, git
 from rewardkg.graph.convert import from_turtle
-from rewardkg.replacing import replacing
 from rewardkg.spec.authors import git_user
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.binding import Binding, is_lost, version_key

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardkg.audit.ranking import Appraiser
 from rewardkg.compiler.episodes import Episodes
 from rewardkg.expr.nodes import Array
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.resolved import resolve_whole
-from rewardkg.store.probes import probe_attachment, stored_episodes
+from rewardkg.store.episodes import StoredLog
+from rewardkg.store.probes import probe_attachment
 from rewardkg.store.runs import attachment
 from rewardkg.store.store import Store
 from rewardkg.validators.exploits import same_simulator
+from rewardkg.verdicts.ranking import BehaviourScorer
 from rewardkg.versions.lineage import probes_on, runs_on
 
 _MOST_RECORDS = 10  # of each kind, the newest
@@ -43,17 +44,17 @@ def rescored(store: Store, old: RewardSpec, new: RewardSpec) -> Rescored | str |
         return None
     if not same_simulator(old.environment, new.environment):
         return "they are of another simulator"
-    appraisers = [Appraiser(resolve_whole(spec)) for spec in (old, new)]
+    scorers = [BehaviourScorer(resolve_whole(spec)) for spec in (old, new)]
     usable, lacking = [], None
     for log in logs:
-        both = [stored_episodes(log, old.environment, spec.environment) for spec in (old, new)]
-        if missing := appraisers[0].lacking(both[0]) or appraisers[1].lacking(both[1]):
+        both = [StoredLog(log).episodes(old.environment, spec.environment) for spec in (old, new)]
+        if missing := scorers[0].lacking(both[0]) or scorers[1].lacking(both[1]):
             lacking = missing
         else:
             usable.append(both)
     if not usable:
         return f"they lack the signal `{lacking}`"
-    before, after = (_paid(appraiser, [both[side] for both in usable]) for side, appraiser in enumerate(appraisers))
+    before, after = (_paid(scorer, [both[side] for both in usable]) for side, scorer in enumerate(scorers))
     was, now = (np.sign(np.subtract.outer(one["#return"], one["#return"]).round(9)) for one in (before, after))
     means = {name: (_mean(before, name), _mean(after, name)) for name in before | after}
     return Rescored(
@@ -66,9 +67,9 @@ def rescored(store: Store, old: RewardSpec, new: RewardSpec) -> Rescored | str |
     )
 
 
-def _paid(appraiser: Appraiser, parts: list[Episodes]) -> dict[str, Array]:
+def _paid(scorer: BehaviourScorer, parts: list[Episodes]) -> dict[str, Array]:
     """For each episode: each term's sum, the whole sum, and the return."""
-    figures = [appraiser.scorer.score(episodes).figures() for episodes in parts]
+    figures = [scorer.score(episodes).figures() for episodes in parts]
     tables = [one.terms | {"#paid": one.paid, "#return": one.returns["total"]} for one in figures]
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 

@@ -14,14 +14,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeGuard
 
-from rewardkg import api
+from rewardkg.checking import api
 from rewardkg.checking.files import File
 from rewardkg.checking.spec_files import ENVIRONMENT_ENDINGS, REWARD_ENDINGS
-from rewardkg.findings import Finding, InvalidReward, Report, RewardKGError, SpecNotFound
-from rewardkg.git import commit_named, copy_revision, repository_root
+from rewardkg.common.findings import Finding, InvalidReward, Report, RewardKGError, SpecNotFound
+from rewardkg.common.git import commit_named, copy_revision, repository_root
+from rewardkg.common.settings import settings_for
 from rewardkg.library import bundled
 from rewardkg.semantics.difference import Difference, difference
-from rewardkg.settings import settings_for
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.python_specs import python_spec
 from rewardkg.store.ancestry import is_numbered_by_the_store

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rewardkg import api
-from rewardkg.findings import InvalidReward, KeyPath, RewardKGError, SpecNotFound
-from rewardkg.git import copy_revision, git, repository_root
+from rewardkg.checking import api
+from rewardkg.common.findings import InvalidReward, KeyPath, RewardKGError, SpecNotFound
+from rewardkg.common.git import copy_revision, git, repository_root
 from rewardkg.semantics.difference import Bump
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.authors import git_user

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rewardkg.findings import InvalidReward, KeyPath, RewardKGError
-from rewardkg.replacing import replacing
+from rewardkg.common.atomic_files import replacing
+from rewardkg.common.findings import InvalidReward, KeyPath, RewardKGError
 from rewardkg.spec.editing import with_values
 from rewardkg.spec.loader import read_reward
 from rewardkg.spec.models import RewardSpec, sources_of

@@ -12,7 +12,10 @@ from unittest import mock
 
 import torch
 
-SOURCE = importlib.metadata.distribution("isaaclab").locate_file("isaaclab/source")
+_PACKAGE = importlib.metadata.distribution("isaaclab")
+IS_3 = _PACKAGE.version.startswith("3")
+SOURCE = _PACKAGE.locate_file("isaaclab/source")
+TASKS = _PACKAGE.locate_file("isaaclab_tasks") if IS_3 else SOURCE / "isaaclab_tasks" / "isaaclab_tasks"
 _MOCKED = ("omni", "pxr", "carb", "isaacsim", "usdrt", "Semantics", "hid", "flatdict", "isaaclab_contrib")
 
 
@@ -38,7 +41,8 @@ class _Mocks(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 sys.meta_path.insert(0, _Mocks())
-sys.path[:0] = [str(SOURCE / "isaaclab")]
+if not IS_3:
+    sys.path[:0] = [str(SOURCE / "isaaclab")]
 
 
 def task_module(path):
@@ -46,7 +50,7 @@ def task_module(path):
     parts = ["isaaclab_tasks", *path.split(".")]
     for depth in range(1, len(parts)):
         package = sys.modules.setdefault(".".join(parts[:depth]), types.ModuleType(".".join(parts[:depth])))
-        package.__path__ = [str(SOURCE.joinpath("isaaclab_tasks", *parts[:depth]))]
+        package.__path__ = [str(TASKS.joinpath(*parts[1:depth]))]
     return importlib.import_module(".".join(parts))
 
 
@@ -62,21 +66,24 @@ BODIES = ["base", "FL_foot", "FR_foot", "HL_foot", "HR_foot"]
 _SHAPES = {
     "joint_pos joint_vel joint_acc applied_torque computed_torque default_joint_pos soft_joint_vel_limits": (8,),
     "root_pos_w root_lin_vel_b root_lin_vel_w root_ang_vel_b root_ang_vel_w projected_gravity_b FORWARD_VEC_B": (3,),
-    "root_quat_w": (4,),
+    "root_quat_w root_link_quat_w": (4,),
     "root_state_w": (13,),
     "soft_joint_pos_limits": (8, 2),
-    "body_pos_w body_lin_vel_w body_lin_acc_w ray_hits_w": (5, 3),
-    "body_quat_w": (5, 4),
-    "net_forces_w_history": (3, 5, 3),
-    "force_matrix_w": (1, 1, 3),
+    "body_pos_w body_link_pos_w body_com_lin_vel_w net_normal_forces_w body_lin_vel_w body_lin_acc_w ray_hits_w": (
+        5,
+        3,
+    ),
+    "body_quat_w body_link_quat_w": (5, 4),
+    "net_forces_w_history net_normal_forces_w_history": (3, 5, 3),
+    "force_matrix_w normal_force_matrix_w": (1, 1, 3),
     "current_air_time current_contact_time last_air_time last_contact_time": (5,),
     "target_pos_w target_pos_source": (3, 3),
     "target_quat_w target_quat_source": (3, 4),
 }
 
 
-def _drawn(name, shape):
-    values = torch.randn(shape)
+def _drawn(name, shape, device=None):
+    values = torch.randn(shape, device=device)
     if "quat" in name:
         values /= values.norm(dim=-1, keepdim=True)
     elif name in ("root_state_w", "pose"):
@@ -86,19 +93,31 @@ def _drawn(name, shape):
     return values
 
 
+def as_given(tensor):
+    """Isaac Lab 3 gives its own proxy of a Warp array."""
+    if not IS_3:
+        return tensor
+    import warp
+    from isaaclab.utils.warp import ProxyArray
+
+    return ProxyArray(warp.from_torch(tensor))
+
+
 class Asset:
     joint_names, body_names = JOINTS, BODIES
     num_joints, num_bodies = len(JOINTS), len(BODIES)
 
     def __init__(self, count):
         self.cfg = types.SimpleNamespace(track_air_time=True)
-        self.data = types.SimpleNamespace()
-        for names, shape in _SHAPES.items():
-            vars(self.data).update({name: _drawn(name, (count, *shape)) for name in names.split()})
+        self.state = {name: _drawn(name, (count, *shape)) for names, shape in _SHAPES.items() for name in names.split()}
+        self.data = types.SimpleNamespace(**{name: as_given(values) for name, values in self.state.items()})
+        self.actuators = types.SimpleNamespace(
+            applied_effort=self.data.applied_torque, computed_effort=self.data.computed_torque
+        )
 
     def redraw(self, ids):
-        for name, values in vars(self.data).items():
-            values[ids] = _drawn(name, values.shape)[ids]
+        for name, values in self.state.items():
+            values[ids] = _drawn(name, values.shape, values.device)[ids]
 
     def find_joints(self, names, preserve_order=False):
         return resolve_matching_names(names, JOINTS, preserve_order)
@@ -108,7 +127,11 @@ class Asset:
 
 
 class Sensor(Asset):
-    compute_first_contact = ContactSensor.compute_first_contact
+    def compute_first_contact(self, dt):
+        if not IS_3:
+            return ContactSensor.compute_first_contact(self, dt)
+        time = self.state["current_contact_time"]  # there it is a kernel of the physics back end
+        return as_given(((time > 0) & (time < dt + 1e-8)).float())
 
 
 class Scene:
@@ -130,6 +153,14 @@ class Scene:
     def reset(self, ids):
         for entity in self._all.values():
             entity.redraw(ids)
+
+    def get_state(self):
+        return {name: {key: values.clone() for key, values in one.state.items()} for name, one in self._all.items()}
+
+    def reset_to(self, state):
+        for name, arrays in state.items():
+            for key, values in arrays.items():
+                self._all[name].state[key].copy_(values)
 
     def write_data_to_sim(self):
         pass
@@ -156,7 +187,7 @@ class Command(managers.CommandTerm):
         return self._values
 
     def _resample_command(self, ids):
-        self._values[ids] = _drawn("pose", self._values.shape)[ids]
+        self._values[ids] = _drawn("pose", self._values.shape, self.device)[ids]
 
     def _update_command(self):
         pass
@@ -165,7 +196,9 @@ class Command(managers.CommandTerm):
         pass
 
 
-def make_env(rewards, terminations, count=6, assets=("robot",), sensors=("contact_forces",), curriculum=None):
+def make_env(
+    rewards, terminations, count=6, assets=("robot",), sensors=("contact_forces",), curriculum=None, device="cpu"
+):
     torch.manual_seed(0)
     env = ManagerBasedRLEnv.__new__(ManagerBasedRLEnv)
     env._is_closed = True  # there is no app to shut down
@@ -176,16 +209,21 @@ def make_env(rewards, terminations, count=6, assets=("robot",), sensors=("contac
         is_finite_horizon=False,
         num_rerenders_on_reset=0,
         wait_for_textures=False,
+        compute_final_obs=False,
         rewards=rewards,
     )
-    env.sim = mock.MagicMock(device="cpu", **{"has_gui.return_value": False, "has_rtx_sensors.return_value": False})
+    env.sim = mock.MagicMock(device=device, **{"has_gui.return_value": False, "has_rtx_sensors.return_value": False})
+    if IS_3:
+        env.sim.configure_mock(is_rendering=False, **{"consume_reset_request.return_value": False})
+        env._physics_handles_decimation, env.has_rtx_sensors, env.video_recorders = False, False, []
+        env.render_enabled = False
     env.scene = Scene(count, assets, sensors)
     env.extras, env.common_step_counter, env._sim_step_counter = {}, 0, 0
     env.episode_length_buf = torch.zeros(count, dtype=torch.long)
     command = managers.CommandTermCfg(class_type=Command, resampling_time_range=(0.1, 0.1))
     command.orientation_success_threshold = 2.0
     seen = managers.ObservationGroupCfg()
-    seen.joints = managers.ObservationTermCfg(func=lambda env: env.scene["robot"].data.joint_pos)
+    seen.joints = managers.ObservationTermCfg(func=lambda env: env.scene["robot"].state["joint_pos"])
     env.event_manager = managers.EventManager({}, env)
     env.command_manager = managers.CommandManager(types.SimpleNamespace(base_velocity=command), env)
     env.recorder_manager = managers.RecorderManager({}, env)

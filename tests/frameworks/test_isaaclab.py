@@ -1,13 +1,17 @@
 """Isaac Lab's real managers and reward terms, with the simulator mocked. Run by `make test-isaaclab`."""
 
+import importlib
 import inspect
+import os
+import subprocess
 import sys
 import types
 import warnings
 
 import pytest
 import torch
-from isaac_without_simulator import BODIES, SOURCE, make_env, task_module
+from isaac_without_simulator import BODIES, IS_3, JOINTS, TASKS, make_env, task_module
+from support import ROOT
 
 import rewardkg
 from rewardkg.integrations import isaaclab
@@ -22,6 +26,7 @@ VALUES = {
     "gear_ratio": {".*hip": 20.0, ".*knee": 15.0},
     "synced_feet_pair_names": (("FL_foot", "HR_foot"), ("FR_foot", "HL_foot")),
     "target_pos": (10.0, 0.0, 0.0),
+    "term_keys": "low",
 }
 
 
@@ -33,11 +38,10 @@ def endings():
 
 
 def every_term():
-    """Each public function and class of each rewards.py in the package."""
-    modules = {"core": mdp.rewards}
-    root = SOURCE / "isaaclab_tasks" / "isaaclab_tasks"
-    for file in sorted(root.rglob("rewards.py")):
-        path = ".".join(file.relative_to(root).with_suffix("").parts)
+    """Each public function and class of each rewards.py in the package. Of 3.0, those of its core tasks."""
+    modules = {"core": importlib.import_module("isaaclab.envs.mdp.rewards")}
+    for file in sorted((TASKS / "core" if IS_3 else TASKS).rglob("rewards.py")):
+        path = ".".join(file.relative_to(TASKS).with_suffix("").parts)
         modules[file.parts[-3]] = task_module(path)
         vars(sys.modules[f"isaaclab_tasks.{path}".removesuffix(".rewards")]).update(
             {name: value for name, value in vars(modules[file.parts[-3]]).items() if callable(value)}
@@ -46,6 +50,21 @@ def every_term():
         for name, term in vars(module).items():
             if getattr(term, "__module__", None) == module.__name__ and not name.startswith("_"):
                 yield f"{task}_{name}", term
+
+
+def scene_with(rewards):
+    env = make_env(rewards, endings(), assets=[*ASSETS, "factory_gear_base"], sensors=["contact_forces", *FINGERS])
+    env._gear_type_manager = types.SimpleNamespace(get_all_gear_type_indices=lambda: torch.arange(6) % 3)
+    return env
+
+
+def runs_here(name, config):
+    """Some of 3.0's terms need a cable, a cloth or their own task's command, which this scene lacks."""
+    try:
+        run(scene_with({name: config}), 1)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return False
+    return True
 
 
 def params_of(term):
@@ -77,12 +96,11 @@ def run(env, steps=30):
 
 def test_the_packages_terms_trace_and_agree(tmp_path):
     rewards = {name: RewardTermCfg(func=term, weight=0.5, params=params_of(term)) for name, term in every_term()}
-    env = make_env(rewards, endings(), assets=[*ASSETS, "factory_gear_base"], sensors=["contact_forces", *FINGERS])
-    env._gear_type_manager = types.SimpleNamespace(get_all_gear_type_indices=lambda: torch.arange(6) % 3)
+    env = scene_with({name: config for name, config in rewards.items() if not IS_3 or runs_here(name, config)})
     spec = imported(env)
     opaque = {name: term.description for name, term in spec.base.items() if term.description}
     print(f"{len(spec.base) - len(opaque)} of {len(spec.base)} terms trace", *opaque.items(), sep="\n")
-    assert len(spec.base) == 82 and len(spec.base) - len(opaque) >= 70
+    assert (len(spec.base), len(opaque)) == ((50, 1) if IS_3 else (82, 4))
 
     rewardkg.save(spec, tmp_path / "all.reward.yaml")
     attachment = isaaclab.attach(env, tmp_path / "all.reward.yaml")
@@ -90,15 +108,25 @@ def test_the_packages_terms_trace_and_agree(tmp_path):
     assert attachment.report().ok, attachment.report()
 
 
-def walking(**keys):
+def walking_terms():
     feet = SceneEntityCfg("contact_forces", body_names=".*foot")
-    rewards = {
+    return {
         "track": RewardTermCfg(mdp.track_lin_vel_xy_exp, {"std": 1.5, "command_name": "base_velocity"}, weight=1.0),
         "rate": RewardTermCfg(mdp.action_rate_l2, weight=-0.01),
         "contacts": RewardTermCfg(mdp.undesired_contacts, {"threshold": 2.0, "sensor_cfg": feet}, weight=0.0),
         "fall": RewardTermCfg(mdp.is_terminated, weight=-200.0),
     }
-    return make_env(rewards, endings(), **keys)
+
+
+def walking(**keys):
+    return make_env(walking_terms(), endings(), **keys)
+
+
+def with_objective(spec, metric, **signals):
+    data = spec.model_dump()
+    data["objective"]["metrics"] = {"wanted": metric}
+    data["environment"]["signals"] |= signals
+    return rewardkg.RewardSpec.model_validate(data)
 
 
 def test_import_fills_in_the_environment():
@@ -107,7 +135,7 @@ def test_import_fills_in_the_environment():
     assert (env.dt, env.max_steps, env.time_limit, list(env.endings)) == (0.02, 10, "truncate", ["low"])
     assert env.signals["root_pos_w"].from_ == 'env.scene["robot"].data.root_pos_w'
     assert (spec.base["fall"].expr, spec.base["rate"].expr) == ("terminated", "sum((action - prev(action)) ** 2)")
-    assert env.signals["net_forces_w_history"].shape == (3, len(BODIES), 3)
+    assert env.signals["net_normal_forces_w_history" if IS_3 else "net_forces_w_history"].shape == (3, len(BODIES), 3)
 
 
 def test_replace_pays_and_logs_the_same_and_follows_a_curriculum():
@@ -142,5 +170,106 @@ def test_a_policy_is_judged(tmp_path):
     result = isaaclab.evaluate(env, spec, lambda seen: torch.ones_like(seen["policy"]), store=tmp_path)
     assert (result.verdict, result.baselines["idle"].metrics["effort"].mean, result.paid.samples) == ("met", 0, 10)
     assert abs(result.baselines["random"].metrics["effort"].mean) < 0.3
-    with pytest.raises(rewardkg.RewardError, match=r"shape \[6, 2\], not \[6, 8\]"):
+    with pytest.raises(rewardkg.RewardError, match=r"shape \(6, 2\), but .* \(6, 8\)"):
         isaaclab.evaluate(env, spec, lambda _: torch.ones(6, 2), store=tmp_path)
+
+
+def test_labels_frames_and_the_order_of_joints_are_kept():
+    env = make_env(walking_terms() | {"torque": RewardTermCfg(mdp.joint_torques_l2, weight=-1.0)}, endings())
+    data = imported(env).model_dump()
+    signals = data["environment"]["signals"]
+    torque = signals["applied_effort" if IS_3 else "applied_torque"]
+    assert (list(torque["labels"]), signals["root_lin_vel_b"]["frame"]) == (JOINTS, "body")
+    torque["labels"] = JOINTS[::-1]
+    for ending in ("", ".torch"):  # as release 0.2.0 wrote a path
+        torque["from"] += ending
+        with pytest.raises(rewardkg.RewardError, match="not the simulator's"):
+            isaaclab.attach(env, rewardkg.RewardSpec.model_validate(data))
+
+
+def test_quaternions_are_read_in_the_order_that_the_helpers_compute_with():
+    from isaaclab.utils.math import quat_apply_inverse, quat_error_magnitude, quat_mul, yaw_quat
+
+    def heading(env):
+        data = env.scene["robot"].data
+        return quat_apply_inverse(yaw_quat(data.root_quat_w[:]), data.root_lin_vel_w[:])[:, 0]
+
+    def turn(env):
+        turns = env.scene["robot"].data.body_quat_w
+        return quat_error_magnitude(quat_mul(turns[:, 0], turns[:, 1]), turns[:, 2])
+
+    env = make_env({term.__name__: RewardTermCfg(term, weight=1.0) for term in (heading, turn)}, endings())
+    spec = imported(env)
+    assert "quat_rotate_inverse(" in spec.base["heading"].expr and "quat_angle(" in spec.base["turn"].expr
+    assert rewardkg.verify(spec, 200, env=env).ok
+
+
+@pytest.mark.parametrize("is_left_behind", [False, True])
+def test_a_manager_whose_private_fields_have_moved_is_refused(is_left_behind):
+    env = walking()
+    spec, manager = imported(env), env.reward_manager
+
+    class Later(type(manager)):
+        def compute(self, dt):
+            return torch.ones(self.num_envs)
+
+    manager.__class__ = Later
+    if not is_left_behind:
+        del manager._step_reward
+    for use in (
+        lambda: rewardkg.evaluate(spec, lambda seen: seen["policy"], env),
+        lambda: isaaclab.attach(env, spec) and run(env, 1),
+    ):
+        with pytest.raises(rewardkg.RewardKGError, match="Later does not keep each term's rate"):
+            use()
+
+
+def test_every_player_meets_the_whole_spread_of_ground():
+    """The first fifth is flat, as terrain is assigned by index."""
+    env = walking(count=4096)
+    env.is_flat = torch.arange(4096) < 819
+    metric = {"expr": "flat", "over": "last", "at_least": 0.7}
+    spec = with_objective(imported(env), metric, flat={"from": "env.is_flat"})
+    result = isaaclab.evaluate(env, spec, lambda seen: seen["policy"], 20, record=False)
+    shares = [one.metrics["wanted"].mean for one in (result, *result.baselines.values())]
+    assert (result.verdict, shares) == ("missed", [0.2] * 3)
+    probed = rewardkg.probe(spec, 3000, env=env, record=False)
+    assert probed.good is None and probed.bad.metrics["wanted"].mean == pytest.approx(0.2, abs=0.06)
+
+
+@pytest.mark.parametrize("mode", [None, "shadow", "replace"])
+def test_training_goes_on_as_if_it_had_never_been_judged(mode):
+    def demote(env, env_ids):
+        env.levels[env_ids] -= 1
+
+    def training(is_judged):
+        env = walking()
+        env.levels = torch.full((6,), 100.0)
+        env.curriculum_manager = type(env.curriculum_manager)({"levels": CurriculumTermCfg(demote)}, env)
+        spec = with_objective(imported(env), {"expr": "level", "over": "min"}, level={"from": "env.levels"})
+        if mode:
+            isaaclab.attach(env, spec, mode)
+        torch.manual_seed(1)
+        run(env, 14)
+        if is_judged:
+            levels = env.levels.mean().item()
+            result = isaaclab.evaluate(env, spec, lambda seen: seen["policy"], 18, record=False)
+            assert result.metrics["wanted"].mean == pytest.approx(levels)
+            assert rewardkg.verify(spec, 100, env=env).ok
+        found = []
+        for _ in range(25):
+            seen, *outcome, extras = env.step(torch.randn(6, 8))
+            found += [seen["policy"].flatten().clone(), *(one.clone() for one in outcome), env.levels.clone()]
+            found += [value[None] for key, value in extras["log"].items() if key.startswith("Episode_Reward/")]
+        return torch.cat(found), env.common_step_counter
+
+    torch.testing.assert_close(training(True), training(False), rtol=0, atol=0)
+
+
+if not IS_3:  # whose arrays are Warp's, which knows no other device
+
+    def test_on_a_device_attached_specs_never_wait_and_judging_works():
+        settings = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+        script = ROOT / "tests" / "frameworks" / "isaac_on_fake_gpu.py"
+        ran = subprocess.run([sys.executable, script], env=settings, capture_output=True, text=True, check=False)
+        assert ran.returncode == 0, ran.stderr[-3000:]

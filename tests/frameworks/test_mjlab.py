@@ -3,6 +3,7 @@
 import json
 import re
 import warnings
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import mjlab.tasks  # noqa: F401 (it registers them)
@@ -11,8 +12,10 @@ import pytest
 import torch
 from mjlab.envs import ManagerBasedRlEnv
 from mjlab.managers import CurriculumTermCfg, RewardTermCfg, TerminationTermCfg
-from mjlab.tasks.registry import list_tasks, load_env_cfg, load_rl_cfg
-from support import ROOT
+from mjlab.rl import MjlabOnPolicyRunner, RslRlVecEnvWrapper
+from mjlab.tasks import registry
+from mjlab.tasks.registry import list_tasks, load_env_cfg, load_rl_cfg, register_mjlab_task
+from support import ROOT, spec as made_spec
 
 import rewardkg
 from rewardkg.integrations import mjlab as integration
@@ -161,7 +164,7 @@ def test_replace_pays_the_specs_own_terms_and_endings_and_reads_prev_after_the_r
     assert "Episode_Reward/rise" in env.extras["log"] and steps[-1][0].abs().min() > 0.01
     assert env.step(torch.zeros(6, 1))[1].abs().max() < 0.005  # a stale `prev` would pay for the jump back
     attachment.detach()
-    assert env.step(torch.zeros(6, 1))[1].min() >= 0 and "rise" not in env.reward_manager._episode_sums
+    assert env.step(torch.zeros(6, 1))[1].min() >= 0 and "Episode_Reward/rise" not in env.reset()[1]["log"]
 
 
 def test_shadow_may_start_in_the_middle_of_an_episode_and_warns_of_a_difference():
@@ -228,3 +231,90 @@ def test_a_probe_finds_an_exploit_with_the_population_as_the_batch(cli):
     found = rewardkg.probe("reach.reward.yaml", steps=20_000)
     assert (found.result, found.exploited, found.steps <= 20_000) == ("exploit", "effort", True)
     assert "known-exploit" in cli("check", "reach.reward.yaml").out
+
+
+ROUGH = "Mjlab-Velocity-Rough-Unitree-Go1"
+
+
+def short_and_small(config):
+    config.episode_length_s = 0.2
+    config.scene.terrain.terrain_generator.num_rows = 6
+
+
+def checkpoint_of(env, task, clock):
+    runner = MjlabOnPolicyRunner(RslRlVecEnvWrapper(env), asdict(load_rl_cfg(task)), device="cpu")
+    runner.logger.upload_model = runner.cfg["upload_model"] = False
+    env.common_step_counter = clock
+    runner.save("model.pt")
+    return runner
+
+
+def test_rough_terrain_is_judged_at_its_levels_and_its_training_goes_on_exactly(cli):
+    def training(is_judged):
+        env = make(ROUGH, 14, short_and_small)
+        runner = checkpoint_of(env, ROUGH, 50)
+        env.common_step_counter = 9000
+        terrain = env.scene.terrain
+        terrain.update_env_origins(torch.arange(14), torch.ones(14, dtype=bool), torch.zeros(14, dtype=bool))
+        levels, kinds = terrain.terrain_levels.float().mean().item(), terrain.terrain_types.float().mean().item()
+        signals = {
+            "level": {"from": "env.scene.terrain.terrain_levels"},
+            "kind": {"from": "env.scene.terrain.terrain_types"},
+        }
+        metrics = {name: {"expr": name, "over": "last"} for name in signals}
+        objective = {"description": "", "metrics": metrics}
+        reward = made_spec("1", signals, environment={"mjlab": ROUGH}, objective=objective)
+        torch.manual_seed(1)
+        with torch.inference_mode():
+            for _ in range(3):
+                env.step(torch.randn(14, 12))
+        if is_judged:
+            for policy in ("model.pt", runner.get_inference_policy()):
+                result = rewardkg.evaluate(reward, policy, runner.env, 28, record=False)
+                for one in (result, *result.baselines.values()):
+                    assert (one.metrics["level"].mean, one.metrics["kind"].mean) == pytest.approx((levels, kinds))
+            half = rewardkg.evaluate(reward, policy, runner.env, 7, record=False)
+            assert half.metrics["kind"].mean == pytest.approx(kinds, abs=0.6) and kinds > 2
+        found = []
+        with torch.inference_mode():
+            for _ in range(12):
+                seen, paid, *_ = env.step(torch.randn(14, 12))
+                found += [seen["actor"].flatten().clone(), paid.clone(), terrain.terrain_levels.clone()]
+        return torch.cat(found), env.common_step_counter
+
+    torch.testing.assert_close(training(True), training(False), rtol=0, atol=0)
+
+
+def register_clipped_task(name):
+    agent = replace(load_rl_cfg(CARTPOLE), clip_actions=0.01)
+    config = load_env_cfg(CARTPOLE)
+    config.episode_length_s = 0.5
+    register_mjlab_task(name, config, config, agent)
+
+
+def test_a_checkpoint_and_its_onnx_file_are_clipped_as_in_training(cli, monkeypatch):
+    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
+    register_clipped_task("Clipped")
+    runner = checkpoint_of(make("Clipped"), "Clipped", 0)
+    runner.export_policy_to_onnx(".", "model.onnx")
+    metrics = {"most": {"expr": "abs(action[0])", "over": "max", "at_most": 0.011}, "all": {"expr": "action[0]"}}
+    world = {"mjlab": "Clipped"}
+    reward = made_spec(
+        "1", {"action": {"shape": [1]}}, environment=world, objective={"description": "", "metrics": metrics}
+    )
+    assert rewardkg.evaluate(reward, runner.get_inference_policy(), env=runner.env, record=False).verdict == "missed"
+    saved, exported = (rewardkg.evaluate(reward, file, record=False) for file in ("model.pt", "model.onnx"))
+    assert saved.metrics["most"].mean == pytest.approx(0.01)
+    assert exported.metrics["all"].mean == pytest.approx(saved.metrics["all"].mean, rel=1e-3)
+    metrics["most"]["at_least"] = 0.0099
+    reward = made_spec(
+        "1", {"action": {"shape": [1]}}, environment=world, objective={"description": "", "metrics": metrics}
+    )
+    assert rewardkg.probe(reward, 1200, good=["model.pt"], record=False).good.name == "the policy model.pt"
+
+
+def test_a_task_of_ones_own_is_found_in_the_working_folder(cli, monkeypatch):
+    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
+    Path("mytasks.py").write_text("from test_mjlab import register_clipped_task\nregister_clipped_task('Mine')\n")
+    assert cli("import", "mjlab:mytasks:Mine").code == cli("verify", "mine.reward.yaml", "--steps", 100).code == 0
+    assert "pip install" not in cli("import", "mjlab:absent:Mine", "-o", "b.reward.yaml").err

@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from rewardkg.findings import Finding
+from rewardkg.common.findings import Finding
 from rewardkg.semantics.prover import Prover
 
 Run = Callable[[Prover], Iterator[Finding]]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.functions import sum_of
 from rewardkg.expr.nodes import Array, Node
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.dependence import elements_read, may_read_anything, signals_read
 from rewardkg.semantics.direction import clear_change, typical
 from rewardkg.semantics.draws import Draws, landmarks

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.bounds import Bounds
 from rewardkg.expr.intervals import Interval
 from rewardkg.expr.nodes import Array, Node
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.dependence import elements_read, linked_signals
 from rewardkg.semantics.growth import growth
 from rewardkg.semantics.prover import Prover

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from rewardkg.findings import Finding, Place, error, warning
+from rewardkg.common.findings import Finding, Place, error, warning
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import figure
 from rewardkg.spec.fields import ends

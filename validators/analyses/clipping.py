@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.functions import ONE, sum_of
 from rewardkg.expr.nodes import call, ordered, substitute
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import figure
 from rewardkg.spec.resolver import PROGRESS, SIMULATOR_TERMINATED

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rewardkg.findings import Finding, Place, warning
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.semantics.dependence import names_written
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.ranges import Ranges

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from rewardkg.common.findings import Finding, Place, error, warning
 from rewardkg.expr.functions import TRUE
 from rewardkg.expr.nodes import Node, as_boolean, ordered
-from rewardkg.findings import Finding, Place, error, warning
 from rewardkg.semantics.dependence import signals_read
 from rewardkg.semantics.direction import FALLS, FLAT, RISES, as_read, counterexample, proved_slope
 from rewardkg.semantics.prover import Prover

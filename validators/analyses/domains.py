@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, KeyPath, Place, warning
 from rewardkg.expr.functions import TRUE
 from rewardkg.expr.nodes import Node, as_number, call, ordered
-from rewardkg.findings import Finding, KeyPath, Place, warning
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.ranges import Ranges
 from rewardkg.spec.resolved import ResolvedReward

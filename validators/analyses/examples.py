@@ -8,12 +8,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, InvalidReward, KeyPath, Place, error, warning
 from rewardkg.compiler.episodes import Episodes
 from rewardkg.compiler.scorer import Scorer
 from rewardkg.compiler.scoring import RewardScorer, ScoredEpisodes
 from rewardkg.compiler.state import StateLayout
 from rewardkg.expr.nodes import Array
-from rewardkg.findings import Finding, InvalidReward, KeyPath, Place, error, warning
 from rewardkg.semantics.prover import Prover
 from rewardkg.spec.models import Example, Expectation, RewardSpec
 from rewardkg.spec.resolved import ResolvedReward

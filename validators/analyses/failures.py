@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.nodes import Node, call, ordered, substitute
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.failures import failures, supposing
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import figure

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rewardkg.common.findings import Finding, KeyPath, Place, warning
 from rewardkg.expr import syntax
 from rewardkg.expr.syntax import Call, Name, Tree
-from rewardkg.findings import Finding, KeyPath, Place, warning
 from rewardkg.semantics.prover import Prover
 from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.validators.analyses import analysis

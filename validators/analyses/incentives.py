@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.functions import FALSE, TRUE
 from rewardkg.expr.nodes import Node, ordered, substitute
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.returns.horizon import discounted_steps
 from rewardkg.semantics.failures import failures, supposing
 from rewardkg.semantics.finite import MIDWAY

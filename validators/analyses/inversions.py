@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.nodes import Node, ordered
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.dependence import elements_read, names_written
 from rewardkg.semantics.direction import RISES, proved_slope
 from rewardkg.semantics.growth import growth

@@ -8,9 +8,9 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.functions import FALSE
 from rewardkg.expr.nodes import Array, substitute
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.returns import FiniteMDP, Solution, solve
 from rewardkg.returns.horizon import discounted_steps
 from rewardkg.returns.mdp import greedy

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.nodes import Array, Node
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.dependence import bears_on, elements_read, linked_signals, may_read_anything, signals_read
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import figure

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.syntax import Call, Name, Tree
-from rewardkg.findings import Finding, Place, warning
 from rewardkg.semantics.classes import is_sparse
 from rewardkg.semantics.dependence import linked_signals, signals_read
 from rewardkg.semantics.proportion import Forms

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from rewardkg.common.findings import Finding, error
 from rewardkg.expr.nodes import CONSTANT, INPUT, Node, ordered
 from rewardkg.expr.syntax import ExpressionError
 from rewardkg.expr.units import Unit
-from rewardkg.findings import Finding, error
 from rewardkg.semantics.prover import Prover
 from rewardkg.validators.analyses import analysis
 

@@ -6,7 +6,7 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from rewardkg.findings import RewardKGError, did_you_mean
+from rewardkg.common.findings import RewardKGError, did_you_mean
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""Did the policy do what was meant? Verdicts, confidence, comparisons and the report."""

@@ -1,0 +1,1 @@
+"""A policy or a log to a recorded verdict."""

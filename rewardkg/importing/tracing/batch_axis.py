@@ -1,0 +1,128 @@
+"""From whole batches, as the traced code sees them, to one environment, as a formula does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewardkg.expr.nodes import Array, Shape
+from rewardkg.importing import formulas
+from rewardkg.importing.formulas import Formula, Untraceable
+from rewardkg.importing.tracing.arrays import as_numpy, rows_agree
+
+MIXES = "it combines values of different environments"
+_UNEVEN = "it reads an array that differs between environments, and that is no input or came from another library"
+
+
+class Meaning(NamedTuple):
+    """Of an array. With no formula it is a constant, and with no `axis` it is the same for every environment."""
+
+    formula: Formula | None = None
+    axis: int | None = None  # along which the environments lie
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    value: Any
+    formula: Formula | None = None
+    axis: int | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(np.shape(self.value))
+
+    @property
+    def varies(self) -> bool:
+        return self.formula is not None and self.formula.varies
+
+    @property
+    def kind(self) -> str:
+        """NumPy's letter for its type."""
+        return as_numpy(self.value).dtype.kind
+
+
+@dataclass(frozen=True)
+class Batch:
+    """After `x.reshape(-1, 3)`, each environment has several rows. Those stay an axis of its formula."""
+
+    size: int
+
+    def by_environment(self, array: Array, axis: int) -> Array:
+        """As [environments, *the shape for one]."""
+        rows, spare = divmod(array.shape[axis], self.size)
+        if spare or not rows:
+            raise Untraceable(MIXES)
+        own = () if rows == 1 else (rows,)
+        split = array.reshape(*array.shape[:axis], self.size, *own, *array.shape[axis + 1 :])
+        return np.moveaxis(split, axis, 0)
+
+    def shared(self, array: Array, axis: int | None, cause: str = MIXES) -> Array:
+        """What every environment has of the array."""
+        if axis is None:
+            return array
+        rows = self.by_environment(array, axis)
+        if not rows_agree(rows):
+            raise Untraceable(cause)
+        return np.asarray(rows[0])
+
+    def own_shape(self, shape: Shape, axis: int | None) -> Shape:
+        if axis is None:
+            return shape
+        rows = shape[axis] // self.size
+        return (*shape[:axis], *(() if rows == 1 else (rows,)), *shape[axis + 1 :])
+
+    def own_axis(self, dim: int, shape: Shape, axis: int | None) -> int:
+        """A dimension of the whole array, as an axis of the formula."""
+        dim %= len(shape)
+        if dim == axis:
+            raise Untraceable(MIXES)
+        return dim - 1 if axis is not None and dim > axis and shape[axis] == self.size else dim
+
+    def formula(self, operand: Operand, shape: Shape, axis: int | None, keep: int = 0) -> Formula:
+        """An operand that is broadcast to this shape, whose environments lie along `axis`.
+
+        The last `keep` dimensions of the operand take no part in that.
+        """
+        leading = operand.shape[: len(operand.shape) - keep]
+        at = None if axis is None else axis - (len(shape) - len(leading))
+        if operand.axis is not None:
+            assert operand.formula is not None
+            if axis is None or operand.axis != at or leading[operand.axis] != shape[axis]:
+                raise Untraceable(MIXES)
+            return operand.formula
+        if at is None or axis is None or at < 0:
+            return operand.formula or formulas.constant(as_numpy(operand.value))
+        spread = (*operand.shape[:at], shape[axis], *operand.shape[at + 1 :])
+        if operand.formula is None:
+            return formulas.constant(self.shared(np.broadcast_to(as_numpy(operand.value), spread), at, _UNEVEN))
+        source, positions = formulas.source_of(operand.formula)
+        return formulas.selected(source, self.shared(np.broadcast_to(positions, spread), at, _UNEVEN))
+
+    def broadcast(self, operands: list[Operand], keep: int = 0) -> tuple[list[Formula], int | None]:
+        """Their formulas, and the axis of the environments once they are broadcast together."""
+        shapes = [operand.shape[: len(operand.shape) - keep] for operand in operands]
+        shape = np.broadcast_shapes(*shapes)
+        axis = None
+        for operand, own in zip(operands, shapes, strict=True):
+            if operand.axis is not None and operand.axis >= len(own):
+                raise Untraceable(MIXES)
+            if operand.axis is not None:
+                axis = operand.axis + len(shape) - len(own)
+        return [self.formula(operand, shape, axis, keep) for operand in operands], axis
+
+    def origins(self, operand: Operand, moved: Array) -> tuple[Array, int | None]:
+        """`moved` holds flat positions in the operand, or -1. Gives them for one environment, and their batch axis."""
+        if operand.axis is None:
+            return moved, None
+        table = self.by_environment(formulas.positions_in(operand.shape), operand.axis).reshape(self.size, -1)
+        environment, position = np.divmod(np.argsort(table.ravel())[moved], table.shape[1])
+        is_taken = moved >= 0
+        for axis, length in enumerate(moved.shape):
+            if length and length % self.size == 0:
+                owners = np.arange(self.size).repeat(length // self.size)
+                owners = owners.reshape(-1, *[1] * (moved.ndim - axis - 1))
+                if ((environment == owners) | ~is_taken).all():
+                    return self.shared(np.where(is_taken, position, -1), axis), axis
+        raise Untraceable(MIXES)

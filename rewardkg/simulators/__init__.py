@@ -1,0 +1,1 @@
+"""The `Simulator` protocol, the one rollout over it, policies, and `verify`."""

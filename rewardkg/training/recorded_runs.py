@@ -1,0 +1,95 @@
+"""Compare designs by the runs that a store has already, from any trainer."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+
+from rewardkg.checking import api
+from rewardkg.checking.api import CheckedReward
+from rewardkg.common.findings import RewardKGError
+from rewardkg.semantics.fingerprint import meaning_of
+from rewardkg.store.comparisons import add_comparison
+from rewardkg.store.runs import has_run, load_run
+from rewardkg.store.store import Store
+from rewardkg.verdicts.comparison import compare
+from rewardkg.verdicts.confidence import longest
+from rewardkg.verdicts.records import Comparison, Run
+from rewardkg.versions.lineage import runs_on
+
+
+def labelled(given: Sequence[api.Source], rewards: Sequence[CheckedReward]) -> dict[str, CheckedReward]:
+    """By the shortest of name, name@version and source that tells them apart."""
+    specs = [reward.spec for reward in rewards]
+    sources = [_name_of(one, place) for place, one in enumerate(given, 1)]
+    meanings: dict[str, str] = {}
+    for source, spec in zip(sources, specs, strict=True):
+        if (fingerprint := meaning_of(spec).fingerprint) in meanings:
+            raise RewardKGError(f"{meanings[fingerprint]} and {source} mean the same, so there is nothing to compare")
+        meanings[fingerprint] = source
+    options = [spec.name for spec in specs], [f"{spec.name}@{spec.version}" for spec in specs], sources
+    labels = next(labels for labels in options if max(Counter(labels).values()) == 1)
+    return dict(zip(labels, rewards, strict=True))
+
+
+def _name_of(source: api.Source, place: int) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else f"design {place}"
+
+
+def rank_recorded(
+    subjects: Sequence[api.Source], store: Store, steps: int | None = None
+) -> tuple[str, Comparison, dict[str, CheckedReward]]:
+    """Each subject is a run's id, or a spec, which stands for its longest runs or those of `steps`."""
+    sources: dict[str, api.Source] = {}  # each is by fingerprint
+    rewards: dict[str, CheckedReward] = {}
+    found: dict[str, list[Run]] = {}
+    for subject in subjects:
+        reward, runs = _runs_named(subject, store, steps)
+        fingerprint = meaning_of(reward.spec).fingerprint
+        sources.setdefault(fingerprint, subject)
+        rewards.setdefault(fingerprint, reward)
+        found.setdefault(fingerprint, []).extend(runs)
+    designs = labelled(list(sources.values()), list(rewards.values()))
+
+    notes = []
+    samples = {}
+    for label, runs in zip(designs, found.values(), strict=True):
+        samples[label] = _one_for_each_training(runs)
+        if repeats := len({run.id for run in runs}) - len(samples[label]):
+            notes.append(f"left out of {label}: {repeats} older run(s) of the same seed, or of the same file")
+        if len(samples[label]) < 2:
+            raise RewardKGError(f"{label} has one training to compare, and an interval over seeds needs two or more")
+        if unknown := sum(run.seed is None for run in samples[label]):
+            notes.append(f"{unknown} run(s) of {label} have no training seed, and are taken to be separate trainings")
+    comparison = compare({label: reward.spec for label, reward in designs.items()}, samples)
+    comparison.notes.extend(notes)
+    return add_comparison(store, comparison), comparison, designs
+
+
+def _runs_named(subject: api.Source, store: Store, steps: int | None) -> tuple[CheckedReward, list[Run]]:
+    if isinstance(subject, str) and has_run(store, subject):
+        run = load_run(store, subject)
+        if run.reevaluates:
+            raise RewardKGError(f"run {run.id} trained nothing; compare the run whose policy it was, {run.reevaluates}")
+        if run.was_trained_elsewhere:
+            raise RewardKGError(f"run {run.id} was trained on {run.trained_on}, so it says nothing of {run.version}")
+        return api.checked(store.read_spec(run.version.file)), [run]
+    reward = api.checked(subject, store)
+    trained = [run for run in runs_on(store, reward.spec) if not run.reevaluates]
+    runs = longest(trained) if steps is None else [run for run in trained if run.steps == steps]
+    if not runs:
+        lengths = ", ".join(f"{length:,}" for length in sorted({run.steps for run in trained if run.steps}))
+        advice = f"its runs have {lengths} steps" if lengths else "`evaluate` or `train` records one"
+        name = subject if isinstance(subject, str) else reward.spec.name
+        which = "" if steps is None else f" at {steps:,} steps"
+        raise RewardKGError(f"{store.files.root} has no run of {name}{which}; {advice}")
+    return reward, runs
+
+
+def _one_for_each_training(runs: Sequence[Run]) -> list[Run]:
+    """A policy that was judged twice is still one sample. The newest verdict stands."""
+    newest = {}
+    for run in sorted(runs, key=lambda run: run.started):
+        newest[(run.trainer, run.seed) if run.seed is not None else (run.evaluated_sha256 or run.id,)] = run
+    return list(newest.values())
