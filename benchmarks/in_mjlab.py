@@ -1,4 +1,4 @@
-"""mjlab's reward manager against `attach(mode="replace")`, and a cold import. It runs in `build/mjlab`."""
+"""mjlab's reward manager against `attach(mode="replace")`, the rollout, and a cold import. It runs in `build/mjlab`."""
 
 import os
 import statistics
@@ -11,8 +11,11 @@ import warnings
 import torch
 from targets import figure, finish
 
+from rewardkg.checking.api import checked
 from rewardkg.integrations.mjlab import attach, import_reward
 from rewardkg.simulators.managers.mjlab_tasks import made
+from rewardkg.simulators.opening import open_simulator
+from rewardkg.simulators.rollout import Rollout
 
 TASKS = ["Mjlab-Velocity-Flat-Unitree-Go1", "Mjlab-Velocity-Flat-Unitree-G1", "Mjlab-Lift-Cube-Yam"]
 TASKS += ["Mjlab-Cartpole-Swingup"]
@@ -47,6 +50,33 @@ def replace_against_manager(task, count):
     return statistics.median(rounds)
 
 
+def rollout_against_bare_stepping(task, count, steps=30):
+    with made(task, count, {}) as env, warnings.catch_warnings(action="ignore"):
+        reward = checked(import_reward(env))
+        seen = env.reset()[0]["actor"]
+        network = torch.nn.Linear(seen.shape[1], env.action_manager.action.shape[1]).requires_grad_(False)
+
+        def policy(observations):
+            return 0.01 * network(observations["actor"])
+
+        def bare():
+            observations = env.reset()[0]
+            for _ in range(steps):
+                observations = env.step(policy(observations))[0]
+
+        with open_simulator(reward, env, count) as simulator:
+            rollout = Rollout(simulator, reward.resolved)
+            return statistics.median(
+                seconds(lambda: rollout.play(lambda _: policy, range(count), steps)) / seconds(bare) for _ in range(9)
+            )
+
+
+def seconds(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def cold_import():
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "rewardkg", "import", f"mjlab:{TASKS[0]}"]
@@ -58,6 +88,10 @@ def cold_import():
 
 
 def main():
+    for task in (TASKS[0], TASKS[-1]):
+        figure(
+            f"{task}, 64 environments: rollout / bare stepping", rollout_against_bare_stepping(task, 64), at_most=1.3
+        )
     for task in TASKS:
         for count in (64, 4096):
             figure(f"{task}, {count} environments: replace / manager", replace_against_manager(task, count), at_most=1)

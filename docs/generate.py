@@ -24,6 +24,7 @@ LINKS = """versionOf environment signal ending baseTerm shapingTerm Term.reads r
 RewardVersion.objective metric trainedOn judgedUnder markedVersion
 Run.policy baseline Run.claim supportedBy Policy.metricEstimate
 Estimate.uncertainty standing ofVersion Comparison.claim"""
+FOR_OUR_OWN_SIMULATORS = ("setup", "uses_one_core", "has_masks", "robot", "reward_check")
 
 
 def table(header, rows):
@@ -96,7 +97,11 @@ def call(name, function):
 def members(kind):
     """Of a result: its fields, properties and methods."""
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    own = {name: value for name, value in vars(kind).items() if not name.startswith("_") and name not in fields}
+    hidden = FOR_OUR_OWN_SIMULATORS if kind is rewardkg.Simulator else ()
+    fields += ["num_envs", "action_space"] if hidden else []
+    own = {
+        name: value for name, value in vars(kind).items() if not name.startswith("_") and name not in (*fields, *hidden)
+    }
     return fields + [call(name, value) if inspect.isfunction(value) else name for name, value in own.items()]
 
 

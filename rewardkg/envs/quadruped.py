@@ -156,7 +156,8 @@ class QuadrupedVectorEnv(VectorEnv[Array, Array, Array], EzPickle):
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         self._ctrl[:] = _targets(actions)
-        self.data.step(None if self.running is self._everyone else self.running, nstep=SUBSTEPS)
+        is_everyone = np.count_nonzero(self.running) == self.num_envs  # which is quicker than any mask
+        self.data.step(None if is_everyone else self.running, nstep=SUBSTEPS)
         self._steps += self.running
         if self.autoreset_mode is AutoresetMode.NEXT_STEP and self._ended.any():
             self._restart(self._ended.copy())

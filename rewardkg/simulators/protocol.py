@@ -90,4 +90,6 @@ class Simulator(abc.ABC):
 
 def to_numpy(array: Any) -> Array:
     """Bring an array of any library, on any device, to the host."""
+    if type(array) is np.ndarray:
+        return array
     return np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)

@@ -64,7 +64,7 @@ class Rollout:
         if self._endings:
             self._endings.reset(start | {"#": rows})  # which sizes the batch, where nothing is read
         running = np.isin(np.arange(len(seeds)), rows)
-        lengths, steps = np.zeros(len(rows), int), []
+        lengths, steps = np.full(len(rows), horizon), []
         for number in range(1, horizon + 1):
             if on_step:
                 on_step(number, np.where(running, episodes, -1))
@@ -72,14 +72,14 @@ class Rollout:
             asked = actions.copy() if isinstance(actions, np.ndarray) else actions  # it may clip them in place
             observations, rewards, *flags, given = self.simulator.step(actions, running)
             signals = self._kept(given, rows, self._needs.signals, "`step`", asked)
-            terminated, truncated = (to_numpy(flag)[rows].astype(bool) for flag in flags)
-            steps.append(signals | self._own_reward(rewards, given, rows) | {"#": np.array([terminated, truncated])})
-            lengths += running[rows]
-            if self._endings:
-                terminated = self._endings.step(signals, terminated, truncated).terminated
-            running[rows] &= ~(terminated | truncated)
-            if not np.count_nonzero(running):
-                break
+            ends = np.array(list(map(to_numpy, flags)), bool).take(rows, 1)  # terminated, and truncated
+            steps.append(signals | self._own_reward(rewards, given, rows) | {"#": ends})
+            terminated = self._endings.step(signals, ends[0], ends[1]).terminated if self._endings else ends[0]
+            if np.count_nonzero(ended := terminated | ends[1]):
+                lengths[ended & running[rows]] = number
+                running[rows[ended]] = False
+                if not running.any():
+                    break
         self.steps += int(lengths.sum())
         shared = [name for name in steps[0] if all(name in step for step in steps)]
         columns = {name: np.array([step[name] for step in steps]) for name in shared}  # [steps, episodes, ...]
@@ -119,7 +119,7 @@ class Rollout:
                     f"signal `{name}` is declared with shape {list(signal.shape)}, so {count} environments need "
                     f"{[count, *signal.shape]}, but the simulator's {method} gave {list(values.shape)}"
                 )
-            kept[name] = values[rows].astype(float, copy=False)
+            kept[name] = values.take(rows, 0).astype(float, copy=False)
         return kept
 
     def _own_reward(self, rewards: Any, given: Signals, rows: Array) -> dict[str, Array]:

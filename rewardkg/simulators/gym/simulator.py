@@ -98,6 +98,8 @@ class GymnasiumSimulator(Simulator):
         self.num_envs, self._mode = env.num_envs, autoreset_mode(env)
         self.action_space, self.observation_space = env.single_action_space, env.single_observation_space
         self._singles = list(getattr(self._base, "envs", ()))
+        is_gymnasiums = isinstance(self._base, SyncVectorEnv | AsyncVectorEnv)
+        self._needs_resets = is_gymnasiums and self._mode is AutoresetMode.DISABLED
         self._running = np.ones(self.num_envs, bool)
         self._own_terms = [f"reward_{name}" for _, name, _ in needs.spec.terms()]
         fit_clocks(env, needs.spec.environment, undo)
@@ -182,9 +184,7 @@ class GymnasiumSimulator(Simulator):
 
     def _step(self, actions: Any) -> tuple[Any, Array, Array]:
         observations, _, terminated, truncated, _ = self._env.step(actions)
-        ended = np.logical_or(terminated, truncated)
-        is_gymnasiums = isinstance(self._base, SyncVectorEnv | AsyncVectorEnv)
-        if is_gymnasiums and self._mode is AutoresetMode.DISABLED and np.count_nonzero(ended):
+        if self._needs_resets and np.count_nonzero(ended := terminated | truncated):
             self._set_running(self._running & ~ended)
             self._base.reset(options={"reset_mask": ended})  # or it would refuse the next step
         return observations, terminated, truncated

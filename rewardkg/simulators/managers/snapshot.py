@@ -7,6 +7,7 @@ import copy
 import enum
 import functools
 import inspect
+import sys
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -51,7 +52,8 @@ def _restorers(env: Any, seen: set[int]) -> Iterator[Callable[[], object]]:
                 yield functools.partial(value.copy_, value.detach().to("cpu", copy=True))
         elif type(value).__module__.startswith("warp") and hasattr(value, "assign"):
             if value.size and value.is_contiguous:
-                yield functools.partial(value.assign, value.numpy().copy())
+                warp = sys.modules["warp"]
+                yield functools.partial(warp.copy, value, warp.clone(value, device="cpu"))
         elif isinstance(value, dict | list | deque):
             yield functools.partial(_refill, value, copy.copy(value))
             pending += value.values() if isinstance(value, dict) else value
