@@ -42,7 +42,7 @@ def open_simulator(
 
             simulator = ManagerSimulator(task, needs, undo, is_ours=True)
         elif declared.gymnasium:
-            from rewardkg.simulators.gym.simulator import named_by_spec
+            from rewardkg.simulators.gym.opening import named_by_spec
 
             simulator = named_by_spec(needs, width, threads, undo)
         else:
@@ -72,7 +72,7 @@ def _given(env: Any, needs: SignalNames, width: int, undo: contextlib.ExitStack)
         from rewardkg.simulators.managers.simulator import ManagerSimulator
 
         return ManagerSimulator(env, needs, undo)
-    from rewardkg.simulators.gym.simulator import given_by_user
+    from rewardkg.simulators.gym.opening import given_by_user
 
     return given_by_user(env, make, needs, width, undo)
 

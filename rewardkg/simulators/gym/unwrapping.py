@@ -40,6 +40,14 @@ def for_judging(env: Any, declared: Environment, undo: contextlib.ExitStack) -> 
     return kept[0]
 
 
+def tap_members(base: Any, needs: SignalNames, undo: contextlib.ExitStack) -> None:
+    if singles := getattr(base, "envs", None):
+        undo.callback(singles.__setitem__, slice(None), list(singles))
+        singles[:] = [for_judging(one, needs.spec.environment, undo) for one in singles]
+    elif needs.spec.environment.wrappers:
+        raise RewardKGError("the spec's `wrappers` go around single environments; give the function that makes one")
+
+
 def refuse_hidden_signals(descriptions: list[str], needs: SignalNames) -> None:
     """In another process there is no tap, so the signals are read from what the outermost wrapper gives."""
     declared = needs.spec.environment

@@ -15,7 +15,8 @@ from rewardkg.common.patching import replaced
 from rewardkg.compiler.state import SignalNames
 from rewardkg.envs.infos import Info
 from rewardkg.expr.nodes import Array
-from rewardkg.simulators.gym.simulator import GymnasiumSimulator, tap_members
+from rewardkg.simulators.gym.simulator import GymnasiumSimulator
+from rewardkg.simulators.gym.unwrapping import tap_members
 from rewardkg.simulators.setups import vec_layers
 
 
