@@ -27,18 +27,22 @@ if TYPE_CHECKING:
 
 
 def import_(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="mjlab:TASK or gymnasium:ID.")],
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="my_env.py:MyEnv, my_env:MyEnv, gymnasium:ID or mjlab:TASK.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The file to write; by default, one named after the task.")
     ] = None,
     option: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="An argument of gymnasium.make, or a path into mjlab's config."),
+        typer.Option(
+            metavar="KEY=VALUE", help="An argument of the class or of gymnasium.make, or a path into mjlab's config."
+        ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     format: TextOrJson = "text",
 ) -> None:
-    """Write a task's reward as a spec, verify it on a rollout, and check it."""
+    """Write a task's reward as a spec, verify it on a rollout, and check it. This runs the task's code."""
     from rewardkg.checking import api
     from rewardkg.importing.tasks import OBJECTIVE_COMMENT, import_task, split_source
     from rewardkg.importing.writer import skeleton
@@ -61,6 +65,7 @@ def import_(
     terms = list(imported.spec.base)
     report = api.own_findings(output)
     verification = imported.verification
+    assert verification is not None
     if format == "json":
         whole = {"file": str(output), "terms": terms, "opaque": list(imported.opaque), "causes": dict(imported.opaque)}
         findings = list(map(diagnostics.as_json, report.findings))

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import create_empty_array
 from rewardkg.common.findings import RewardError, did_you_mean
 from rewardkg.expr.nodes import Array
 from rewardkg.spec.environment import Environment
-from rewardkg.spec.origins import Index, Origin, parse_origin
+from rewardkg.spec.origins import Accessor, Index, Origin, Step, parse_origin
 
 Roots = Mapping[str, Any]  # obs, info, action and reward, as far as they exist at this moment
 
@@ -132,11 +132,11 @@ def refuse_lost_attributes(reader: Any, names: Iterable[str]) -> None:
             )
 
 
-def _has_key(info: Any, path: Iterable[str | Index], count: int) -> Array:
+def _has_key(info: Any, path: Iterable[Step], count: int) -> Array:
     """For each environment. In a batch's info, `_key` says which have `key`."""
     has = np.ones(count, bool)
     for step in path:
-        if isinstance(step, tuple) or not isinstance(info, Mapping):
+        if not isinstance(step, str) or not isinstance(info, Mapping):
             break
         if step not in info:
             return np.zeros(count, bool)
@@ -146,19 +146,23 @@ def _has_key(info: Any, path: Iterable[str | Index], count: int) -> Array:
 
 def follow(
     value: Any,
-    path: Iterable[str | Index],
+    path: Iterable[Step],
     batched: bool = False,
     attributes: bool = False,
     active: Array | None = None,
 ) -> Any:
     for step in path:
-        if isinstance(step, tuple):
+        if isinstance(step, Accessor):
+            if not type(value).__module__.startswith("mujoco"):
+                raise TypeError(f"`{step.method}(...)` is for MuJoCo's data, and this is a {type(value).__name__}")
+            value = getattr(value, step.method)(step.argument)
+        elif isinstance(step, tuple):
             if batched and isinstance(value, tuple):  # a Tuple space is batched part by part
                 value = value[step[0]]
                 value, step = np.stack(value, axis=1) if isinstance(step[0], slice) else value, step[1:]
                 if not step:
                     continue
-            elif isinstance(value, tuple | list) and len(step) == 1:
+            elif isinstance(value, tuple | list | Mapping) and len(step) == 1:
                 value = value[step[0]]
                 continue
             value = _indexed(_numeric(value) if batched else np.asarray(value), step, batched)

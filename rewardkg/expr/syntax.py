@@ -205,6 +205,13 @@ def _to_python(tree: Tree) -> ast.expr:
             return ast.BinOp(left, _BINARY[operator](), right)
         case _, [left, right] if operator in _COMPARISONS:
             return ast.Compare(left, [_COMPARISONS[operator]()], [right])
+        case "and", [ast.Compare(low, [first], [middle]), ast.Compare(same, [second], [high])] if {
+            type(first),
+            type(second),
+        } <= {ast.Lt, ast.LtE} and ast.dump(middle) == ast.dump(same):
+            return ast.Compare(low, [first, second], [middle, high])
+        case _, [ast.BoolOp(op, earlier), last] if type(op) is _LOGICAL.get(operator):
+            return ast.BoolOp(op, [*earlier, last])
         case _, [_, _] if operator in _LOGICAL:
             return ast.BoolOp(_LOGICAL[operator](), args)
         case "x[]", [indexed, *key]:

@@ -1,4 +1,4 @@
-"""What tracing builds: expressions for one environment, whose names are not chosen yet.
+"""What reading a reward builds: expressions for one environment, whose names are not chosen yet.
 
 Equal formulas are one object, so two runs of a function agree exactly when they give the same object.
 """
@@ -6,7 +6,7 @@ Equal formulas are one object, so two runs of a function agree exactly when they
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -24,14 +24,15 @@ class Untraceable(Exception):
 
 @dataclass(eq=False)
 class Leaf:
-    """Something that a formula reads by name."""
+    """Something that a formula reads by name, or a value that has no formula."""
 
-    kind: Literal["signal", "parameter", "memory"]
+    kind: Literal["signal", "parameter", "memory", "unknown"]
     names: Sequence[str]  # the best first
     shape: Shape
     value: Any = None  # a parameter's, or a memory's at the start of an episode
     keys: dict[str, Any] = field(default_factory=dict)  # more of its entry in the spec, such as `from`
     written: Formula | str | None = None  # what stands for it in a spec, if not a name of its own
+    cause: str | None = None  # why it is unknown
 
 
 @dataclass(eq=False, repr=False)
@@ -42,7 +43,8 @@ class Formula:
     shape: Shape
     detail: Any  # a Leaf, a constant's array, text, or the flat positions that are selected
     varies: bool  # whether it reads a signal or memory
-    size: int  # its operations, with nothing shared
+    cause: str | None  # that of the first unknown value that it reads
+    depth: int
 
 
 _interned: weakref.WeakValueDictionary[Hashable, Formula] = weakref.WeakValueDictionary()
@@ -54,13 +56,19 @@ def _made(operator: str, args: Sequence[Formula], keywords: Sequence[str], shape
     if (known := _interned.get(key)) is not None:
         return known
     varies = detail.kind != "parameter" if operator == LEAF else any(arg.varies for arg in args)
-    size = 1 + sum(arg.size for arg in args)
-    formula = _interned[key] = Formula(operator, tuple(args), tuple(keywords), shape, detail, varies, size)
+    cause = detail.cause if operator == LEAF else next((arg.cause for arg in args if arg.cause), None)
+    depth = 1 + max((arg.depth for arg in args), default=0)
+    formula = _interned[key] = Formula(operator, tuple(args), tuple(keywords), shape, detail, varies, cause, depth)
     return formula
 
 
 def reading(leaf: Leaf) -> Formula:
     return _made(LEAF, (), (), leaf.shape, leaf)
+
+
+def unknown(cause: str, shape: Shape = ()) -> Formula:
+    """A new one, which is equal to no other."""
+    return reading(Leaf("unknown", ["unknown"], shape, cause=cause))
 
 
 def constant(value: Any) -> Formula:
@@ -85,6 +93,11 @@ def applied(operator: str, shape: Shape, *args: Formula, **options: Formula) -> 
 
 
 def listed(items: Sequence[Formula]) -> Formula:
+    sources, positions = zip(*map(source_of, items), strict=True)
+    if items[0].operator == SELECT and len(set(sources)) == 1 and sources[0].operator != syntax.LIST:
+        return selected(sources[0], np.array(positions))
+    if all(item.operator == CONSTANT for item in items):
+        return constant(np.array([item.detail for item in items]))
     return applied(syntax.LIST, (len(items), *items[0].shape), *items)
 
 
@@ -113,20 +126,35 @@ def selected(formula: Formula, positions: Any) -> Formula:
             return selected(source.args[item.flat[0]], within)
         if len(source.shape) == 1:
             return listed([selected(source, row) for row in positions])
+    if source.operator == "concat" and len(source.shape) == 1:
+        start = 0
+        for piece in source.args[0].args:
+            if ((positions >= start) & (positions < start + piece.shape[0])).all():
+                return selected(piece, positions - start)
+            start += piece.shape[0]
     return _made(SELECT, [source], (), positions.shape, positions)
 
 
 def elementwise(operator: str, *args: Formula) -> Formula:
-    shape = np.broadcast_shapes(*(arg.shape for arg in args))
-    operands = list(map(_before_broadcasting, args))
-    least = np.broadcast_shapes(*(operand.shape for operand in operands))
+    shape: Shape = ()
+    least: Shape = ()
+    operands = list(args)
+    if any(arg.shape for arg in args):
+        shape = np.broadcast_shapes(*(arg.shape for arg in args))
+        operands = list(map(_before_broadcasting, args))
+        least = np.broadcast_shapes(*(operand.shape for operand in operands))
     if operands[0] is constant(0) and operator in ("+", "-"):  # as when a total starts from zeros
         result = operands[1] if operator == "+" else applied("-x", least, operands[1])
     elif operands[0] is constant(1) and operator == "*":
         result = operands[1]
+    elif operands[-1] is _NEUTRAL.get(operator):
+        result = operands[0]
     else:
         result = applied(operator, least, *operands)
-    return selected(result, np.broadcast_to(positions_in(least), shape))
+    return result if least == shape else selected(result, np.broadcast_to(positions_in(least), shape))
+
+
+_NEUTRAL = {"+": constant(0), "-": constant(0), "*": constant(1), "/": constant(1), "**": constant(1)}
 
 
 def _before_broadcasting(formula: Formula) -> Formula:
@@ -153,6 +181,46 @@ def parts(roots: Iterable[Formula]) -> list[Formula]:
             pending.append((formula, True))
             pending.extend((arg, False) for arg in reversed(formula.args))
     return list(found)
+
+
+def rebuilt(formula: Formula, args: Sequence[Formula]) -> Formula:
+    """The same operation on other operands."""
+    if all(new is old for new, old in zip(args, formula.args, strict=True)):
+        return formula
+    if formula.operator == SELECT:
+        return selected(args[0], formula.detail)
+    if formula.operator == syntax.LIST and formula.shape:
+        return listed(args)
+    if formula.operator in _NEUTRAL:
+        return elementwise(formula.operator, *args)
+    return _made(formula.operator, args, formula.keywords, formula.shape)
+
+
+def folded(formula: Formula) -> Formula:
+    """Plain arithmetic on two numbers as one number, and without the bounds that are infinite."""
+    operator, args = formula.operator, formula.args
+    if operator == "clip" and _INFINITE.intersection(args):
+        bounds = [(name, end) for name, end in zip(("max", "min"), args[1:], strict=True) if end not in _INFINITE]
+        return elementwise(bounds[0][0], args[0], bounds[0][1]) if bounds else args[0]
+    if operator in ("<", "<=") and not formula.shape and (args[0] is constant(-np.inf) or args[1] is constant(np.inf)):
+        return constant(True)
+    if operator == "and" and constant(True) in args and all(arg.operator in ("<", "<=", CONSTANT) for arg in args):
+        return args[args[0] is constant(True)]
+    work = {"+": np.add, "-": np.subtract, "*": np.multiply, "-x": np.negative}.get(operator)
+    if work is None or formula.shape or any(arg.operator != CONSTANT for arg in args):
+        return formula
+    return constant(float(f"{work(*(float(arg.detail) for arg in args)):.15g}"))
+
+
+_INFINITE = {constant(np.inf), constant(-np.inf)}
+
+
+def rewritten(roots: Iterable[Formula], change: Callable[[Formula, Formula], Formula]) -> dict[Formula, Formula]:
+    """What each part becomes. `change` gets a part, and that part with its operands rewritten."""
+    new: dict[Formula, Formula] = {}
+    for part in parts(roots):
+        new[part] = change(part, rebuilt(part, [new[arg] for arg in part.args]))
+    return new
 
 
 def leaves(roots: Iterable[Formula]) -> list[Leaf]:

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from rewardkg.common.findings import RewardKGError
-from rewardkg.importing import formulas
+from rewardkg.importing import formulas, terms
+from rewardkg.importing.arrays.libraries import as_numpy, rows_agree
+from rewardkg.importing.assembly import Import, assembled
 from rewardkg.importing.formulas import CONSTANT, Formula, Leaf, Untraceable, reading
-from rewardkg.importing.tracing.arrays import as_numpy, rows_agree
-from rewardkg.importing.tracing.subjects import Slot, Subject
-from rewardkg.importing.tracing.terms import TracedTerm, traced_terms
-from rewardkg.importing.tracing.tracer import ONLY, Tracer
+from rewardkg.importing.interpreter.effects import effects_of
+from rewardkg.importing.slots import ABSENT, Root, Slot, fetch
+from rewardkg.importing.terms import Reward, Term
+from rewardkg.importing.tracing.results import Results, traced
+from rewardkg.importing.tracing.subjects import Subject
+from rewardkg.importing.tracing.tracer import Tracer
 from rewardkg.importing.watched_env import EnvironmentSource
-from rewardkg.importing.writer import SpecWriter, skeleton
 from rewardkg.simulators.managers.paths import simulator_of, written
-from rewardkg.spec.authors import default_author
 from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.origins import Key
@@ -28,48 +30,34 @@ from rewardkg.spec.sources import Sources
 _USUAL_GAMMA = 0.99
 
 
-@dataclass
-class Imported:
-    spec: RewardSpec
-    opaque: dict[str, str] = field(default_factory=dict)  # each term that has no formula, and why
-    notes: list[str] = field(default_factory=list)
-
-
 def import_managers(
     env: Any,
     name: str,
     gamma: float | None,
     simulator: Mapping[str, Any] | None = None,
     distrusted: Mapping[str, str] | None = None,
-) -> Imported:
+) -> Import:
     """`simulator` holds the environment's keys that name it. `distrusted` terms are made opaque, for these causes."""
     env = simulator_of(env)
     if env.num_envs < 2:
         raise RewardKGError("importing needs two environments or more, to tell the batch axis from the others")
     importer = _Importer(env)
     with torch.no_grad():
-        terms = importer.terms(distrusted or {})
+        reward = importer.reward(distrusted or {})
         endings = importer.endings()
-    result = SpecWriter(importer.source.variables).written(terms, importer.updates, endings)
     if gamma is None:
         gamma = _USUAL_GAMMA
         importer.notes.append(f"no agent config was found, so gamma is {gamma}; set it to the one that you train with")
 
-    data = skeleton(name, default_author(), gamma) | result.sections
+    data = assembled(name, gamma, reward, importer.source.names, importer.source.pinned, importer.updates, endings)
     data["provenance"]["source"] = f"Imported from {name}"
     data["environment"] |= {**(simulator or {}), "dt": float(f"{env.step_dt:.12g}"), **_time_limit(env)}
-    data["environment"]["endings"] = {
-        ending: {"when": when, "outcome": _outcome(ending)} for ending, when in result.endings.items()
-    }
-    data["base"] = {}
-    for term, text in result.expressions.items():
-        data["base"][term] = {
-            "expr": text,
-            "weight": env.reward_manager.get_term_cfg(term).weight,
-            "per": "second" if getattr(env.reward_manager, "_scale_by_dt", True) else "step",
-            "description": importer.descriptions.get(term),
-        }
-    return Imported(validate(RewardSpec, data, Sources()), importer.opaque, importer.notes)
+    for ending, keys in data["environment"]["endings"].items():
+        keys["outcome"] = _outcome(ending)
+    for term, keys in data["base"].items():
+        keys["per"] = "second" if getattr(env.reward_manager, "_scale_by_dt", True) else "step"
+        keys["description"] = keys["description"] or importer.descriptions.get(term)
+    return Import(validate(RewardSpec, data, Sources()), reward.opaque, importer.notes)
 
 
 def _termination_configs(env: Any) -> dict[str, Any]:
@@ -86,7 +74,7 @@ def _time_limit(env: Any) -> dict[str, Any]:
 
 def _outcome(ending: str) -> str:
     """The managers do not say, so this goes by the name."""
-    return "success" if any(word in ending for word in ("success", "reached", "achieved")) else "failure"
+    return terms.outcome_of(ending) or "failure"
 
 
 class _Importer:
@@ -94,24 +82,20 @@ class _Importer:
         self._env = env
         self.source = EnvironmentSource(env.num_envs, env=env)
         self.updates: dict[Leaf, Formula] = {}
-        self.opaque: dict[str, str] = {}
         self.descriptions: dict[str, str] = {}
         self.notes: list[str] = []
 
-    def terms(self, distrusted: Mapping[str, str]) -> dict[str, Formula]:
-        found = {}
+    def reward(self, distrusted: Mapping[str, str]) -> Reward:
+        found = Reward()
         for name in self._env.reward_manager.active_terms:
             config = self._env.reward_manager.get_term_cfg(name)
             kept: list[str] = []
-            term = TracedTerm(cause=distrusted[name]) if name in distrusted else self._traced(name, config, kept)
-            if term.formula is None:
-                self.opaque[name] = str(term.cause)
-                self.descriptions[name] = f"Opaque, because {term.cause}."
-                keys = {"from": f'reward["{name}"]', "kind": "reward"}
-                found[name] = reading(Leaf("signal", [name, f"{name}_value"], (), keys=keys))
-                continue
-            found[name] = term.formula
-            self.updates |= term.updates
+            results = self._traced(name, config, kept)
+            formula = terms.within_limits(results.formulas[()])
+            if cause := distrusted.get(name) or formula.cause:
+                formula, kept = terms.opaque_signal([name, f"{name}_value"], cause, f'reward["{name}"]'), []
+            found.terms[name] = Term(formula, config.weight)
+            self.updates |= results.updates
             if kept:
                 self.descriptions[name] = (
                     f"The original keeps {' and '.join(kept)} across a reset. Memory starts afresh."
@@ -128,47 +112,45 @@ class _Importer:
         for name, config in _termination_configs(self._env).items():
             if config.time_out:
                 continue
-            term = self._traced(name, config, [])
-            reads_manager = term.formula and any(
-                "termination_manager" in one.keys.get("from", "") for one in formulas.leaves([term.formula])
-            )
-            if term.formula is None or term.updates or reads_manager:
+            formula = terms.within_limits(self._traced(name, config, []).formulas[()])
+            read = formulas.leaves([formula])
+            if formula.cause or any(
+                one.kind == "memory" or "termination_manager" in one.keys.get("from", "") for one in read
+            ):
                 keys = {"from": written(("termination_manager", Key(name))), "range": (0, 1)}
                 found[name] = reading(Leaf("signal", [f"{name}_fired"], (), keys=keys))
             else:
-                found[name] = term.formula
+                found[name] = formula
         if found:
             outcomes = ", ".join(f"`{name}` as a {_outcome(name)}" for name in found)
             self.notes.append(f"the endings were marked by their names: {outcomes}")
         return found
 
-    def _traced(self, name: str, config: Any, kept: list[str]) -> TracedTerm:
+    def _traced(self, name: str, config: Any, kept: list[str]) -> Results:
         """`kept` gains the names of the state that a reset does not clear."""
+        reset = getattr(config.func, "reset", None)
+        everyone = torch.arange(self._env.num_envs, device=self._env.device)
 
-        def find_start(tracer: Tracer, slot: Slot, memory: Leaf) -> None:
-            after_reset = self._after_reset(tracer, config.func).get(slot)
+        def find_start(slot: Slot, memory: Leaf) -> None:
+            resetting = Subject(functools.partial(reset, env_ids=everyone), {}) if inspect.ismethod(reset) else None
+            after_reset = resetting and Tracer(resetting, self.source).left_in(slot, memory.shape)
             if after_reset is None:
                 memory.value = self._when_new(config, slot)
                 kept.extend({f"`{slot[-1]}`"} - {*kept})
-            elif isinstance(after_reset, Formula) and after_reset.operator == CONSTANT:
+            elif after_reset.operator == CONSTANT:
                 memory.value = after_reset.detail
             else:
                 raise Untraceable(f"its `reset` sets `{slot[-1]}` to something other than a constant")
 
-        subject = Subject(config.func, config.params, (self._env,))
-        return traced_terms(subject, self.source, [ONLY], f"{name}_", find_start)[ONLY]
-
-    def _after_reset(self, tracer: Tracer, term: Any) -> Mapping[Slot, Any]:
-        if not inspect.ismethod(getattr(term, "reset", None)):
-            return {}
-        everyone = torch.arange(self._env.num_envs, device=self._env.device)
-        return tracer.effect_of(Subject(term.reset, {"env_ids": everyone}))
+        subject = Subject(functools.partial(config.func, self._env, **config.params), {})
+        by_reset = effects_of([getattr(reset, "__func__", None)], ()).attributes
+        return traced(subject, self.source, prefix=f"{name}_", find_start=find_start, unsure=by_reset)
 
     def _when_new(self, config: Any, slot: Slot) -> Any:
         try:
-            value = type(config.func)(cfg=config, env=self._env)
-            for step in slot[1:]:
-                value = value[step] if isinstance(value, dict | list | tuple) else getattr(value, step)
+            value = fetch((Root.of(type(config.func)(cfg=config, env=self._env)), *slot[1:]))
         except (TypeError, AttributeError, LookupError):
-            raise Untraceable(f"the first value of `{slot[-1]}` is unknown") from None
+            value = ABSENT
+        if value is ABSENT:
+            raise Untraceable(f"the first value of `{slot[-1]}` is unknown")
         return formulas.as_typed(as_numpy(value)[0]) if rows_agree(as_numpy(value)) else None

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import types
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from rewardkg.importing.arrays.libraries import shares_memory
 from rewardkg.importing.formulas import Leaf, applied, reading
-from rewardkg.importing.tracing.arrays import shares_memory
-from rewardkg.importing.tracing.recording import ACTIVE, place
+from rewardkg.importing.interpreter.values import Handle, Traced
+from rewardkg.importing.slots import Slot
 from rewardkg.importing.tracing.sources import Feed, SignalSource
-from rewardkg.importing.tracing.subjects import Slot
-from rewardkg.importing.tracing.values import Traced, real
 from rewardkg.simulators.managers.paths import SENSOR_METHODS, follow, is_proxy, labels_at, written
 from rewardkg.spec.origins import Key
 
@@ -30,13 +30,14 @@ _PLAIN = (type(None), bool, str, slice, torch.device, torch.dtype, type)
 @dataclass
 class EnvironmentSource(SignalSource):
     env: Any = None
+    is_followed: bool = False  # whether the environment's own methods are, so that only its scene is stood in for
     _known: dict[int, Path] = field(default_factory=dict)  # by id: what a term may have kept a reference to
     _handed_out: list[tuple[Path, Any, Traced]] = field(default_factory=list)
     _side_effect: str | None = None
 
     def __post_init__(self) -> None:
         self._kept_alive = []
-        for path in _well_known(self.env):
+        for path in (one for one in _well_known(self.env) if one or not self.is_followed):
             owner = follow(self.env, path)
             self._kept_alive.append(owner)
             self._known.setdefault(id(owner), path)
@@ -45,20 +46,26 @@ class EnvironmentSource(SignalSource):
                     self._kept_alive.append(array)
                     self._known.setdefault(id(array), (*path, name))
 
-    def supply(self, slot: Slot, value: Any, feed: Feed) -> Any:
+    @property
+    def apart(self) -> Container[int]:
+        return self._known
+
+    def supply(self, value: Any, feed: Feed) -> Any:
         return self.seen(value, self._known[id(value)], feed) if id(value) in self._known else NotImplemented
+
+    def signal_at(self, slot: Slot, shape: tuple[int, ...], is_flag: bool) -> Leaf | None:
+        return None  # no path leads from the environment to what a term holds
 
     def side_effect(self) -> str | None:
         for path, value, stand_in in self._handed_out:
-            if stand_in.value is not value and shares_memory(value, follow(self.env, path)):
+            if stand_in.now.value is not value and shares_memory(value, follow(self.env, path)):
                 self.note_side_effect(f"it changes `{written(path)}`")
         self._handed_out = []
         cause, self._side_effect = self._side_effect, None
         return cause
 
     def note_side_effect(self, cause: str) -> None:
-        if ACTIVE.get() is not None or self._handed_out:
-            self._side_effect = self._side_effect or cause
+        self._side_effect = self._side_effect or cause
 
     def seen(self, value: Any, path: Path, feed: Feed) -> Any:
         """What the term gets for this value of the environment."""
@@ -66,7 +73,8 @@ class EnvironmentSource(SignalSource):
             path = "scene", path[2]
         if is_proxy(value):
             tensor = self._tensor(value.torch, path, feed)
-            tensor.torch = tensor  # a term may take it as the tensor, or ask it for that
+            if isinstance(tensor, torch.Tensor):
+                tensor.torch = tensor  # type: ignore[attr-defined]  # a term may take it as the tensor, or ask it for that
             return tensor
         if isinstance(value, torch.Tensor):
             return self._tensor(value, path, feed)
@@ -80,7 +88,16 @@ class EnvironmentSource(SignalSource):
         if path == ("step_dt",):
             return feed(self.signals.setdefault(path, Leaf("parameter", ["step_dt"], (), value, written="dt")), value)
         if "cfg" not in path and not str(path[-1]).startswith(_FIXED_NUMBERS):
-            self.note_side_effect(f"it reads `{written(path)}`, a number that may change{place()}")
+            return feed(
+                Leaf("unknown", ["unknown"], (), cause=f"it reads `{written(path)}`, a number that may change"), value
+            )
+        if isinstance(value, float) and math.isfinite(value):
+            return feed(
+                self.signals.setdefault(
+                    path, Leaf("parameter", _names(path[-1:], False) + _names(path, False), (), value)
+                ),
+                value,
+            )
         return value
 
     def _tensor(self, value: torch.Tensor, path: Path, feed: Feed) -> Any:
@@ -91,12 +108,11 @@ class EnvironmentSource(SignalSource):
             if isinstance(given, Traced):
                 self._handed_out.append((path, value, given))
             return given
-        if ACTIVE.get() is None:
-            return value.clone()
         if not has_rows and not value.is_floating_point():
-            return Traced(value)  # a list of indices
+            return value.clone()  # a list of indices
         why = "is private" if has_rows else "has no row for each environment"
-        return Traced(value, cause=f"it reads `{written(path)}`, which {why}{place()}")
+        shape = tuple(value.shape[has_rows:])
+        return feed(Leaf("unknown", ["unknown"], shape, cause=f"it reads `{written(path)}`, which {why}"), value)
 
     def _signal(self, path: Path, value: torch.Tensor) -> Leaf:
         if path not in self.signals:
@@ -147,7 +163,7 @@ def _names(path: Path, sensor: bool) -> list[str]:
     return ["_".join(shortest or words).removeprefix("robot/"), "_".join(words)]
 
 
-class Watched:
+class Watched(Handle):
     """An object of the environment. Its own methods run on this stand-in, so what they read is seen too."""
 
     __slots__ = ("_watched",)
@@ -164,9 +180,9 @@ class Watched:
         source, target, path, feed = self._watched
         if not path and name in ("extras", "unwrapped"):
             return {"log": {}} if name == "extras" else self  # what a term logs is no part of the reward
-        value = _unrecorded(getattr, target, name)
+        value = getattr(target, name)
         if not isinstance(value, types.MethodType):
-            return _unrecorded(source.seen, value, (*path, name), feed)
+            return source.seen(value, (*path, name), feed)
         if name in ("get_term", "get_command"):
             return lambda *args, **named: _term(self, name, *args, *named.values())
         if name in SENSOR_METHODS.values():
@@ -175,16 +191,16 @@ class Watched:
 
     def __setattr__(self, name: str, value: Any) -> None:
         source, _, path, _ = self._watched
-        source.note_side_effect(f"it changes `{written((*path, name))}`{place()}")
+        source.note_side_effect(f"it changes `{written((*path, name))}`")
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         source, target, path, _ = self._watched
-        source.note_side_effect(f"it calls `{written(path)}`, which could read anything{place()}")
-        return _unrecorded(lambda: target(*real(args), **real(named)))
+        source.note_side_effect(f"it calls `{written(path)}`, which could read anything")
+        return target(*args, **named)
 
     def __getitem__(self, key: Any) -> Any:
         source, target, path, feed = self._watched
-        return _unrecorded(source.seen, target[key], (*path, Key(key) if isinstance(key, str) else key), feed)
+        return source.seen(target[key], (*path, Key(key) if isinstance(key, str) else key), feed)
 
     def __iter__(self) -> Iterator[Any]:
         target = self._watched[1]
@@ -206,24 +222,17 @@ class Watched:
         return hash(self._watched[1])
 
 
-def _unrecorded(function: Any, *args: Any) -> Any:
-    recording = ACTIVE.get()
-    if recording is None:
-        return function(*args)
-    with recording.paused():
-        return function(*args)
-
-
 def _term(manager: Watched, method: str, name: str) -> Any:
     source, target, path, feed = manager._watched
     path = (*path, Key(name), "command") if method == "get_command" else (*path, Key(name))
-    return _unrecorded(source.seen, _unrecorded(getattr(target, method), name), path, feed)
+    return source.seen(getattr(target, method)(name), path, feed)
 
 
 def _since_last_step(sensor: Watched, method: str, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
     source, target, path, feed = sensor._watched
-    if real([*args, *named.values()]) != [source.env.step_dt]:
-        return getattr(type(target), method)(sensor, *args, **named)
+    if [*args, *named.values()] != [source.env.step_dt]:
+        cause = f"it calls `{method}` with another time than that of a step"
+        value = getattr(target, method)(*args, **named)
+        return feed(Leaf("unknown", ["unknown"], tuple(value.shape[1:]), cause=cause), value)
     attribute = next(short for short, whole in SENSOR_METHODS.items() if whole == method)
-    value = _unrecorded(getattr(target, method), source.env.step_dt)
-    return _unrecorded(source.seen, value, (*path, attribute), feed)
+    return source.seen(getattr(target, method)(source.env.step_dt), (*path, attribute), feed)

@@ -6,7 +6,7 @@ import keyword
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +17,13 @@ from rewardkg.expr.syntax import Call, Name, Text, Tree
 from rewardkg.importing import formulas
 from rewardkg.importing.formulas import CONSTANT, LEAF, SELECT, TEXT, Formula, Leaf
 from rewardkg.importing.indices import literal, pattern_for, selection
+from rewardkg.importing.logic import is_condition
+from rewardkg.importing.names import Names
 from rewardkg.spec.consistency import RESERVED
 
 UNWRITTEN_OBJECTIVE = "TODO: say what the policy should do, and add `metrics` with targets that measure it."
 _SMALLEST_SHARED = 5  # operations, below which a part is quicker to read than to look up
+_SMALLEST_NAMED = 3  # the same, where the author gave it a name
 _LONG, _TOO_LONG, _SHORT = 90, 200, 25  # characters
 
 
@@ -45,12 +48,14 @@ class Written:
 class SpecWriter:
     """With `reads_only_signals`, memory and all else that varies is a plain signal, so that a check can set it."""
 
-    def __init__(self, variables: Mapping[Formula, str], reads_only_signals: bool = False) -> None:
-        self._variables = variables
+    def __init__(self, names: Names, pinned: Collection[Leaf] = (), reads_only_signals: bool = False) -> None:
+        self._given, self._pinned = names, pinned
+        self._variables: dict[Formula, str] = {}
         self._is_plain = reads_only_signals
         self._taken = {*RESERVED, "elapsed"}
         self.names: dict[Leaf, str] = {}
         self._defined: dict[Formula, str] = {}
+        self._opposites: dict[Formula, str] = {}  # of endings
 
     def name(self, candidates: Sequence[str]) -> str:
         """The first that is free, which is then taken."""
@@ -66,18 +71,41 @@ class SpecWriter:
         terms: Mapping[str, Formula],
         updates: Mapping[Leaf, Formula] | None = None,
         endings: Mapping[str, Formula] | None = None,
+        unused: Mapping[str, Formula] | None = None,
+        signals: Collection[Leaf] = (),
     ) -> Written:
-        updates, endings = updates or {}, endings or {}
+        """`unused` are defined, and `signals` declared, though nothing may read them."""
+        terms, updates, endings, unused = self._final(terms, updates or {}, endings or {}, unused or {})
         if self._is_plain:
             self._taken.update(terms)
-        roots = [*terms.values(), *updates.values()]
-        leaves = self._declared(formulas.leaves([*roots, *endings.values()]))
-        wanted = Counter(leaf.names[0] for leaf in leaves if leaf.kind != "parameter")
-        for leaf in sorted(leaves, key=lambda leaf: leaf.kind != "signal"):
+        unused = {
+            name: one for name, one in unused.items() if one not in formulas.parts([*terms.values(), *endings.values()])
+        }
+        roots = [*terms.values(), *unused.values()]
+        while more := [updates[one] for one in formulas.leaves(roots) if one in updates and updates[one] not in roots]:
+            roots += more
+        read = [one for one in formulas.leaves([*roots, *endings.values()]) if one.written is None or self._is_plain]
+        leaves = list(dict.fromkeys([*read, *signals]))
+        wanted = Counter(leaf.names[0] for leaf in read if leaf.kind != "parameter")
+        for leaf in sorted(read, key=lambda leaf: leaf.kind != "signal"):
             is_contested = wanted[leaf.names[0]] > 1  # then it would not say which is meant
-            self.names[leaf] = self.name(leaf.names[-1:] if is_contested else leaf.names)
+            self.names[leaf] = self.name(leaf.names[1:] or leaf.names if is_contested else leaf.names)
         ending_texts = {self.name([name, f"{name}_ending"]): self._text(when) for name, when in endings.items()}
-        self._define_parts({**terms, **{self.names[leaf]: update for leaf, update in updates.items()}})
+        earlier = formulas.parts(part for part in formulas.parts(roots) if part.operator == "prev")
+        pairs = zip(ending_texts, endings.values(), strict=True)
+        self._defined = {
+            when: name for name, when in pairs if when.args and when not in earlier
+        }  # `prev` takes no ending
+        self._opposites = {
+            when.args[0]: name
+            for when, name in self._defined.items()
+            if when.operator == "not" and is_condition(when.args[0]) and when.args[0] not in earlier
+        }
+        inside = _above(roots, {*self._defined, *self._opposites})
+        self._define_parts(
+            {**terms, **{self.names[one]: updates[one] for one in read if one in updates}}, unused, inside
+        )
+        self.names |= {leaf: self.name(leaf.names) for leaf in leaves if leaf not in self.names}
 
         of_endings = formulas.leaves(endings.values())
         environment: dict[str, Any] = {"signals": {}, "parameters": {}}
@@ -97,22 +125,22 @@ class SpecWriter:
                     "shape": leaf.shape or None,
                     "update": self._text(updates[leaf]),
                 }
-        in_order = [part for part in formulas.parts(roots) if part in self._defined]
+        in_order = [part for part in inside if part in self._defined]
         sections["define"] = {self._defined[part]: syntax.unparse(self._spelt_out(part)) for part in in_order}
         return Written(sections, {name: self._text(formula) for name, formula in terms.items()}, ending_texts)
 
-    def _declared(self, leaves: list[Leaf]) -> list[Leaf]:
-        found: dict[Leaf, None] = {}
-        for leaf in leaves:
-            if leaf.written is None or self._is_plain:
-                found[leaf] = None
-            elif isinstance(leaf.written, Formula):
-                found |= dict.fromkeys(formulas.leaves([leaf.written]))
-        return list(found)
+    def _final(self, *groups: Mapping[Any, Formula]) -> list[dict[Any, Formula]]:
+        roots = [formula for group in groups for formula in group.values()]
+        new = {root: root for root in roots} if self._is_plain else as_in_a_spec(roots, self._given, self._pinned)
+        self._variables = {part: name for part in formulas.parts(new.values()) if (name := self._given.best(part))}
+        return [{key: new[formula] for key, formula in group.items()} for group in groups]
 
-    def _define_parts(self, roots: Mapping[str, Formula]) -> None:
+    def _define_parts(
+        self, roots: Mapping[str, Formula], unused: Mapping[str, Formula], everything: list[Formula]
+    ) -> None:
         """Those that are used twice, and then enough others to keep each expression to about a line."""
-        everything = formulas.parts(roots.values())
+        self._defined |= {formula: self.name([name]) for name, formula in unused.items()}
+        roots = {**unused, **roots}
         uses = Counter([*roots.values(), *(arg for part in everything for arg in part.args)])
         owners: dict[Formula, list[str]] = {}
         for owner, root in roots.items():
@@ -122,13 +150,16 @@ class SpecWriter:
         def define(part: Formula) -> None:
             word = self._variables.get(part, "part")
             own = word if word == owners[part][0] else f"{owners[part][0]}_{word}"
-            is_general = "_" in word or (len(owners[part]) > 1 and part in self._variables and len(word) > 1)
+            is_general = "_" in word or (
+                part in self._variables and (len(word) > 3 or len(owners[part]) > 1 < len(word))
+            )
             self._defined[part] = self.name([word, own] if is_general or len(roots) == 1 else [own])
 
         for part in everything:
-            if uses[part] > 1 and _can_be_named(part) and self._size(part) >= _SMALLEST_SHARED:
+            smallest = _SMALLEST_NAMED if part in self._variables else _SMALLEST_SHARED * (1 if part.varies else 2)
+            if uses[part] > 1 and _can_be_named(part) and part not in self._defined and self._size(part) >= smallest:
                 define(part)
-        pending = [*roots.values(), *self._defined]
+        pending = [one for one in everything if one in self._defined or one in roots.values()]
         while pending:
             root = pending.pop()
             length = len(syntax.unparse(self._spelt_out(root)))
@@ -147,7 +178,7 @@ class SpecWriter:
         """The parts that are written out within it."""
         found = []
         for arg in root.args:
-            if arg not in self._defined:
+            if arg not in self._defined and arg not in self._opposites:
                 found += [arg] * _can_be_named(arg) + self._inline(arg)
         return found
 
@@ -155,6 +186,8 @@ class SpecWriter:
         return syntax.unparse(self._tree(formula))
 
     def _tree(self, formula: Formula) -> Tree:
+        if formula in self._opposites:
+            return Call("not", (Name(self._opposites[formula]),))
         return Name(self._defined[formula]) if formula in self._defined else self._spelt_out(formula)
 
     def _spelt_out(self, formula: Formula) -> Tree:
@@ -162,7 +195,7 @@ class SpecWriter:
         if formula.operator == LEAF and detail in self.names:
             return Name(self.names[detail])
         if formula.operator == LEAF:
-            return Name(detail.written) if isinstance(detail.written, str) else self._tree(detail.written)
+            return Name(detail.written)
         if formula.operator == CONSTANT:
             return _constant(detail)
         if formula.operator == TEXT:
@@ -171,7 +204,12 @@ class SpecWriter:
             source = formula.args[0]
             labels = source.detail.keys.get("labels", ()) if source.operator == LEAF else ()
             return selection(self._tree(source), source.shape, detail, labels)
-        return Call(formula.operator, tuple(map(self._tree, formula.args)), formula.keywords)
+        args = tuple(map(self._tree, formula.args))
+        return (
+            _chained(formula.operator, *args)
+            if formula.operator in ("and", "or")
+            else Call(formula.operator, args, formula.keywords)
+        )
 
     def _value(self, leaf: Leaf, readers: list[Formula]) -> Any:
         """By label, if its readers take one labelled vector of its length whole."""
@@ -193,9 +231,58 @@ class SpecWriter:
         return {"like": self.names[alike[0]], "values": values | {"*": usual}}
 
 
+def as_in_a_spec(roots: list[Formula], names: Names, pinned: Collection[Leaf]) -> dict[Formula, Formula]:
+    """With what stands for each leaf, with pinned parameters as numbers, and with `prev` around whole parts."""
+
+    def replaced(_: Formula, part: Formula) -> Formula:
+        if part.operator == LEAF and isinstance(written := part.detail.written, Formula):
+            return as_in_a_spec([written], names, pinned)[written]
+        is_pinned = part.operator == LEAF and part.detail in pinned and part.detail.written is None
+        return formulas.constant(part.detail.value) if is_pinned else formulas.folded(part)
+
+    first = formulas.rewritten(roots, replaced)
+    names.follow(first)
+    present = set(formulas.parts(first[root] for root in roots))
+    now: dict[Formula, Formula] = {}  # each part that reads only earlier values, as it would be a step later
+
+    def lifted(old: Formula, part: Formula) -> Formula:
+        if old.operator == "prev":
+            now[old] = old.args[0]
+        elif old.varies and old.args and all(arg in now or not arg.varies for arg in old.args):
+            now[old] = formulas.rebuilt(old, [now.get(arg, arg) for arg in old.args])
+            if now[old] in present and _can_be_named(old):
+                return formulas.applied("prev", old.shape, now[old])
+        return part
+
+    second = formulas.rewritten([first[root] for root in roots], lifted)
+    names.follow(second)
+    return {root: second[first[root]] for root in roots}
+
+
+def _above(roots: list[Formula], stops: Collection[Formula]) -> list[Formula]:
+    """Their parts, short of these and of what is only in these."""
+    order = formulas.parts(roots)
+    reached = set(roots)
+    for part in reversed(order):
+        reached.update(part.args if part in reached and part not in stops else ())
+    return [part for part in order if part in reached and part not in stops]
+
+
 def _can_be_named(formula: Formula) -> bool:
     """A list that `concat` or `stack` takes must be written there."""
     return bool(formula.args) and formula.operator != syntax.LIST
+
+
+def _chained(operator: str, first: Tree, second: Tree) -> Tree:
+    """`a and (b and c)` needs no brackets."""
+    if isinstance(second, Call) and second.operator == operator and not _is_a_range(second):
+        return Call(operator, (_chained(operator, first, second.args[0]), second.args[1]))
+    return Call(operator, (first, second))
+
+
+def _is_a_range(tree: Call) -> bool:
+    low, high = tree.args
+    return isinstance(low, Call) and isinstance(high, Call) and low.args[1:] == high.args[:1]
 
 
 def _constant(value: Any) -> Tree:

@@ -6,11 +6,9 @@ import pkgutil
 from typing import Any
 
 from rewardkg.checking import api
-from rewardkg.importing.managers import import_managers
-from rewardkg.importing.tasks import announced
+from rewardkg.importing.tasks import announced, import_live
 from rewardkg.integrations.managers import evaluate
 from rewardkg.simulators.managers.attachment import Attachment, Mode
-from rewardkg.simulators.managers.paths import simulator_of
 from rewardkg.spec.models import RewardSpec
 
 __all__ = ["Attachment", "attach", "evaluate", "import_reward"]
@@ -22,14 +20,14 @@ def import_reward(env: Any, task: str | None = None, *, gamma: float | None = No
     The environment is not stepped or changed. Warnings name the terms that are opaque, and all that was assumed.
 
     Args:
-        env: With two environments or more.
+        env: Manager-based or direct, with two environments or more.
         task: What to name the spec after; by default, the id that the environment was made with.
         gamma: The discount that you train with; by default, that of the task's rsl_rl config.
     """
-    registered = getattr(simulator_of(env), "spec", None)
+    registered = getattr(getattr(env, "unwrapped", env), "spec", None)
     if gamma is None and registered and (agent := registered.kwargs.get("rsl_rl_cfg_entry_point")):
         gamma = (pkgutil.resolve_name(agent) if isinstance(agent, str) else agent)().algorithm.gamma
-    return announced(import_managers(env, task or getattr(registered, "id", "isaaclab-task"), gamma))
+    return announced(import_live(env, task or getattr(registered, "id", "isaaclab-task"), gamma))
 
 
 def attach(env: Any, spec: api.Source, mode: Mode = "shadow", *, total_steps: int | None = None) -> Attachment:

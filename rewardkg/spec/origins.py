@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rewardkg.expr.syntax import ExpressionError
@@ -10,6 +11,9 @@ from rewardkg.expr.syntax import ExpressionError
 Index = tuple[int | slice, ...]
 _ROOT = re.compile(r"(obs|info|action|reward|env)\b")
 _STEP = re.compile(r"""\.([\w/-]+)|\[\s*(?:'([^']*)'|"([^"]*)")\s*\]|\[([-\d\s:,]{1,100})\]""")
+# MuJoCo's ways to reach an element by its name. They are the only calls that a path can hold.
+ACCESSORS = ("actuator", "body", "camera", "geom", "joint", "sensor", "site", "tendon")
+_CALL = re.compile(rf"""\.({"|".join(ACCESSORS)})\(\s*(?:'([^']*)'|"([^"]*)"|(\d{{1,9}}))\s*\)""")
 _HELP = "write obs, obs[16], obs[0:8], obs.key, info.key, action, reward, or a path such as env.data.qpos[0]"
 
 
@@ -32,20 +36,35 @@ class Key(str):
     """A step that was written in brackets, and so is no attribute."""
 
 
+@dataclass(frozen=True)
+class Accessor:
+    """A step such as `.body("tip")`."""
+
+    method: str
+    argument: str | int | None
+
+
+Step = str | Index | Accessor
+
+
 class Origin(NamedTuple):
     """`path` holds keys (attributes, under `env`) and indices, in the order written."""
 
     root: str
-    path: tuple[str | Index, ...]
+    path: tuple[Step, ...]
 
 
 def parse_origin(text: str) -> Origin:
     root = _ROOT.match(text)
     if not root:
         raise ExpressionError(f"cannot read `from: {text[:60]}`", help=_HELP)
-    path: list[str | Index] = []
+    path: list[Step] = []
     at = root.end()
     while at < len(text):
+        if root[0] == "env" and (call := _CALL.match(text, at)):
+            path.append(Accessor(call[1], int(call[4]) if call[4] else call[2] or call[3] or ""))
+            at = call.end()
+            continue
         step = _STEP.match(text, at)
         try:
             if not step:
@@ -53,8 +72,8 @@ def parse_origin(text: str) -> Origin:
             path.append(_index(step[4]) if step[4] else step[1] or Key(step[2] or step[3] or ""))
         except (ValueError, TypeError):
             raise ExpressionError(f"cannot read `from: {text[:60]}`", (at, len(text)), _HELP) from None
-        if root[0] == "env" and str(path[-1]).startswith("_"):
-            raise ExpressionError("an attribute that starts with an underscore cannot be read", step.span())
+        if root[0] == "env" and str(path[-1]).startswith("__"):
+            raise ExpressionError("an attribute that starts with two underscores cannot be read", step.span())
         at = step.end()
     if root[0] in ("info", "env") and not (path and isinstance(path[0], str)):
         raise ExpressionError(f"`{root[0]}` needs a name after it", help=_HELP)

@@ -109,7 +109,7 @@ def _look_up_names(trees: Trees, path: KeyPath, has_dt: bool) -> None:
 
 
 def _expand(trees: Trees, texts: dict[KeyPath, str]) -> None:
-    """Find cycles, and measure each expression as if its defines were written out, without writing them."""
+    """Find cycles, and measure each expression's depth as if its defines were written out."""
     uses = {
         path: [(used, name, depth) for name, depth in trees.names(path) if (used := trees.definition(name.name))]
         for path in texts
@@ -123,22 +123,17 @@ def _expand(trees: Trees, texts: dict[KeyPath, str]) -> None:
         span = next(name.span for used, name, _ in uses[cycle[0]] if used == cycle[1])
         trees.findings.append(invalid(f"this definition is circular: {through}", Place(cycle[0], span)))
 
-    sizes: dict[KeyPath, tuple[int, int]] = {}
+    depths: dict[KeyPath, int] = {}
     while ready := order.get_ready():
         order.done(*ready)
         for path in ready:
-            if path in trees.broken or any(used not in sizes for used, _, _ in uses[path]):
+            if path in trees.broken or any(used not in depths for used, _, _ in uses[path]):
                 continue
-            length = len(texts[path]) + sum(sizes[used][0] - len(name.name) for used, name, _ in uses[path])
             own_depth = max(depth for _, depth in syntax.walk(trees.parsed[path]))
-            depth = max([own_depth, *(at + sizes[used][1] for used, _, at in uses[path])])
-            if length <= limits.EXPRESSION_CHARACTERS and depth <= limits.EXPRESSION_DEPTH:
-                sizes[path] = length, depth
-                continue
-            deep = depth > limits.EXPRESSION_DEPTH
-            limit = f"depth {limits.EXPRESSION_DEPTH}" if deep else f"{limits.EXPRESSION_CHARACTERS:,} characters"
-            trees.fail(
-                path,
-                invalid(f"with each `define` written out, this passes the limit of {limit}", Place(path)),
-            )
-    trees.broken.update(texts.keys() - sizes.keys())
+            depth = max([own_depth, *(at + depths[used] for used, _, at in uses[path])])
+            if depth <= limits.EXPRESSION_DEPTH:
+                depths[path] = depth
+            else:
+                message = f"with each `define` written out, this passes the limit of depth {limits.EXPRESSION_DEPTH}"
+                trees.fail(path, invalid(message, Place(path)))
+    trees.broken.update(texts.keys() - depths.keys())

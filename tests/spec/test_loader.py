@@ -77,7 +77,7 @@ def test_a_fault_is_underlined_and_explained(write, body, culprit, words):
         ("rewardkg: 1", "", "format version is missing"),
         ("objective:", "objectve:", "did you mean `objective`"),
         ("environment:\n", "environment:\n  max_steps: 5\n", "no default"),
-        ("x: {unit: m,", "x: {from: env._secret, unit: m,", "underscore"),
+        ("x: {unit: m,", "x: {from: env.__class__, unit: m,", "underscore"),
         ("x: {unit: m,", "x: {from: env.close(), unit: m,", "cannot read `from"),
     ],
 )

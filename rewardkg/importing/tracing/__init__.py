@@ -1,1 +1,1 @@
-"""Python array code to expressions: run it on stand-ins that note each operation, then check the result."""
+"""Read a reward that is a function of arrays, or of one environment's numbers."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any
 
-from rewardkg.importing.formulas import Formula, Leaf
-from rewardkg.importing.tracing.subjects import ARGUMENT, Slot
+from rewardkg.importing.formulas import Leaf
+from rewardkg.importing.names import Names
+from rewardkg.importing.slots import Slot, names_of
 
-# Gives the array that the function is to see for a signal, from the signal and its real value.
+# Gives what the function is to see for a signal or a parameter, from that and its real value.
 Feed = Callable[[Leaf, Any], Any]
 
 
@@ -17,18 +18,25 @@ Feed = Callable[[Leaf, Any], Any]
 class SignalSource:
     """One batch, and what has been learnt of it. Terms that are traced on the same source share their signals."""
 
-    size: int
-    arguments: Collection[str] = ()  # those that are signals
+    size: int  # 0 for a function of one environment
     signals: dict[Any, Leaf] = field(default_factory=dict)
-    variables: dict[Formula, str] = field(default_factory=dict)  # what the traced code calls each formula
+    names: Names = field(default_factory=Names)
+    pinned: set[Leaf] = field(default_factory=set)  # parameters that are written as plain numbers
 
-    def supply(self, slot: Slot, value: Any, feed: Feed) -> Any:
-        """What to use for a value that is or holds signals, or else NotImplemented."""
-        if slot[0] != ARGUMENT or len(slot) != 2 or slot[1] not in self.arguments:
-            return NotImplemented
-        leaf = self.signals.setdefault(slot, Leaf("signal", [slot[1]], tuple(value.shape[1:])))
-        return feed(leaf, value)
+    @property
+    def apart(self) -> Container[int]:
+        """The ids of the objects that `supply` stands in for, and which so cannot be changed."""
+        return ()
+
+    def supply(self, value: Any, feed: Feed) -> Any:
+        """What to use for an object that holds signals, or else NotImplemented."""
+        return NotImplemented
+
+    def signal_at(self, slot: Slot, shape: tuple[int, ...], is_flag: bool) -> Leaf | None:
+        """For an array that the function is given, or holds and does not change. None if a spec could not read it."""
+        keys = {"range": (0, 1)} if is_flag else {}
+        return self.signals.setdefault(slot, Leaf("signal", names_of(slot), shape, keys=keys))
 
     def side_effect(self) -> str | None:
-        """What the last run changed outside itself, which a formula would not."""
+        """What the last pass changed outside itself, which a formula would not."""
         return None

@@ -1,120 +1,78 @@
-"""A callable with all that it holds: arguments, attributes, and the variables around it. Any can be replaced."""
+"""A callable with its arguments, which can be followed, or really run with other values in any of its slots."""
 
 from __future__ import annotations
 
-import copy
-import enum
 import functools
 import inspect
 import types
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
-from rewardkg.importing.tracing.arrays import is_array
-from rewardkg.importing.tracing.values import Symbol
+import numpy as np
 
-Slot = tuple[Any, ...]  # ARGUMENT or HELD, then the names that lead to a value
-ARGUMENT, HELD = "argument", "held"
-# Gives what to use in place of a value, or NotImplemented to look inside it.
-Supply = Callable[[Slot, Any], Any]
-_DEEPEST = 5
-_LARGEST = 200  # entries of a list or a mapping that is looked into
+from rewardkg.importing.arrays.libraries import copied
+from rewardkg.importing.interpreter import calls, heap
+from rewardkg.importing.interpreter.run import Run
+from rewardkg.importing.interpreter.values import Bound
+from rewardkg.importing.interpreter.walking import value_at
+from rewardkg.importing.slots import Root, Slot, fetch, item_step, put
+from rewardkg.importing.state import Snapshot
 
 
-@dataclass(frozen=True)
 class Subject:
-    function: Callable[..., Any]
-    arguments: Mapping[str, Any]
-    first: tuple[Any, ...] = ()  # arguments by position
+    """`outputs` are attributes of the method's object, in which it leaves its results."""
 
-    def call(self, supply: Supply) -> tuple[Any, dict[Slot, Any], dict[Slot, Any]]:
-        """Call a copy. Gives the result, and what the copy held before and after."""
-        function, first, arguments = self.function, self.first, dict(self.arguments)
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        first: Iterable[Any] = (),
+        outputs: Iterable[str] = (),
+    ) -> None:
+        self.given = set(arguments)
+        first, arguments = list(first), dict(arguments)
         while isinstance(function, functools.partial):
-            first = (*function.args, *first)
-            arguments = function.keywords | arguments
-            function = function.func
-        function = getattr(function, "_torchdynamo_inline", function)  # the source of a TorchScript function
-        arguments = {**_defaults(function, len(first)), **arguments}
-        given = _replaced(arguments, (ARGUMENT,), supply)
-        first = tuple(_replaced(value, (ARGUMENT, place), supply) for place, value in enumerate(first))
-        function, held = _copied(function, supply)
-        before = _flattened(held())
-        result = function(*first, **given)
-        return result, before, _flattened(held())
+            first, arguments, function = [*function.args, *first], function.keywords | arguments, function.func
+        self.function, self._first = function, first
+        self._named = _float_defaults(function, len(first)) | arguments
+        self.arguments = Root.of(self._named)
+        self.owner = function.__self__ if isinstance(function, types.MethodType) else function
+        self._outputs = [(Root.of(self.owner), name) for name in outputs]
+        self._snapshot: Snapshot | None = None
+
+    def follow(self, run: Run) -> Any:
+        owner = self.owner if heap.is_constant(self.owner) else heap.holder_ref(run, self.owner)
+        function = owner if self.owner is self.function else Bound(self.function.__func__, owner)  # type: ignore[attr-defined]
+        first = [heap.adopt(run, (Root.of(self._first), place), one) for place, one in enumerate(self._first)]
+        named = {name: heap.adopt(run, (self.arguments, item_step(name)), one) for name, one in self._named.items()}
+        result = calls.call(run, function, first, named)
+        return tuple(value_at(run, slot) for slot in self._outputs) or result
+
+    def call(
+        self, values: Mapping[Slot, Any], wanted: Iterable[Slot] = (), apart: Container[int] = ()
+    ) -> tuple[Any, list[Any]]:
+        """Gives the result, and what the `wanted` slots then held. All that the call changed is put back."""
+        self._snapshot = self._snapshot or Snapshot([self.function, self._first, self._named], apart)
+        try:
+            for slot, value in values.items():
+                put(slot, value)
+            with np.errstate(all="ignore"):
+                result = self.function(*self._first, **self._named)
+            return _copied(tuple(map(fetch, self._outputs)) or result), [_copied(fetch(slot)) for slot in wanted]
+        finally:
+            self._snapshot.restore()
 
 
-def _defaults(function: Any, skipped: int) -> dict[str, Any]:
+def _copied(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    return tuple(map(_copied, value)) if isinstance(value, tuple | list) else copied(value)
+
+
+def _float_defaults(function: Any, skipped: int) -> dict[str, Any]:
     try:
-        parameters = list(inspect.signature(function).parameters.values())[skipped:]
+        parameters = list(inspect.signature(getattr(function, "_torchdynamo_inline", function)).parameters.values())
     except (TypeError, ValueError):
         return {}
-    by_name = [one for one in parameters if one.kind is not one.POSITIONAL_ONLY]
+    by_name = [one for one in parameters[skipped:] if one.kind is not one.POSITIONAL_ONLY]
     return {one.name: one.default for one in by_name if type(one.default) is float}
-
-
-def _copied(function: Any, supply: Supply) -> tuple[Any, Callable[[], dict[str, Any]]]:
-    if isinstance(function, types.FunctionType):
-        return _copied_function(function, supply)
-    owner = function.__self__ if isinstance(function, types.MethodType) else function
-    if not hasattr(owner, "__dict__") or isinstance(owner, type):
-        return function, dict
-    twin = copy.copy(owner)
-    vars(twin).update(_replaced(vars(owner), (HELD,), supply))
-    return (twin if owner is function else types.MethodType(function.__func__, twin)), lambda: vars(twin)
-
-
-def _copied_function(function: types.FunctionType, supply: Supply) -> tuple[Any, Callable[[], dict[str, Any]]]:
-    code = function.__code__
-    read = {name: function.__globals__[name] for name in code.co_names if name in function.__globals__}
-    scope = function.__globals__ | _replaced(read, (HELD,), supply)
-    cells = {
-        name: types.CellType(_replaced(cell.cell_contents, (HELD, name), supply))
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
-    }
-    twin = types.FunctionType(code, scope, function.__name__, function.__defaults__, tuple(cells.values()))
-    twin.__kwdefaults__ = function.__kwdefaults__
-
-    def held() -> dict[str, Any]:
-        variables = {name: scope[name] for name in code.co_names if name in scope}
-        return variables | {name: cell.cell_contents for name, cell in cells.items()}
-
-    return twin, held
-
-
-def _contents(value: Any, depth: int) -> dict[Any, Any] | None:
-    """Of a container or a plain object."""
-    if depth > _DEEPEST or issubclass(type(value), Symbol | types.ModuleType | enum.Enum) or is_array(value):
-        return None
-    if type(value) in (dict, list, tuple):
-        return None if len(value) > _LARGEST else dict(value if type(value) is dict else enumerate(value))
-    is_plain = not callable(value) and type(value).__module__.partition(".")[0] not in (
-        "builtins",
-        "logging",
-        "rewardkg",
-    )
-    return dict(vars(value)) if is_plain and hasattr(value, "__dict__") else None
-
-
-def _replaced(value: Any, slot: Slot, supply: Supply) -> Any:
-    if len(slot) > 1 and (replacement := supply(slot, value)) is not NotImplemented:
-        return replacement
-    contents = dict(value) if len(slot) == 1 else _contents(value, len(slot))
-    if contents is None:
-        return value
-    contents = {key: _replaced(item, (*slot, key), supply) for key, item in contents.items()}
-    if type(value) in (list, tuple):
-        return type(value)(contents.values())
-    if type(value) is dict:
-        return contents
-    twin = copy.copy(value)
-    vars(twin).update(contents)
-    return twin
-
-
-def _flattened(value: Any, slot: Slot = (HELD,)) -> dict[Slot, Any]:
-    contents = dict(value) if len(slot) == 1 else _contents(value, len(slot))
-    if contents is None:
-        return {slot: value}
-    return {found: one for key, item in contents.items() for found, one in _flattened(item, (*slot, key)).items()}

@@ -19,7 +19,7 @@ from rewardkg.envs.stacks import autoreset_mode
 from rewardkg.envs.taps import tapped
 from rewardkg.expr.nodes import Array
 from rewardkg.spec.models import RewardSpec
-from rewardkg.spec.user_code import allow_imports_beside, names_modules
+from rewardkg.spec.user_code import allow_imports_beside, module_named, names_modules, place_of
 
 Env = gymnasium.Env[Any, Any]
 Batch = VectorEnv[Any, Any, Any]
@@ -52,6 +52,7 @@ def make_one(spec: RewardSpec) -> Any:
     declared = spec.environment
     with _naming_the_task(spec):
         if not isinstance(task := find_task(spec), EnvSpec):
+            _check_arguments(task, spec)
             return task(**declared.options)
         limit: dict[str, Any] = {"max_episode_steps": declared.max_steps} if declared.max_steps else {}
         return gymnasium.make(task.id, **limit | dict(declared.options))
@@ -62,10 +63,23 @@ def find_task(spec: RewardSpec) -> EnvSpec | Callable[..., Any]:
     if names_modules(spec):
         allow_imports_beside(spec)
     module, _, name = str(spec.environment.gymnasium).rpartition(":")
-    holder = __import__(module, fromlist=["_"]) if module else None
+    holder = module_named(module, spec) if module else None
     if name not in gymnasium.registry and callable(found := getattr(holder, name, None)):
         return found  # type: ignore[no-any-return]
+    if holder and name.isidentifier() and not any(one.name == name for one in gymnasium.registry.values()):
+        classes = [key for key, one in vars(holder).items() if isinstance(one, type) and issubclass(one, gymnasium.Env)]
+        raise RewardKGError(f"{module} has no `{name}`; its environments are: {', '.join(classes) or 'none'}")
     return gymnasium.envs.registration._find_spec(name)  # as `make` does, which takes an id with no version
+
+
+def _check_arguments(task: Callable[..., Any], spec: RewardSpec) -> None:
+    try:
+        inspect.signature(task).bind(**spec.environment.options)
+    except TypeError as fault:
+        raise RewardKGError(
+            f"cannot make `{spec.environment.gymnasium}`: {fault}; its arguments are the environment's `options`, which "
+            "`import` takes as --option KEY=VALUE; or name a function that makes it, as my_env.py:make_env"
+        ) from None
 
 
 def creator_of(task: EnvSpec) -> Callable[..., Any]:
@@ -80,7 +94,9 @@ def _naming_the_task(spec: RewardSpec) -> Iterator[None]:
     except RewardKGError:
         raise
     except Exception as fault:  # a task's constructor may raise anything
-        raise RewardKGError(f"cannot make `{spec.environment.gymnasium}`: {cause_of(fault)}") from fault
+        raise RewardKGError(
+            f"cannot make `{spec.environment.gymnasium}`: {cause_of(fault)}{place_of(fault)}"
+        ) from fault
 
 
 def _native(task: EnvSpec, spec: RewardSpec, count: int, threads: int) -> Batch:

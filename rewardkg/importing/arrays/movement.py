@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from rewardkg.expr import syntax
 from rewardkg.importing import formulas
+from rewardkg.importing.arrays.batch_axis import MIXES, Meaning, Operand
+from rewardkg.importing.arrays.libraries import as_numpy, beside, copied, is_jax, like
+from rewardkg.importing.arrays.operations import HANDLERS, Step, as_operand, fixed, handles
 from rewardkg.importing.formulas import Formula, Untraceable, applied, constant, elementwise, positions_in, selected
-from rewardkg.importing.tracing.arrays import as_numpy, beside
-from rewardkg.importing.tracing.batch_axis import MIXES, Meaning, Operand
-from rewardkg.importing.tracing.operations import Step, as_operand, fixed, handles
 
 _MOST_LISTED = 8  # elements of a vector that is written out after an assignment to some of them
 
@@ -55,6 +56,14 @@ def _item(step: Step, x: Any, key: Any) -> Meaning | list[Meaning]:
     x, parts = as_operand(x), _parts(key)
     if not any(map(_varies, parts)):
         return _followed(step, x)
+    if x.axis is None and all(_is_one_position(part) for part in parts):
+        entry = x.formula or constant(as_numpy(x.value))
+        for part in map(as_operand, parts):
+            if part.varies:
+                entry = applied(syntax.INDEX, entry.shape[1:], entry, part.formula)  # type: ignore[arg-type]
+            else:
+                entry = selected(entry, positions_in(entry.shape)[part.value])
+        return Meaning(entry)
     *before, position = parts
     is_one_each = _varies(position) and position.shape == (step.batch.size,) and position.kind in "iu"
     if is_one_each and not before and x.axis is None:
@@ -63,6 +72,11 @@ def _item(step: Step, x: Any, key: Any) -> Meaning | list[Meaning]:
     if is_one_each and is_own_row and x.axis == 0 and x.formula:
         return _looked_up(x.formula, position.formula)
     raise Untraceable("it selects elements by the data")
+
+
+def _is_one_position(part: Any) -> bool:
+    operand = part if isinstance(part, Operand) else Operand(part)
+    return not operand.shape and operand.kind in "iu"
 
 
 def _looked_up(table: Formula, position: Formula) -> Meaning:
@@ -80,10 +94,22 @@ def _gathered(step: Step, x: Operand, *args: Any, **options: Any) -> Meaning | l
     return Meaning(selected(entry, [0]), 0)
 
 
+def with_item(array: Any, key: Any, new: Any) -> Any:
+    """A copy of a real array, after `array[key] = new`."""
+    if is_jax(array):
+        return array.at[key].set(new)
+    result = copied(array)
+    result[key] = new
+    return result
+
+
 @handles("setitem")
 def _with_item(step: Step, x: Operand, key: Any, new: Any) -> Meaning:
     """The whole array, after `x[key] = new`."""
     parts, value = _parts(key), as_operand(new)
+    if x.kind != "f" and value.kind != x.kind:  # the array's type wins
+        as_stored = like(x.value, as_numpy(value.value))
+        value = Operand(as_stored, *HANDLERS["astype"](dataclasses.replace(step, result=as_stored), value))  # type: ignore[arg-type]
     if any(map(_varies, parts)):
         mask = parts[0]
         rest_is_whole = all(part is ... or (isinstance(part, slice) and part == slice(None)) for part in parts[1:])
@@ -91,8 +117,8 @@ def _with_item(step: Step, x: Operand, key: Any, new: Any) -> Meaning:
             raise Untraceable("it assigns to elements that the data selects")
         return where_masked(step, mask, value, x)
 
-    moved = beside(x.value, np.full(x.shape, -1))
-    moved[tuple(map(fixed, parts))] = beside(x.value, positions_in(value.shape))
+    blank, positions = (beside(x.value, one) for one in (np.full(x.shape, -1), positions_in(value.shape)))
+    moved = with_item(blank, tuple(map(fixed, parts)), positions)
     if value.axis is None:
         axis = x.axis
         taken = as_numpy(moved) >= 0
@@ -139,7 +165,7 @@ def _joined(step: Step, items: Any) -> tuple[list[Formula], int | None]:
 @handles("stack")
 def _stacked(step: Step, items: Any, dim: int = 0) -> Meaning:
     operands, axis = _joined(step, items)
-    shape = tuple(step.result.shape)
+    shape = step.shape
     if axis is not None and dim % len(shape) <= axis:
         axis += 1
     own = step.batch.own_axis(dim, shape, axis)
@@ -152,8 +178,9 @@ def _stacked(step: Step, items: Any, dim: int = 0) -> Meaning:
 
 @handles("cat concat concatenate")
 def _concatenated(step: Step, items: Any, dim: int = 0) -> Meaning:
+    items = [item for item in items if 0 not in as_operand(item).shape or as_operand(item).cause]
     operands, axis = _joined(step, items)
-    shape = tuple(step.result.shape)
+    shape = step.shape
     own = step.batch.own_axis(dim, shape, axis)
     if all(operand.shape == (1,) for operand in operands):
         return Meaning(formulas.listed([selected(operand, 0) for operand in operands]), axis)
@@ -162,8 +189,23 @@ def _concatenated(step: Step, items: Any, dim: int = 0) -> Meaning:
     return Meaning(applied("concat", step.batch.own_shape(shape, axis), together, **options), axis)
 
 
+def _flat(item: Any) -> Operand:
+    operand = as_operand(item)
+    if operand.axis is not None:
+        raise Untraceable(MIXES)
+    flat = as_numpy(operand.value).ravel()
+    return Operand(flat, operand.formula and selected(operand.formula, positions_in(flat.shape)))
+
+
+@handles("append")
+def _appended(step: Step, x: Any, other: Any) -> Meaning | list[Meaning]:
+    return _concatenated(step, [_flat(x), _flat(other)])
+
+
 @handles("hstack column_stack vstack")
 def _side_by_side(step: Step, items: Any) -> Meaning | list[Meaning]:
+    if step.name == "hstack" and len(step.shape) == 1:
+        return _concatenated(step, list(map(_flat, items)))
     are_vectors = all(len(as_operand(item).shape) == 1 for item in items)
     if step.name == "vstack":
         return _stacked(step, items) if are_vectors else _concatenated(step, items)

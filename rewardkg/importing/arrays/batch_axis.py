@@ -9,11 +9,11 @@ import numpy as np
 
 from rewardkg.expr.nodes import Array, Shape
 from rewardkg.importing import formulas
+from rewardkg.importing.arrays.libraries import as_numpy, rows_agree
 from rewardkg.importing.formulas import Formula, Untraceable
-from rewardkg.importing.tracing.arrays import as_numpy, rows_agree
 
 MIXES = "it combines values of different environments"
-_UNEVEN = "it reads an array that differs between environments, and that is no input or came from another library"
+_UNEVEN = "it reads an array that differs between environments, and that is no input"
 
 
 class Meaning(NamedTuple):
@@ -25,9 +25,16 @@ class Meaning(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Operand:
+    """An array or a number as it is at one moment: an example of it, and its meaning."""
+
     value: Any
     formula: Formula | None = None
     axis: int | None = None
+    masked: tuple[Operand, Operand] | None = None  # for `x[mask]`: x and the mask
+
+    @property
+    def cause(self) -> str | None:
+        return self.formula.cause if self.formula else None
 
     @property
     def shape(self) -> Shape:
@@ -47,7 +54,7 @@ class Operand:
 class Batch:
     """After `x.reshape(-1, 3)`, each environment has several rows. Those stay an axis of its formula."""
 
-    size: int
+    size: int  # 0 for code that is written for one environment
 
     def by_environment(self, array: Array, axis: int) -> Array:
         """As [environments, *the shape for one]."""
@@ -75,7 +82,7 @@ class Batch:
 
     def own_axis(self, dim: int, shape: Shape, axis: int | None) -> int:
         """A dimension of the whole array, as an axis of the formula."""
-        dim %= len(shape)
+        dim %= len(shape) or 1
         if dim == axis:
             raise Untraceable(MIXES)
         return dim - 1 if axis is not None and dim > axis and shape[axis] == self.size else dim

@@ -1,4 +1,4 @@
-"""What each arithmetic function of NumPy and torch means, by its name. Arrays arrive as `Operand`s."""
+"""What each arithmetic function of NumPy, torch and JAX means, by its name. Arrays arrive as `Operand`s."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from rewardkg.importing import formulas
+from rewardkg.importing.arrays.batch_axis import MIXES, Batch, Meaning, Operand
+from rewardkg.importing.arrays.libraries import as_numpy, is_tensor
 from rewardkg.importing.formulas import Formula, Untraceable, applied, constant, elementwise
-from rewardkg.importing.tracing.arrays import as_numpy, is_tensor
-from rewardkg.importing.tracing.batch_axis import MIXES, Batch, Meaning, Operand
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Step:
     again: Callable[[Any], Any]  # makes the call with another first argument
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(np.shape(self.result))
+
+    @property
     def gives(self) -> str:
         return as_numpy(self.result).dtype.kind
 
@@ -33,7 +37,11 @@ class Step:
 Handler = Callable[..., Meaning | list[Meaning]]
 HANDLERS: dict[str, Handler] = {}
 ELEMENTWISE: set[str] = set()
-ZERO, ONE, TWO = constant(0), constant(1), constant(2)
+ZERO, ONE, TWO, _HALF = constant(0), constant(1), constant(2), constant(0.5)
+CONVERSIONS = (
+    "float double long int bool to type type_as astype asarray array asanyarray ascontiguousarray as_tensor tensor "
+    "clone copy detach contiguous cpu cuda numpy from_numpy positive pos stop_gradient item"
+)
 
 
 def handles(names: str) -> Callable[[Handler], Handler]:
@@ -76,7 +84,7 @@ def _truncated(x: Formula) -> Formula:
     return elementwise("*", elementwise("sign", x), elementwise("floor", elementwise("abs", x)))
 
 
-# The operators of the expression language, each with its names in the two libraries.
+# The operators of the expression language, each with its names in the libraries.
 _SAME = {
     "-": "sub subtract",
     "*": "mul multiply",
@@ -109,8 +117,8 @@ _each("reciprocal", lambda x: elementwise("/", ONE, x))
 _each("rsqrt", lambda x: elementwise("/", ONE, elementwise("sqrt", x)))
 _each("relu", lambda x: elementwise("max", x, ZERO))
 _each("ceil", lambda x: elementwise("-x", elementwise("floor", elementwise("-x", x))))
-_each("trunc", _truncated)
-_each("floordiv floor_divide", lambda a, b: elementwise("floor", elementwise("/", a, b)))
+_each("trunc fix", _truncated)
+_each("fmod", lambda a, b: elementwise("-", a, elementwise("*", b, _truncated(elementwise("/", a, b)))))
 _each("tan", lambda x: elementwise("/", elementwise("sin", x), elementwise("cos", x)))
 _each("atan arctan", lambda x: elementwise("atan2", x, ONE))
 _each("log1p", lambda x: elementwise("log", elementwise("+", ONE, x)))
@@ -125,13 +133,53 @@ _each("isnan", lambda x: elementwise("!=", x, x))
 _each("logical_xor", lambda a, b: elementwise("!=", elementwise("not", a), elementwise("not", b)))
 _each("masked_fill", lambda x, mask, value: elementwise("where", mask, value, x))
 _each("copysign", lambda a, b: elementwise("*", elementwise("abs", a), _sign_or_one(b)))
+_each("softplus", lambda x: elementwise("log", elementwise("+", ONE, elementwise("exp", x))))
 _each("<where>", _op("where"))
 _each("<plus>", _op("+"))
-ELEMENTWISE.update(["add", "clip", "clamp"])
+ELEMENTWISE.update(["add", "clip", "clamp", "clamp_min", "clamp_max", "where", "floordiv", "floor_divide", "isclose"])
 
 
 def _sign_or_one(x: Formula) -> Formula:
     return elementwise("where", elementwise("<", x, ZERO), constant(-1), ONE)
+
+
+@handles("floordiv floor_divide")
+def _whole_quotient(step: Step, a: Any, b: Any) -> Meaning:
+    """1.0 // 0.1 is 9, though 1.0 / 0.1 rounds to 10."""
+    (top, bottom), axis = step.batch.broadcast([as_operand(a), as_operand(b)])
+    is_power_of_two = bottom.operator == formulas.CONSTANT and (np.frexp(bottom.detail)[0] == 0.5).all()
+    if step.gives in "iu" or is_power_of_two:
+        return Meaning(elementwise("floor", elementwise("/", top, bottom)), axis)
+    multiple = elementwise("-", top, elementwise("%", top, bottom))
+    return Meaning(elementwise("floor", elementwise("+", elementwise("/", multiple, bottom), _HALF)), axis)
+
+
+@handles("round around rint")
+def _rounded(step: Step, x: Operand, decimals: int = 0) -> Meaning:
+    """A half goes to the even number."""
+    assert x.formula is not None
+    scale = constant(10.0 ** fixed(decimals))
+    scaled = elementwise("*", x.formula, scale)
+    is_even_tie = elementwise("==", elementwise("%", scaled, TWO), _HALF)
+    whole = elementwise("-", elementwise("floor", elementwise("+", scaled, _HALF)), is_even_tie)
+    return Meaning(elementwise("/", whole, scale), x.axis)
+
+
+@handles("isclose")
+def _close(step: Step, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Meaning:
+    (x, y, relative, absolute), axis = step.batch.broadcast(list(map(as_operand, (a, b, rtol, atol))))
+    allowed = elementwise("+", absolute, elementwise("*", relative, elementwise("abs", y)))
+    return Meaning(elementwise("<=", elementwise("abs", elementwise("-", x, y)), allowed), axis)
+
+
+@handles("nan_to_num")
+def _finite(step: Step, x: Operand, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Meaning:
+    largest = float(np.finfo(as_numpy(step.result).dtype).max)
+    ends = (-largest if neginf is None else neginf), (largest if posinf is None else posinf)
+    (value, other, low, high), axis = step.batch.broadcast(list(map(as_operand, (x, nan, *ends))))
+    infinite = elementwise("where", elementwise(">", value, ZERO), high, low)
+    replacement = elementwise("where", elementwise("!=", value, value), other, infinite)
+    return Meaning(elementwise("where", elementwise("isfinite", value), value, replacement), axis)
 
 
 @handles("add")
@@ -139,7 +187,7 @@ def _add(step: Step, a: Any, b: Any) -> Any:
     return HANDLERS["logical_or" if step.gives == "b" else "<plus>"](step, a, b)
 
 
-@handles("where")
+@handles("where select_by")
 def _where(step: Step, condition: Any, a: Any, b: Any) -> Any:
     return HANDLERS["<where>"](step, condition, a, b)
 
@@ -171,12 +219,13 @@ def _clip_above(step: Step, x: Any, max: Any) -> Any:
     return _clip(step, x, None, max)
 
 
-@handles("float double long int bool to type type_as astype asarray array as_tensor tensor")
-@handles("clone copy detach contiguous cpu cuda numpy from_numpy positive pos")
+@handles(CONVERSIONS)
 def _converted(step: Step, x: Operand, *_: Any, **__: Any) -> Meaning:
-    if tuple(step.result.shape) != x.shape:
-        raise Untraceable(f"`{step.name}` changes a shape here")
     formula = x.formula or constant(as_numpy(x.value))
+    if step.shape != x.shape:
+        if x.axis is not None:
+            raise Untraceable(MIXES)
+        formula = formulas.selected(formula, formulas.positions_in(step.shape))
     if step.gives == "b" and x.kind != "b":
         formula = elementwise("!=", formula, ZERO)
     elif step.gives in "iu" and x.kind == "f":
@@ -184,8 +233,10 @@ def _converted(step: Step, x: Operand, *_: Any, **__: Any) -> Meaning:
     return Meaning(formula, x.axis)
 
 
-@handles("zeros_like ones_like empty_like new_zeros new_ones")
-def _blank(step: Step, *_: Any, **__: Any) -> Meaning:
+@handles("zeros_like ones_like new_zeros new_ones")
+def _blank(step: Step, x: Operand, *_: Any, **__: Any) -> Meaning:
+    if x.cause:  # its size may depend on the data
+        raise Untraceable(x.cause)
     return Meaning()
 
 
@@ -193,7 +244,7 @@ def _blank(step: Step, *_: Any, **__: Any) -> Meaning:
 def _filled(step: Step, x: Operand, fill_value: Any, **_: Any) -> Meaning:
     value = as_operand(fill_value)
     if value.formula is None:
-        return Meaning()
+        return _blank(step, x)
     if value.shape:
         raise Untraceable(f"`{step.name}` is given an array to fill with")
     return Meaning(formulas.selected(value.formula, np.zeros(step.batch.own_shape(x.shape, x.axis), int)), x.axis)
@@ -253,9 +304,10 @@ def _spread(
 @handles("norm linalg_norm vector_norm linalg_vector_norm")
 def _norm(step: Step, x: Operand, p: Any = None, dim: Any = None, keepdim: bool = False) -> Meaning:
     p = fixed(p)
-    if p in (None, "fro") or (p == 2 and np.size(dim) == 1):
+    is_of_vectors = np.size(dim) == 1 and (dim is not None or len(x.shape) == 1 or step.name == "vector_norm")
+    if p in (None, "fro") or (p == 2 and is_of_vectors):
         return _reduced(step, "norm", x, dim, keepdim)
-    if isinstance(p, str) or p <= 0 or np.size(dim) > 1:
+    if isinstance(p, str) or p <= 0 or not is_of_vectors:
         raise Untraceable(f"it takes a norm of order {p}")
     return _reduced(step, "norm", x, dim, keepdim, ord=formulas.text("inf") if p == math.inf else constant(p))
 
@@ -270,20 +322,22 @@ def _normalised(step: Step, x: Operand, p: Any = 2, dim: int = 1, eps: float = 1
 def on_last_axis(step: Step, function: str, *args: Any) -> Meaning:
     """A function of vectors or quaternions."""
     operands, axis = step.batch.broadcast(list(map(as_operand, args)), keep=1)
-    return Meaning(applied(function, step.batch.own_shape(tuple(step.result.shape), axis), *operands), axis)
+    return Meaning(applied(function, step.batch.own_shape(step.shape, axis), *operands), axis)
 
 
 @handles("cross linalg_cross")
 def _cross(step: Step, a: Any, b: Any, dim: int | None = None) -> Meaning:
-    shape = tuple(step.result.shape)
+    shape = step.shape
     if dim not in (None, -1, len(shape) - 1) or shape[-1] != 3:
         raise Untraceable("it takes a cross product along another axis than the last")
     return on_last_axis(step, "cross", a, b)
 
 
-@handles("matmul bmm mm mv dot")
+@handles("matmul bmm mm mv dot inner")
 def _product(step: Step, first: Any, second: Any) -> Meaning:
     a, b = as_operand(first), as_operand(second)
+    if not a.shape or not b.shape or (step.name == "inner" and len(b.shape) > 1):
+        raise Untraceable(f"`{step.name}` is given arrays of unusual shapes")
     if len(a.shape) > 2 and len(b.shape) > 2 and step.name != "dot":
         operands, axis = step.batch.broadcast([a, b], keep=2)
     elif b.axis is None and len(b.shape) <= 2 and a.axis != len(a.shape) - 1:
@@ -292,7 +346,7 @@ def _product(step: Step, first: Any, second: Any) -> Meaning:
         operands, axis = step.batch.broadcast([a, b], keep=2)
     else:
         raise Untraceable(MIXES)
-    return Meaning(applied("@", step.batch.own_shape(tuple(step.result.shape), axis), *operands), axis)
+    return Meaning(applied("@", step.batch.own_shape(step.shape, axis), *operands), axis)
 
 
 @handles("einsum")

@@ -1,0 +1,1 @@
+"""What each function of NumPy, torch and JAX means, as a formula."""

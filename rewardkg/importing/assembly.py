@@ -1,0 +1,54 @@
+"""What every front end ends with: terms, memory and endings as the data of a spec."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rewardkg.importing.formulas import Formula, Leaf
+from rewardkg.importing.names import Names
+from rewardkg.importing.terms import Reward, outcome_of
+from rewardkg.importing.writer import SpecWriter, skeleton
+from rewardkg.spec.authors import default_author
+from rewardkg.spec.models import RewardSpec
+from rewardkg.verdicts.verification import Verification
+
+
+@dataclass(frozen=True)
+class Import:
+    spec: RewardSpec
+    opaque: Mapping[str, str]  # each term that has no formula, and why
+    notes: list[str]
+    verification: Verification | None = None  # of a simulator that may be stepped
+
+
+def assembled(
+    name: str,
+    gamma: float,
+    reward: Reward,
+    names: Names,
+    pinned: Collection[Leaf],
+    updates: Mapping[Leaf, Formula],
+    endings: Mapping[str, Formula],
+    unused: Mapping[str, Formula] | None = None,
+    signals: Collection[Leaf] = (),
+) -> dict[str, Any]:
+    """`unused` are variables that nothing reads, and `signals` are declared whether or not anything does."""
+    terms = {label: term.formula for label, term in reward.terms.items()}
+    written = SpecWriter(names, pinned).written(terms, updates, endings, unused, signals)
+    data = skeleton(name, default_author(), gamma) | written.sections
+    data["environment"]["endings"] = {
+        ending: {"when": when, "outcome": outcome_of(ending)} for ending, when in written.endings.items()
+    }
+    data["clip"] = reward.clip
+    data["base"] = {
+        label: {
+            "expr": written.expressions[label],
+            "weight": term.weight,
+            "after_clip": term.after_clip,
+            "description": term.cause and f"Opaque, because {term.cause}.",
+        }
+        for label, term in reward.terms.items()
+    }
+    return data

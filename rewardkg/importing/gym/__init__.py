@@ -1,0 +1,1 @@
+"""Read the reward out of a Gymnasium environment's `step`."""

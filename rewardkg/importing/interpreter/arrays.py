@@ -1,0 +1,476 @@
+"""Call an array library on examples, never on stand-ins, and give the result its formula."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import operator
+import sys
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rewardkg.importing import formulas
+from rewardkg.importing.arrays import movement
+from rewardkg.importing.arrays.batch_axis import Meaning, Operand
+from rewardkg.importing.arrays.libraries import (
+    as_numpy,
+    copied,
+    is_array,
+    is_numeric,
+    is_tensor,
+    is_writable,
+    like,
+    shares_memory,
+)
+from rewardkg.importing.arrays.operations import CONVERSIONS, ELEMENTWISE, HANDLERS, Handler, Step
+from rewardkg.importing.formulas import Untraceable
+from rewardkg.importing.interpreter import heap
+from rewardkg.importing.interpreter.branches import narrow
+from rewardkg.importing.interpreter.journal import WHOLE
+from rewardkg.importing.interpreter.run import Run
+from rewardkg.importing.interpreter.values import Ref, Traced, Unknown, View, is_a
+
+_OPTION_NAMES = {"axis": "dim", "keepdims": "keepdim", "ord": "p", "a_min": "min", "a_max": "max", "correction": "ddof"}
+_JOINS = frozenset(["stack", "cat", "concat", "concatenate", "hstack", "vstack", "column_stack", "einsum"])
+_OF_SEVERAL = frozenset(
+    [
+        "matmul",
+        "bmm",
+        "mm",
+        "mv",
+        "dot",
+        "inner",
+        "cross",
+        "linalg_cross",
+        "einsum",
+        "full_like",
+        "fill",
+        "append",
+        "nan_to_num",
+        "expand_as",
+        "view_as",
+    ]
+)
+_RANDOM = ("rand", "normal_", "uniform", "bernoulli", "multinomial", "dropout", "poisson", "exponential", "gumbel")
+_WRAPS = frozenset(
+    [
+        "add",
+        "sub",
+        "subtract",
+        "mul",
+        "multiply",
+        "neg",
+        "negative",
+        "pow",
+        "power",
+        "square",
+        "abs",
+        "absolute",
+        "matmul",
+        "dot",
+    ]
+)
+_CASTS = frozenset(
+    [
+        "sum",
+        "mean",
+        "prod",
+        "full_like",
+        "fill",
+        "masked_fill",
+        "stack",
+        "concatenate",
+        "add",
+        "sub",
+        "subtract",
+        "mul",
+        "multiply",
+    ]
+)
+_CONVERSIONS = frozenset(CONVERSIONS.split())
+
+
+class _NoNumbers(Exception):
+    pass
+
+
+def mapped(change: Callable[[Operand], Any], value: Any) -> Any:
+    if type(value) is Operand:
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(mapped(change, item) for item in value)
+    if type(value) is slice:
+        return slice(*mapped(change, (value.start, value.stop, value.step)))
+    return {key: mapped(change, item) for key, item in value.items()} if type(value) is dict else value
+
+
+def _operands_in(value: Any) -> list[Operand]:
+    found: list[Operand] = []
+    mapped(found.append, value)
+    return found
+
+
+def _real(value: Any) -> Any:
+    return mapped(lambda operand: operand.value, value)
+
+
+def _snapshot(run: Run, value: Any) -> Any:
+    """With an Operand for each stand-in."""
+    value = narrow(value, run.facts)
+    if type(value) is Traced:
+        return value.now
+    if is_a(value, list | tuple | deque) and not heap.is_constant(value):
+        return (tuple if is_a(value, tuple) else list)(_snapshot(run, item) for item in value)
+    if type(value) is slice:
+        return slice(*_snapshot(run, (value.start, value.stop, value.step)))
+    if is_a(value, Unknown) and (table := heap.as_table(value.example)) is not None:
+        return value.as_number(table).now
+    if is_a(value, Unknown) and value.number:
+        return value.number.now
+    if type(value) is Ref and value.slot and hasattr(value.real, "__len__") and not is_a(value.real, dict):
+        if (whole := run.source.supply(run, value.slot, _as_array(value.real))) is not NotImplemented:
+            return _snapshot(run, whole)  # such as a compiled vector, or a very long list
+    if not heap.is_constant(value):
+        raise _NoNumbers
+    return value
+
+
+def _as_array(sequence: Any) -> Any:
+    try:
+        if is_array(array := np.array(sequence)):
+            return array
+    except (TypeError, ValueError):
+        pass
+    raise _NoNumbers
+
+
+def _packed(run: Run, value: Any) -> Any:
+    """A list of numbers or arrays as one Operand."""
+    if type(value) not in (list, tuple) or not (inner := _operands_in(value)):
+        return value
+    items = [_packed(run, item) for item in value]
+
+    def stack(real: Any) -> Any:
+        if any(is_tensor(one.value) for one in inner):
+            return sys.modules["torch"].stack([sys.modules["torch"].as_tensor(one) for one in real])
+        return np.array(real)
+
+    if type(result := derive(run, "stack", stack, (items,), {})) is not Operand:
+        raise _NoNumbers
+    return result
+
+
+def packed(run: Run, value: Any) -> Operand | None:
+    """A number, an array or a regular list of them, as one Operand."""
+    try:
+        found = _packed(run, _snapshot(run, value))
+    except _NoNumbers:
+        return None
+    return found if type(found) is Operand else None if (table := heap.as_table(found)) is None else Operand(table)
+
+
+def _as_option(run: Run, value: Any) -> Any:
+    """An axis, a size or an index. A parameter that is used so is fixed at its value."""
+
+    def fixed(operand: Operand) -> Any:
+        if operand.varies:
+            return operand
+        run.pin(operand.formula)
+        return copied(operand.value)
+
+    return mapped(fixed, value)
+
+
+def _prepared(run: Run, name: str, args: Any, options: dict[str, Any], is_all_data: bool) -> tuple[Any, Any]:
+    is_all_data |= name in ELEMENTWISE or name in _OF_SEVERAL
+    given = []
+    for place, arg in enumerate(args):
+        arg = _snapshot(run, arg)
+        is_other_array = name in ("min", "max") and type(arg) is Operand and is_tensor(arg.value)
+        if name in _JOINS and type(arg) in (list, tuple) and (place == 0 or is_all_data):
+            given.append([_packed(run, item) for item in arg])
+        elif place == 0 or is_all_data or is_other_array or (name, place) == ("setitem", 2):
+            given.append(_packed(run, arg))
+        else:
+            given.append(_as_option(run, arg))
+    named = {key: _snapshot(run, one) for key, one in options.items()}
+    return tuple(given), {key: _packed(run, one) if is_all_data else _as_option(run, one) for key, one in named.items()}
+
+
+def operate(run: Run, name: str, function: Any, args: Any, options: Any = None, handler: Handler | None = None) -> Any:
+    """`name` says what the function means, and `function` computes examples."""
+    options = dict(options or {})
+    target = options.pop("out", None)
+    target = target[0] if type(target) is tuple else target
+    if name.endswith("_") and args and type(args[0]) is Traced:
+        target, function = args[0], functools.partial(_on_a_copy, function)
+        name = name if name == "normal_" else name[:-1]
+    if name in ELEMENTWISE or name in ("float", "int", "bool"):
+        args = [one.as_number() if is_a(one, Unknown) and heap.as_table(one.example) is None else one for one in args]
+    run.work += 1
+    touched: list[Any] = []
+    try:
+        given, named = _prepared(run, name, args, options, handler is not None)
+        result = derive(run, name, function, given, named, handler, touched)
+    except _NoNumbers:
+        result = run.unknown(f"`{name}` is given something that is no array", args, options)
+        touched = [] if name in HANDLERS else [(one.now, None) for one in args[:1] if type(one) is Traced]
+    result = _wrapped(result)
+    for operand, alias in touched:
+        for arg in (one for one in (*args, *options.values()) if type(one) is Traced and one.now is operand):
+            _note_touched(run, name, arg, alias, result)
+    if target is not None:
+        return _stored_in(run, target, result)
+    if args and type(args[0]) is Traced and name in HANDLERS and not handler and not is_a(result, Unknown):
+        return _linked(run, name, function, args[0], given, named, result)
+    return result
+
+
+def _note_touched(run: Run, name: str, arg: Traced, alias: Any, result: Any) -> None:
+    if alias is None:
+        overwrite(run, arg, run.unknown_operand(arg.now.value, run.because(f"`{name}` changes an array in place")))
+    for one in result if type(result) in (list, tuple) else [result]:
+        if alias is not None and type(one) is Traced:
+            one.aliases.append(arg.root)
+            arg.root.aliases.append(one)
+
+
+def _stored_in(run: Run, target: Any, result: Any) -> Any:
+    if type(target) is not Traced:
+        return result
+    if type(result) is not Traced or result.now.shape != target.now.shape:
+        result = run.unknown(
+            "it changes an array in place in a way that is not followed", result, example=target.now.value
+        )
+    elif result.now.kind != target.now.kind:
+        result = operate(run, "astype", lambda x: like(target.now.value, as_numpy(x)), (result,))
+    overwrite(run, target, result.now)
+    return target
+
+
+def _on_a_copy(function: Any, first: Any, *args: Any, **options: Any) -> Any:
+    return function(copied(first), *args, **options)
+
+
+def _wrapped(result: Any) -> Any:
+    if type(result) is Operand:
+        is_plain = result.formula is None and isinstance(result.value, int | float | np.generic)
+        return result.value if is_plain else Traced(result)
+    return heap.with_items(result, list(map(_wrapped, result))) if is_a(result, list | tuple) else result
+
+
+def _linked(run: Run, name: str, function: Any, base: Traced, given: Any, named: Any, result: Any) -> Any:
+    """A result that shares the memory of the first argument is a view of it."""
+    if type(result) is Traced and result.now.value is base.now.value and base.is_writable:
+        return base
+    is_several = is_a(result, list | tuple)
+
+    def take(number: int, example: Any, now: Operand) -> Operand:
+        again = derive(run, name, function, (now, *given[1:]), named)
+        again = again[number] if is_several and is_a(again, list | tuple) else again
+        return again if type(again) is Operand else run.unknown_operand(example, now.cause or again.cause)
+
+    for number, view in enumerate(result if is_several else [result]):
+        if type(view) is Traced and shares_memory(view.now.value, base.now.value):
+            is_whole = name in ("detach", "contiguous")
+            key = _wrapped(given[1]) if name == "getitem" else ... if is_whole else NotImplemented
+            view.look_through(View(base, functools.partial(take, number, view.now.value), key))
+    return result
+
+
+def derive(
+    run: Run, name: str, function: Any, args: Any, options: Any, handler: Handler | None = None, touched: Any = None
+) -> Any:
+    """Of Operands. `touched` gains each that was changed in place, or that the result may be a view of."""
+    operands = _operands_in((args, options))
+    varies = any(one.varies for one in operands)
+    cause = next((one.cause for one in operands if one.cause), None)
+    run.doubts += varies
+    handler = handler or HANDLERS.get(name)
+    named = {_OPTION_NAMES.get(key, key): one for key, one in options.items() if one is not None and key != "dtype"}
+    if handler is None or not _takes(handler, len(args), tuple(named)):
+        problem = "has no counterpart in a spec" if handler is None else "is given options that a spec has no form for"
+        return _unhandled(run, name, function, args, options, cause or run.because(f"`{name}` {problem}"), touched)
+    try:
+        result = _example(name, function, args, options)
+    except Exception as fault:  # the library may refuse the example in any way
+        return Unknown(cause or run.because(f"`{name}` raised {type(fault).__name__}: {str(fault)[:100]}"))
+    outputs = list(result) if is_a(result, tuple | list) else [result]
+    if not all(map(is_numeric, outputs)):
+        return (
+            Unknown(cause or run.because(f"`{name}` gives no real number")) if varies else heap.adopt(run, None, result)
+        )
+    if not any(one.formula for one in operands):
+        return _each(result, list(map(Operand, outputs)))
+    try:
+        step = Step(name, run.batch, result, lambda first: function(first, *_real(args[1:]), **_real(options)))
+        _check_types(step, operands, outputs)
+        found = handler(step, *args, **named)
+        made = [Operand(one, *meaning) for one, meaning in zip(outputs, _listed(found), strict=True)]
+        if any(one.formula and one.formula.shape != run.batch.own_shape(one.shape, one.axis) for one in made):
+            raise Untraceable(f"`{name}` is used in a way that a spec has no form for")
+    except Exception as fault:  # a handler knows the usual forms of a call, and fails on the others
+        reason = str(fault) if type(fault) is Untraceable else f"`{name}` is used in a way that a spec has no form for"
+        made = [_without_meaning(run, one, operands, cause or run.because(reason)) for one in outputs]
+    if len(made) == 1:
+        made[0] = Operand(made[0].value, made[0].formula, made[0].axis, _under_mask(run, name, function, args, options))
+    return _each(result, made)
+
+
+def _listed(found: Meaning | list[Meaning]) -> list[Meaning]:
+    return found if isinstance(found, list) else [found]
+
+
+def _each(result: Any, made: list[Operand]) -> Any:
+    return heap.with_items(result, made) if is_a(result, tuple | list) else made[0]
+
+
+@functools.cache
+def _takes(handler: Handler, count: int, keywords: tuple[str, ...]) -> bool:
+    try:
+        inspect.signature(handler).bind(None, *range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
+
+
+def _example(name: str, function: Any, args: Any, options: Any) -> Any:
+    """On a path that the data did not take, an example may divide by zero or be no valid index."""
+    try:
+        return function(*_real(args), **_real(options))
+    except (ArithmeticError, ValueError, IndexError):
+
+        def harmless(operand: Operand) -> Any:
+            is_index = name in ("getitem", "setitem") and operand.kind in "iu"
+            return like(operand.value, np.full(operand.shape, not is_index)) if operand.varies else operand.value
+
+        return function(*mapped(harmless, args), **mapped(harmless, options))
+
+
+def _check_types(step: Step, operands: list[Operand], outputs: list[Any]) -> None:
+    """A spec computes in floats, and so knows nothing of overflow or of a silent cast."""
+    given = as_numpy(outputs[0]).dtype
+    is_narrow = (given.kind == "u" or given.itemsize < 4) and given.kind != "b"
+    is_converted = step.name in _CONVERSIONS and operands[0].kind != "b" and as_numpy(operands[0].value).dtype != given
+    if is_narrow and (step.name in _WRAPS or is_converted):
+        raise Untraceable(f"it computes in {given}, which may overflow")
+    if step.name in _CASTS and given.kind != "f" and any(one.kind == "f" and one.formula for one in operands):
+        raise Untraceable(f"`{step.name}` casts its result to {given}")
+    if operands[0].cause and not operands[0].shape and step.name not in ELEMENTWISE | _CONVERSIONS | _JOINS:
+        raise Untraceable(operands[0].cause)  # it may be an array after all
+
+
+def _without_meaning(run: Run, example: Any, operands: list[Operand], cause: str) -> Operand:
+    if any(one.varies for one in operands):
+        return run.unknown_operand(example, cause)
+    for one in operands:  # of parameters alone, it is just a number
+        run.pin(one.formula)
+    return Operand(example)
+
+
+def _unhandled(run: Run, name: str, function: Any, args: Any, options: Any, cause: str, touched: Any) -> Any:
+    operands = _operands_in((args, options))
+    copies = {id(one): copied(one.value) for one in operands}
+    is_random = any(word in name for word in _RANDOM) or name == "normal"
+    try:
+        with _own_torch_generator(is_random):
+            result = function(
+                *mapped(lambda one: copies[id(one)], args), **mapped(lambda one: copies[id(one)], options)
+            )
+    except Exception as fault:  # the library may refuse the example in any way
+        has_cause = any(one.varies for one in operands)
+        return Unknown(cause if has_cause else run.because(f"`{name}` raised {type(fault).__name__}"))
+    outputs = list(result) if is_a(result, tuple | list) else [result]
+    for one in operands if touched is not None else ():
+        mine = copies[id(one)]
+        is_result = any(output is mine for output in outputs) and name not in _CONVERSIONS
+        if is_writable(mine) and ((result is None and one is operands[0]) or is_result or not _same(mine, one.value)):
+            touched.append((one, None))
+        elif any(shares_memory(output, mine) for output in outputs):
+            touched.append((one, True))
+    if is_random:
+        run.doubts += 1
+        return _each(result, [run.unknown_operand(one, run.because("it draws random numbers")) for one in outputs])
+    if outputs and all(map(is_numeric, outputs)):
+        return _each(result, [_without_meaning(run, one, operands, cause) for one in outputs])
+    if any(one.varies for one in operands) and result is not None:
+        return Unknown(cause)
+    for one in operands:
+        run.pin(one.formula)
+    return heap.adopt(run, None, result)
+
+
+def _own_torch_generator(is_random: bool) -> Any:
+    torch = sys.modules.get("torch")
+    return torch.random.fork_rng() if torch and is_random else contextlib.nullcontext()
+
+
+def _same(a: Any, b: Any) -> bool:
+    return np.array_equal(as_numpy(a), as_numpy(b), equal_nan=True)
+
+
+def _under_mask(run: Run, name: str, function: Any, args: Any, options: Any) -> tuple[Operand, Operand] | None:
+    """`x[mask] * 2` is `(x * 2)[mask]`, which `y[mask] = ...` can then take."""
+    if name == "getitem" and type(mask := args[1]) is Operand and mask.varies and mask.kind == "b":
+        return (args[0], mask) if type(args[0]) is Operand else None
+    shaped = [one for one in _operands_in((args, options)) if one.shape]
+    pairs = [one.masked for one in shaped if one.masked]
+    if name not in ELEMENTWISE or not pairs or len(pairs) < len(shaped) or len({one.formula for _, one in pairs}) > 1:
+        return None
+
+    def whole(operand: Operand) -> Operand:
+        return operand.masked[0] if operand.masked else operand
+
+    result = derive(run, name, function, mapped(whole, args), mapped(whole, options))
+    return (result, pairs[0][1]) if type(result) is Operand else None
+
+
+def get_item(run: Run, array: Traced, key: Any) -> Any:
+    return operate(run, "getitem", operator.getitem, (array, key))
+
+
+def with_item(run: Run, array: Traced, key: Any, new: Any) -> Operand:
+    """What the array would be after `array[key] = new`."""
+    masked = new.now.masked if type(new) is Traced else None
+    if masked and type(key) is Traced and masked[1].formula is key.now.formula and masked[0].shape == array.now.shape:
+        whole = operate(
+            run, "where", lambda *_: array.now.value, (key, Traced(masked[0]), array), {}, movement.where_masked
+        )
+    else:
+        new = new.as_number() if is_a(new, Unknown) and heap.as_table(new.example) is None else new
+        whole = operate(run, "setitem", movement.with_item, (array, key, new))
+    return whole.now if type(whole) is Traced else run.unknown_operand(array.now.value, whole.cause)
+
+
+def overwrite(run: Run, array: Traced, new: Operand) -> None:
+    """A change shows in what this is a view of, and makes unknown each array that may be the same one."""
+    if array.view is not None:
+        base, _, key = array.view
+        if base is run.moment:
+            return run.source.note_write(run, array)
+        if key is NotImplemented:
+            cause = new.cause or run.because("it changes an array through a reshaped view of it")
+            return overwrite(run, base, run.unknown_operand(base.now.value, cause))
+        return overwrite(run, base, with_item(run, base, key, Traced(new)))
+    run.write(array, WHOLE, new)
+    others = list(array.aliases)
+    for other in others:
+        others += [one for one in other.aliases if one is not array and one not in others]
+        cause = run.because("it changes an array that may be another one too")
+        run.write(other, WHOLE, run.unknown_operand(other.now.value, cause))
+    return None
+
+
+def truth_of(run: Run, operand: Operand) -> formulas.Formula | bool:
+    if not operand.varies:
+        run.pin(operand.formula)
+        return bool(as_numpy(operand.value).all()) and 0 not in operand.shape
+    assert operand.formula is not None
+    if operand.axis is not None or np.prod(operand.shape) != 1 or (run.batch.size and operand.cause):
+        return formulas.unknown(run.because("it branches on the data"))
+    formula = formulas.selected(operand.formula, 0)
+    return formula if operand.kind == "b" else formulas.elementwise("!=", formula, formulas.constant(0))

@@ -1,0 +1,138 @@
+"""The state of one pass over the code, and what earlier passes have learnt."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from rewardkg.importing import formulas
+from rewardkg.importing.arrays.batch_axis import Batch, Operand
+from rewardkg.importing.arrays.libraries import is_numeric, shape_of
+from rewardkg.importing.formulas import Formula, Leaf, Untraceable
+from rewardkg.importing.interpreter.journal import WHOLE, Journal
+from rewardkg.importing.interpreter.values import LOST, Ref, Traced, Unknown, cause_in
+from rewardkg.importing.names import Names
+from rewardkg.importing.slots import ABSENT, Slot, item_step
+
+Order = Literal["wxyz", "xyzw"]
+_MOST_PASSES = 12
+
+
+class Raised(Exception):
+    """The followed code raises here, so it gives no reward on this path."""
+
+
+class Unfollowable(Exception):
+    """The function in hand cannot be followed. Its message is the cause."""
+
+
+@dataclass
+class Knowledge:
+    """A value counts as a constant only once a whole pass has found nothing that may change it."""
+
+    changed: dict[Slot, None] = field(default_factory=dict)  # assigned to, or changed in place
+    in_place: dict[Slot, Any] = field(default_factory=dict)  # with the real array or container
+    assigned: dict[tuple[int, str], Ref] = field(default_factory=dict)  # by the object's id and the attribute
+    unsure_names: dict[str, str] = field(default_factory=dict)  # that code which is not followed may change, and why
+    irregular: dict[Slot, str] = field(default_factory=dict)  # whose type or size may change, and why
+    too_long: set[ast.AST] = field(default_factory=set)  # loops
+
+    def size(self) -> int:
+        return sum(map(len, vars(self).values()))
+
+
+class Source:
+    """Says which values are signals, state or parameters."""
+
+    batch = Batch(0)
+    quaternions: Order | None = None  # how to take TorchScript helpers that are known by name; None follows them
+    is_simulator = False  # whether its compiled code may be asked for examples, and keeps state that signals read
+    packages: Sequence[str] = ()  # where to look for the methods of an object whose class is unknown
+
+    def supply(self, run: Run, slot: Slot, value: Any) -> Any:
+        """What stands for a real value, or NotImplemented for a constant, or for a look inside it."""
+        raise NotImplementedError
+
+    def is_live(self, run: Run, slot: Slot) -> bool:
+        """Whether it may differ after a call that is not followed."""
+        return False
+
+    def note_write(self, run: Run, array: Traced) -> None:
+        """The code writes into an array that `is_live`."""
+
+    def moves(self, run: Run, slot: Slot) -> bool:
+        """Whether it holds different objects from one call to the next."""
+        return slot in run.known.changed
+
+
+class Run:
+    def __init__(self, source: Source, known: Knowledge) -> None:
+        self.source, self.known, self.batch = source, known, source.batch
+        self.journal = Journal()
+        self.facts: dict[Formula, bool] = {}
+        self.names = Names()
+        self.pinned: set[Leaf] = set()  # parameters that also decided something, and so cannot be edited
+        self.unused: dict[str, Formula] = {}  # variables that nothing reads
+        self.unused_beside_a_reward: set[str] = set()  # those in a function that is named after the reward
+        self.first_moment = formulas.unknown("the simulator has moved on")
+        self.moment = Traced(Operand(np.float64(0), self.first_moment))  # changes with each call that may move it
+        self.adopted: dict[Slot, Any] = {}
+        self.by_identity: dict[int, tuple[Any, Any]] = {}  # each real container or object, and what stands for it
+        self.origins: dict[int, tuple[Slot, Any]] = {}  # of each of those stand-ins: its slot and the real one
+        self.shadows: dict[int, Any] = {}
+        self.answers: dict[Any, Any] = {}  # of calls that were not followed
+        self.numbers: set[float] = set()  # that stand in the code
+        self.file, self.line = "", 0
+        self.depth = 0
+        self.work = 0.0  # in operations on arrays, or the like
+        self.doubts = 0  # operations so far that might raise, for all that we know
+        self.catching = 0  # `try` blocks that we are in
+        self.has_met_a_helper = False
+
+    def because(self, cause: str) -> str:
+        return f"{cause} ({Path(self.file).name}, line {self.line})" if self.file else cause
+
+    def unknown(self, cause: str, *inputs: Any, example: Any = ABSENT) -> Any:
+        """A value with no formula. If it comes of unknown inputs, it has their cause."""
+        self.doubts += 1
+        cause = cause_in(inputs) or self.because(cause)
+        return Traced(self.unknown_operand(example, cause)) if is_numeric(example) else Unknown(cause, inputs, example)
+
+    def unknown_operand(self, example: Any, cause: str) -> Operand:
+        shape = shape_of(example)
+        if self.batch.size and shape[:1] == (self.batch.size,):
+            return Operand(example, formulas.unknown(cause, shape[1:]), 0)
+        return Operand(example, formulas.unknown(cause, shape))
+
+    def pin(self, formula: Formula | None) -> None:
+        if formula is not None:
+            self.pinned.update(leaf for leaf in formulas.leaves([formula]) if leaf.kind == "parameter")
+
+    def write(self, holder: Any, key: Any, value: Any) -> None:
+        if id(holder) in self.origins:
+            slot, real = self.origins[id(holder)]
+            if key is WHOLE or key is LOST:
+                self.known.changed[slot] = None
+                self.known.in_place[slot] = real
+            else:
+                self.known.changed[(*slot, item_step(key))] = None
+        self.journal.write(holder, key, value)
+
+
+def settled(source: Source, known: Knowledge, follow: Callable[[Run], Any]) -> tuple[Run, Any]:
+    """Follow the code until a pass learns nothing new."""
+    for _ in range(_MOST_PASSES):
+        before, run = known.size(), Run(source, known)
+        try:
+            with np.errstate(all="ignore"):
+                result = follow(run)
+        except Raised:
+            raise Untraceable(run.because("it raises on every path")) from None
+        if known.size() == before:
+            return run, result
+    raise Untraceable("what it changes could not be worked out")

@@ -1,0 +1,123 @@
+"""A batched environment that computes its reward in methods of its own: legged_gym's style, or Isaac Lab's direct one."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rewardkg.common.findings import RewardKGError
+from rewardkg.importing import terms
+from rewardkg.importing.arrays.libraries import as_numpy, beside
+from rewardkg.importing.assembly import Import, assembled
+from rewardkg.importing.formulas import CONSTANT, Formula, Leaf, Untraceable
+from rewardkg.importing.interpreter.effects import effects_of
+from rewardkg.importing.slots import Root, Slot, fetch, names_of
+from rewardkg.importing.tracing.results import traced
+from rewardkg.importing.tracing.sources import SignalSource
+from rewardkg.importing.tracing.subjects import Subject
+from rewardkg.importing.tracing.tracer import Tracer
+from rewardkg.spec.loader import validate
+from rewardkg.spec.models import RewardSpec
+from rewardkg.spec.sources import Sources
+
+
+@dataclass(frozen=True)
+class Style:
+    reward: str
+    dones: str
+    resets: tuple[str, ...]
+    reward_buffer: str
+    leaves_its_results: bool  # in attributes, and does not return them
+    dt: str
+
+
+_LEGGED_GYM = Style("compute_reward", "check_termination", ("reset_idx",), "rew_buf", True, "dt")
+_DIRECT = Style("_get_rewards", "_get_dones", ("_reset_idx",), "reward_buf", False, "step_dt")
+
+
+def style_of(env: Any) -> Style | None:
+    if callable(getattr(env, "_get_rewards", None)) and hasattr(env, "num_envs"):
+        return _DIRECT
+    return _LEGGED_GYM if callable(getattr(env, "compute_reward", None)) and hasattr(env, "rew_buf") else None
+
+
+def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) -> Import:
+    """The environment is not stepped, and what its methods change is put back."""
+    size = len(env.rew_buf) if style is _LEGGED_GYM else env.num_envs
+    if size < 2:
+        raise RewardKGError("importing needs two environments or more, to tell the batch axis from the others")
+    source, notes = _source_for(env, size), []
+    stepping = [getattr(type(env), one, None) for one in ("step", "post_physics_step", *style.resets)]
+    unsure = effects_of(stepping, tuple({one.__module__ for one in type(env).__mro__})).attributes
+    reset = next(filter(None, (getattr(env, one, None) for one in style.resets)), None)
+
+    def find_start(slot: Slot, memory: Leaf) -> None:
+        everyone = beside(fetch(slot), np.arange(size))
+        after_reset = reset and Tracer(Subject(functools.partial(reset, everyone), {}), source).left_in(
+            slot, memory.shape
+        )
+        if after_reset and after_reset.operator != CONSTANT:
+            raise Untraceable(f"a reset sets `{slot[-1]}` to something other than a constant")
+        if after_reset:
+            memory.value = after_reset.detail
+        else:
+            memory.value = np.zeros(memory.shape) if memory.value is None else memory.value
+            notes.append(
+                f"no reset clears `{slot[-1]}`; the spec starts each episode afresh, so the two can differ early in one"
+            )
+
+    def results_of(method: str, outputs: list[str], count: int) -> Any:
+        subject = Subject(getattr(env, method), {}, outputs=outputs if style.leaves_its_results else ())
+        places = [(place,) for place in range(count)] if style.leaves_its_results or count > 1 else [()]
+        return traced(subject, source, places, find_start=find_start, unsure=unsure)
+
+    results = results_of(style.reward, [style.reward_buffer], 1)
+    (total,) = results.formulas.values()
+    reward = terms.split(total, source.names, ["own_reward"], f"env.{style.reward_buffer}", "original")
+    reasons: list[Formula] = []
+    if hasattr(env, style.dones):
+        outputs = [one for one in ("reset_buf", "time_out_buf") if hasattr(env, one)]
+        ended, *late = results_of(
+            style.dones, outputs, len(outputs) if style.leaves_its_results else 2
+        ).formulas.values()
+        time_outs = [one for test in late for one in terms.reasons_to_end(test)]
+        reasons = [one for one in terms.reasons_to_end(ended) if one not in time_outs]
+    endings = terms.endings_of(reasons, source.names)
+    data = assembled(
+        name,
+        0.99 if gamma is None else gamma,
+        reward,
+        source.names,
+        source.pinned,
+        results.updates,
+        endings,
+        results.unused,
+    )
+    data["provenance"]["source"] = f"Imported from {name}"
+    if isinstance(dt := getattr(env, style.dt, None), float):
+        data["environment"]["dt"] = float(f"{dt:.12g}")
+    if (limit := getattr(env, "max_episode_length", None)) is not None:
+        data["environment"] |= {"max_steps": int(as_numpy(limit)), "time_limit": "truncate"}
+    if gamma is None:
+        notes.append("an environment does not say its gamma, so that is 0.99; set the one that you train with")
+    return Import(validate(RewardSpec, data, Sources()), reward.opaque, notes)
+
+
+def _source_for(env: Any, size: int) -> SignalSource:
+    kind: Any = SignalSource
+    options = {}
+    if hasattr(getattr(env, "scene", None), "sensors"):
+        from rewardkg.importing.watched_env import EnvironmentSource
+
+        kind, options = EnvironmentSource, {"env": env, "is_followed": True}
+
+    class Source(kind):  # type: ignore[misc]
+        def signal_at(self, slot: Slot, shape: tuple[int, ...], is_flag: bool) -> Leaf | None:
+            path = "".join(f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in slot[1:])
+            keys = {"from": f"env{path}" if slot[0] == Root.of(env) else None, "range": (0, 1) if is_flag else None}
+            return self.signals.setdefault(slot, Leaf("signal", names_of(slot), shape, keys=keys))  # type: ignore[no-any-return]
+
+    return Source(size, **options)
