@@ -28,7 +28,7 @@ class Names:
 
     def note(self, formula: Formula, name: str) -> None:
         name = re.sub(r"^_*((get|compute|calc|calculate)_)?", "", name)
-        if name and name not in self.given.setdefault(formula, []):
+        if name and not name.endswith("__") and name not in self.given.setdefault(formula, []):
             self.given[formula].append(name)
 
     def note_value(self, value: Any, name: Any, is_attribute: bool = False) -> None:

@@ -85,26 +85,22 @@ def split(total: Formula, names: Names, own: list[str], origin: str | None, whol
     if len(clipped) == 1 and not total.cause:
         inner, reward.clip = _clip_of(clipped[0].value, names) or (total, None)
         parts, after = _with_changes_joined(sums.addends(inner, names)), [one for one in parts if one is not clipped[0]]
-    unknown: dict[str, str] = {}
+    unknown: list[tuple[str, str]] = []  # the author's name, if any, and the cause
     known: list[Addend] = []
+    is_one = len(parts) + len(after) == 1
     for group, is_after in ((parts, False), (after, True)):
-        for name, part in _named(group, names, "reward" if len(parts) + len(after) == 1 else None):
+        for name, part in _named(group, names):
+            name = "reward" if is_one and (whole == "reward" or not part.name) else name
             if is_unknown(formula := within_limits(part.formula)):
-                unknown[name] = str(formula.cause)
+                unknown.append((name if part.name else "rest", str(formula.cause)))
             else:
                 reward.terms[free_name(name, reward.terms)] = Term(formula, part.weight, is_after)
-                known.append(Addend(part.weight, formula))
+                known.append(Addend(-part.weight, _frozen(formula)))
     if unknown and reward.clip:
-        return split(formulas.unknown(next(iter(unknown.values()))), names, own, origin, whole)
+        return split(formulas.unknown(unknown[0][1]), names, own, origin, whole)
     if unknown:
-        name = (
-            whole
-            if not known
-            else "rest"
-            if len(unknown) > 1 or next(iter(unknown)).startswith("term")
-            else next(iter(unknown))
-        )
-        rest = elementwise("-", opaque_signal(own, next(iter(unknown.values())), origin), _frozen(sums.total_of(known)))
+        name = whole if not known else unknown[0][0] if len(unknown) == 1 else "rest"
+        rest = sums.total_of([Addend(1.0, opaque_signal(own, unknown[0][1], origin)), *known])
         reward.terms[free_name(name, reward.terms)] = Term(rest)
     return reward if reward.terms else Reward({"reward": Term(constant(0))})
 
@@ -148,8 +144,14 @@ def _with_changes_joined(parts: list[Addend]) -> list[Addend]:
     return joined
 
 
-def _named(parts: list[Addend], names: Names, only: str | None) -> list[tuple[str, Addend]]:
-    named = [(plain_name(part.name or only or _name_for(part, names)), part) for part in parts]
+def _named(parts: list[Addend], names: Names) -> list[tuple[str, Addend]]:
+    parts = [
+        one._replace(name=one.value.detail.names[0])
+        if one.value.cause and not is_unknown(one.value) and one.value.operator == LEAF
+        else one
+        for one in parts
+    ]
+    named = [(plain_name(part.name or _name_for(part, names)), part) for part in parts]
     groups: dict[Any, list[Addend]] = {}
     counts = Counter(name for name, _ in named)
     for place, (name, part) in enumerate(named):  # the turns of a loop are one term
@@ -242,7 +244,11 @@ def endings_of(reasons: list[Formula], names: Names) -> dict[str, Formula]:
     """Those that are about the same thing are one ending. For the unknown ones, the simulator's own flag stands."""
     endings: dict[str, Formula] = {}
     for reason in map(within_limits, reasons):
-        if reason.cause or any(leaf.kind == "memory" for leaf in formulas.leaves([reason])):
+        if (
+            reason.cause
+            or reason is formulas.reading(TERMINATED)
+            or any(leaf.kind == "memory" for leaf in formulas.leaves([reason]))
+        ):
             endings["ended"] = formulas.reading(TERMINATED)
             continue
         name = name_of_condition(reason, names) if reason.operator != "and" else names.best(reason)

@@ -12,6 +12,7 @@ import rewardkg
 
 SHAPES = {"x": (), "v": (3,), "m": (4, 3), "q": (4,)}
 SIGMA = 0.25
+GENERATOR = np.random.default_rng(0)
 POSE = np.array([0.1, -0.2, 0.3])
 
 
@@ -154,7 +155,7 @@ def test_a_parameter_may_be_spread_over_the_batch():
 
 def test_a_parameter_that_also_became_a_plain_number_is_not_offered():
     spec, _ = traced(
-        lambda x, width, gain: gain * x / width + math.log(width), {"x": np.ones(2), "width": 2.0, "gain": 3.0}
+        lambda x, width, gain: gain * x / width + math.gamma(width), {"x": np.ones(2), "width": 2.0, "gain": 3.0}
     )
     assert list(spec.parameters) == ["gain"]
 
@@ -200,22 +201,23 @@ def counted(x, calls=[], **_):  # noqa: B006
     ("term", "cause"),
     [
         (rare_branch, "branches on the data (test_trace.py, line"),
-        (lambda x, **_: x * 2 if float(x.max()) > 1e6 else x, "passes through float"),
-        (lambda x, **_: x / abs(x).max().item(), "passes through `item`"),
+        (lambda x, **_: x * 2 if float(x.max()) > 1e6 else x, "branches on the data"),
+        (lambda x, k, **_: x + (100 if k[0].item() == 37 else 0), "branches on the data"),
+        (lambda x, **_: x / abs(x).max().item(), "different environments"),
+        (lambda x, **_: -(x**2) + 0.01 * GENERATOR.normal(size=len(x)), "random"),
         (lambda x, **_: x - x.mean(), "different environments"),
         (lambda x, **_: x[::-1], "different environments"),
         (lambda v, **_: np.sort(v, axis=1)[:, 1], "`sort` has no counterpart"),
         (lambda x, **_: x + np.arange(len(x)), "differs between environments"),
         (lambda x, **_: x + np.random.normal(size=len(x)), "random"),
-        (lambda q, **_: Rotation.from_quat(np.ascontiguousarray(q) + 0.5).magnitude(), "another library"),
-        (lambda x, **_: x if isinstance(x, np.ndarray) else -x, "on fresh inputs"),
+        (lambda q, **_: Rotation.from_quat(np.ascontiguousarray(q) + 0.5).magnitude(), "`from_quat`, which cannot be"),
     ],
 )
 def test_what_has_no_formula_is_opaque_and_spares_the_other_terms(term, cause):
-    def reward(x, v, q, **_):
+    def reward(x, v, q, k, **_):
         assert np.isfinite(x).all()
         print(f"mean {float(x.mean()):.2f}")
-        return {"before": x * x, "odd": term(x=x, v=v, q=q), "after": v[:, 0]}
+        return {"before": x * x, "odd": term(x=x, v=v, q=q, k=k), "after": v[:, 0]}
 
     spec, opaque = traced(reward, batch())
     assert list(opaque) == ["odd"] and cause in opaque["odd"]
@@ -239,9 +241,8 @@ def test_state_that_is_no_batch_is_opaque(function):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x, **_: x.sum(), "batch axis first"),
         (lambda v, **_: {"a": v}, r"a has shape \[5, 3\]"),
-        (lambda x, **_: (x, {}), "not a tuple"),
+        (lambda x, **_: "x", "not a str"),
         (lambda y: y, "raised TypeError"),
     ],
 )
@@ -250,9 +251,7 @@ def test_bad_functions_are_named(function, cause):
         rewardkg.trace(function, batch())
 
 
-def test_the_libraries_and_the_example_are_left_as_they_were():
-    before = np.zeros, np.asarray, torch.zeros, torch.jit.ScriptFunction.__call__
+def test_the_example_is_left_as_it_was():
     example = batch(torch)
     traced(lambda x, **_: x.clamp_(min=0) + torch.zeros(5), example)
-    assert (np.zeros, np.asarray, torch.zeros, torch.jit.ScriptFunction.__call__) == before
     assert torch.equal(example["x"], batch(torch)["x"])

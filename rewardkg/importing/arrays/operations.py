@@ -187,8 +187,10 @@ def _add(step: Step, a: Any, b: Any) -> Any:
     return HANDLERS["logical_or" if step.gives == "b" else "<plus>"](step, a, b)
 
 
-@handles("where select_by")
-def _where(step: Step, condition: Any, a: Any, b: Any) -> Any:
+@handles("where")
+def _where(step: Step, condition: Any, a: Any = None, b: Any = None) -> Any:
+    if a is None:
+        raise Untraceable("it selects elements by the data")
     return HANDLERS["<where>"](step, condition, a, b)
 
 
@@ -221,7 +223,9 @@ def _clip_above(step: Step, x: Any, max: Any) -> Any:
 
 @handles(CONVERSIONS)
 def _converted(step: Step, x: Operand, *_: Any, **__: Any) -> Meaning:
-    formula = x.formula or constant(as_numpy(x.value))
+    if x.formula is None:
+        return Meaning()
+    formula = x.formula
     if step.shape != x.shape:
         if x.axis is not None:
             raise Untraceable(MIXES)

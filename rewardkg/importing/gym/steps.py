@@ -52,11 +52,12 @@ class _Followed:
 
 def read_step(env: Any, recording: Recording, dt: float | None) -> Step:
     recording.start()
-    too_long: set[Any] = set()
+    known = Knowledge()
     for _ in range(_MOST_RECORDINGS):
         source = StepSource(env, recording)
+        known = Knowledge(known.changed, unsure_names=known.unsure_names, too_long=known.too_long)  # of no one object
         try:
-            run, followed = settled(source, Knowledge(too_long=too_long), lambda run: _follow(run, source, recording))  # noqa: B023
+            run, followed = settled(source, known, lambda run: _follow(run, source, recording))  # noqa: B023
         except Untraceable as fault:
             recording.record(())
             return Step(formulas.unknown(str(fault)))

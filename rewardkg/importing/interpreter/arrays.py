@@ -15,7 +15,7 @@ import numpy as np
 
 from rewardkg.importing import formulas
 from rewardkg.importing.arrays import movement
-from rewardkg.importing.arrays.batch_axis import Meaning, Operand
+from rewardkg.importing.arrays.batch_axis import MIXES, Meaning, Operand
 from rewardkg.importing.arrays.libraries import (
     as_numpy,
     copied,
@@ -471,6 +471,7 @@ def truth_of(run: Run, operand: Operand) -> formulas.Formula | bool:
         return bool(as_numpy(operand.value).all()) and 0 not in operand.shape
     assert operand.formula is not None
     if operand.axis is not None or np.prod(operand.shape) != 1 or (run.batch.size and operand.cause):
-        return formulas.unknown(run.because("it branches on the data"))
+        why = f", and before that {operand.cause}" if operand.cause and not operand.cause.startswith(MIXES) else ""
+        return formulas.unknown(run.because("it branches on the data") + why)
     formula = formulas.selected(operand.formula, 0)
     return formula if operand.kind == "b" else formulas.elementwise("!=", formula, formulas.constant(0))

@@ -56,6 +56,8 @@ def branch(run: Run, test: Test, then: Callable[[], Any], otherwise: Callable[[]
     assert isinstance(test, Formula)
     sides, outside = [], run.facts
     run.work += 1
+    if run.work > run.most_work:
+        raise Unfollowable(run.because("it has too many branches to follow"))
     for holds, work in ((True, then), (False, otherwise)):
         mark, run.facts = run.journal.mark(), outside | logic.implied_by(test, holds)
         try:

@@ -36,7 +36,8 @@ from rewardkg.importing.interpreter.values import (
 from rewardkg.importing.slots import ABSENT
 
 _DEEPEST = 30  # calls within calls
-_MOST_WORK = 25_000  # operations, after which only what is named like a reward is followed
+# Operations that one call may take. After the last figure, only what is named like a reward is followed in a step.
+_FOR_A_REWARD, _FOR_A_HELPER, _IN_A_STEP = 30_000, 5000, 8000
 
 
 def call(run: Run, function: Any, args: list[Any], options: dict[str, Any], is_statement: bool = False) -> Any:
@@ -81,11 +82,14 @@ def on_constants(run: Run, function: Any, args: Any, options: Any) -> Any:
 
 
 def _follow(run: Run, function: Any, args: list[Any], options: dict[str, Any], is_statement: bool) -> Any:
-    mark, place = run.journal.mark(), (run.file, run.line, run.depth)
+    mark, place, outer_limit, began = run.journal.mark(), (run.file, run.line, run.depth), run.most_work, run.work
+    is_central = not run.depth or names.is_of_a_reward(function.__name__) or function.__name__ == "step"
+    run.most_work = began + (_FOR_A_REWARD if is_central else _FOR_A_HELPER)
     try:
-        if run.depth > _DEEPEST or (run.work > _MOST_WORK and not names.is_of_a_reward(function.__name__)):
+        is_late = not is_central and began > (_IN_A_STEP if run.source.is_simulator else _FOR_A_REWARD)
+        if run.depth > _DEEPEST or is_late or function in run.known.too_long:
             raise Unfollowable(
-                run.because(f"`{function.__name__}` lies too deep, or after too much else, to be followed")
+                run.because(f"`{function.__name__}` does too much, or comes after too much, to be followed")
             )
         run.depth += 1
         if tree := tree_of(function):
@@ -94,12 +98,14 @@ def _follow(run: Run, function: Any, args: list[Any], options: dict[str, Any], i
             result = sourceless.run_function(run, function, args, options)
     except (Unfollowable, RecursionError) as fault:
         run.journal.undo(mark)
+        run.known.too_long.update([function] if run.work > run.most_work else [])
+        outer_limit += run.work - began
         cause = (
             str(fault) if type(fault) is Unfollowable else run.because("its calls and branches are nested too deeply")
         )
         result = effects.skip(run, [function], (args, options), cause, is_statement)
     finally:
-        run.file, run.line, run.depth = place
+        (run.file, run.line, run.depth), run.most_work = place, outer_limit
     run.names.note_value(result, function.__name__, is_attribute=True)
     return result
 

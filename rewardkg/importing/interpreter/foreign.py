@@ -36,6 +36,7 @@ _SILENT = ("logging", "warnings", "gymnasium.logger", "loguru", "wandb", "torch.
 _RANDOM = ("numpy.random", "random", "_random", "jax._src.random", "secrets")
 # These give the same for the same constants, and change nothing.
 _ON_CONSTANTS = ("math", "cmath", "operator", "_operator", "itertools", "re", "string", "statistics", "enum", "typing")
+_ON_CONSTANTS += ("inspect",)
 _BUILT_INS = (range, str, repr, format, set, frozenset, sorted, ord, chr, bin, complex, issubclass)
 _ASKS = re.compile(r"_*(mj_)?(get|is|has|find|read|name2id|id2name|compute|calc|query|contains)", re.IGNORECASE)
 _CONVERSIONS = CONVERSIONS.split()

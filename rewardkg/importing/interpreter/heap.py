@@ -116,6 +116,8 @@ def _adopted(run: Run, slot: Slot, value: Any, moves: bool) -> Any:
     result = run.source.supply(run, slot, value)
     if result is NotImplemented:
         result = _by_structure(run, slot, value, moves or run.source.moves(run, slot))
+    if type(result) is Traced:
+        result.born = 0  # it was there before the branch in which it is first read
     if is_mutable and type(result) is not Ref and id(result) not in run.origins:
         run.origins[id(result)] = slot, value
         run.answers["kept", id(result)] = result  # so that its id stays its own

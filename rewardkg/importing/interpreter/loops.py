@@ -12,8 +12,9 @@ from rewardkg.importing.interpreter import expressions, items, operators, statem
 from rewardkg.importing.interpreter.branches import Test, blur, branch
 from rewardkg.importing.interpreter.run import Run
 from rewardkg.importing.interpreter.values import BROKE, RETURNED, SKIPPED, Frame, Unknown, is_a
+from rewardkg.importing.names import is_of_a_reward
 
-_MOST_WORK = 2500  # operations in one loop
+_MOST_WORK, _MOST_IN_PHYSICS = 20_000, 1000  # operations in one loop
 
 
 def has_left(run: Run, frame: Frame, flags: Iterable[str] = (RETURNED, BROKE, SKIPPED)) -> Test:
@@ -75,10 +76,11 @@ def _loop(
     clear(BROKE)
     clear(SKIPPED)
     cause = cause or (too_long if node in run.known.too_long else None)
+    is_physics = run.source.is_simulator and not is_of_a_reward(frame.name)
     mark, work = run.journal.mark(), run.work
     for turn in () if cause else written_out():
         run.work += 1
-        if turn is None or run.work - work > _MOST_WORK:
+        if turn is None or run.work - work > (_MOST_IN_PHYSICS if is_physics else _MOST_WORK):
             cause = by_the_data if turn is None else too_long
             run.known.too_long.update([node] if turn else [])
             run.journal.undo(mark)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,7 +39,7 @@ class Knowledge:
     assigned: dict[tuple[int, str], Ref] = field(default_factory=dict)  # by the object's id and the attribute
     unsure_names: dict[str, str] = field(default_factory=dict)  # that code which is not followed may change, and why
     irregular: dict[Slot, str] = field(default_factory=dict)  # whose type or size may change, and why
-    too_long: set[ast.AST] = field(default_factory=set)  # loops
+    too_long: set[Any] = field(default_factory=set)  # loops and functions
 
     def size(self) -> int:
         return sum(map(len, vars(self).values()))
@@ -90,6 +89,7 @@ class Run:
         self.file, self.line = "", 0
         self.depth = 0
         self.work = 0.0  # in operations on arrays, or the like
+        self.most_work = float("inf")  # for the call in hand
         self.doubts = 0  # operations so far that might raise, for all that we know
         self.catching = 0  # `try` blocks that we are in
         self.has_met_a_helper = False

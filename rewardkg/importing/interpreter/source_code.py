@@ -33,7 +33,22 @@ PURE_LIBRARIES = (
     *("numpy", "torch", "jax", "jaxlib", "scipy", "pandas", "shapely", "sklearn", "networkx", "casadi", "cv2"),
     *("gymnasium.spaces", "gymnasium.logger", "gymnasium.utils", "ml_collections", "omegaconf", "flax"),
 )
-_OTHER_LIBRARIES = ("mujoco", "Box2D", "pybullet", "pymunk", "pygame", "matplotlib", "warp", "loguru", "wandb", "PIL")
+_OTHER_LIBRARIES = (
+    "_pytest",
+    "pydantic",
+    "rich",
+    "tqdm",
+    "mujoco",
+    "Box2D",
+    "pybullet",
+    "pymunk",
+    "pygame",
+    "matplotlib",
+    "warp",
+    "loguru",
+    "wandb",
+    "PIL",
+)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
@@ -84,7 +99,8 @@ def tree_of(function: types.FunctionType) -> Function | None:
 @functools.lru_cache(maxsize=4096)
 def _tree(code: types.CodeType, text: str) -> Function | None:
     nodes, compiled = _parsed(text)
-    if _gist(code) not in map(_gist, compiled.get((code.co_name, code.co_firstlineno), ())):
+    again = compiled.get((code.co_name, code.co_firstlineno), ())
+    if code not in again and _gist(code) not in map(_gist, again):
         return None
     places = [place for place in code.co_positions() if None not in place and place[2:] != (0, 0)]
     found = nodes.get((code.co_name, code.co_firstlineno), [])

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import builtins
 import dis
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
 
-from rewardkg.importing import logic
+from rewardkg.importing import formulas, logic
 from rewardkg.importing.interpreter import attributes, calls, expressions, items, operators, statements
 from rewardkg.importing.interpreter.branches import branch, narrow
 from rewardkg.importing.interpreter.run import Raised, Run, Unfollowable
@@ -20,7 +21,7 @@ from rewardkg.importing.interpreter.values import Choice, Frame, Indexed, Once, 
 from rewardkg.importing.slots import ABSENT
 
 MARK = "__followed_by_proxies__"  # among the globals of such a function, and of those that it defines
-_MOST_RUNS = 300
+_MOST_RUNS = 128
 _PLAIN = (type(None), type(...), bool, int, float, str, bytes, range)
 _UNSAFE = {"STORE_GLOBAL": "assigns to a global", "CHECK_EXC_MATCH": "catches an exception", "IMPORT_NAME": "imports"}
 _UNSAFE |= {"PUSH_EXC_INFO": "catches an exception", "LOAD_BUILD_CLASS": "defines a class"}
@@ -44,9 +45,10 @@ class _Session:
     def decide(self, test: operators.Test) -> bool:
         if isinstance(test, bool):
             return test
-        if (answer := next(self._answers, None)) is None:
+        # An unknown is a new one on each run, so only its place in the order says which question it is.
+        answer = next(self._answers, None) if test.cause else logic.decided(test, self.run.facts)
+        if answer is None:
             raise _Question(test)
-        self.run.facts = self.run.facts | logic.implied_by(test, answer)
         return answer
 
     def out(self, value: Any) -> Any:
@@ -196,15 +198,14 @@ def run_function(run: Run, function: Any, args: list[Any], options: dict[str, An
     def attempt(answers: list[bool]) -> Any:
         if next(runs, None) is None:
             raise Unfollowable(run.because(f"`{function.__name__}` has many branches, and its source cannot be read"))
-        mark, facts = run.journal.mark(), run.facts
+        mark = run.journal.mark()
         try:
             return _once(_Session(run, answers, tests_identity), function, read, args, options)
         except _Question as question:
             run.journal.undo(mark)
             test = question.args[0]
-        finally:
-            run.facts = facts
-        return branch(run, test, lambda: attempt([*answers, True]), lambda: attempt([*answers, False]))
+        sides = [functools.partial(attempt, [*answers, answer] if test.cause else answers) for answer in (True, False)]
+        return branch(run, formulas.unknown(test.cause) if test.cause else test, *sides)
 
     try:
         return attempt([])

@@ -82,7 +82,7 @@ for _name in (name for name in dir(math) if name in HANDLERS and name not in ("p
 for _name in ("add", "sub", "mul", "truediv"):
     FUNCTIONS[getattr(operator, _name)] = lambda run, a, b, name=_name: operators.binary(run, name, a, b)
 FUNCTIONS |= {
-    len: items.length,
+    len: lambda run, value: items.length(run, value),
     bool: lambda run, value=False: operators.as_value(operators.truth(run, value)),
     any: lambda run, values: _of_an_array(run, "any", values) or operators.some(run, _items(run, values, True)),
     all: lambda run, values: _of_an_array(run, "all", values) or operators.every(run, _items(run, values, True)),
@@ -100,7 +100,7 @@ FUNCTIONS |= {
     super: lambda run, after, owner: Super(after, owner),
     typing.cast: lambda run, kind, value: value,
     object.__init__: lambda run, owner: None,
-    object.__setattr__: attributes.store,
+    object.__setattr__: lambda run, owner, name, value: attributes.store(run, owner, name, value),
     collections.deque: lambda run, values=(), maxlen=None: run.journal.new(
         collections.deque(_items(run, values), operators.concrete(run, maxlen))
     ),

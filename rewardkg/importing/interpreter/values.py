@@ -67,6 +67,7 @@ class Unknown:
     def as_number(self, example: Any = np.float64(1)) -> Traced:  # noqa: B008
         if self.number is None:
             self.number = Traced(Operand(example, formulas.unknown(self.cause, tuple(np.shape(example)))))
+            self.number.born = 0  # it is as old as the value itself
         return self.number
 
 

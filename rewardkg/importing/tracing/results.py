@@ -69,7 +69,9 @@ def _checked(tracer: Tracer, trace: Trace, find_start: FindStart | None) -> Resu
     causes: dict[Leaf, str] = {}
     for slot, leaf in tracer.inputs.items():
         try:
-            if leaf in read and find_start and not trace.updates[leaf].cause:
+            if leaf in read and (cause := within_limits(trace.updates[leaf]).cause):
+                raise Untraceable(cause)
+            if leaf in read and find_start:
                 find_start(slot, leaf)
             if leaf in read:
                 trials.hold({}, {leaf: trace.updates[leaf]})
