@@ -70,6 +70,7 @@ class Program:
             condition = self.pick(f"({self.test()}).any()", "self.gain > 0", "self.gain < 0", "len(parts) > 1")
         else:
             lines += ["self.count += 1", "r += 4 * (self.count % 3 == 0)", f"r = {self.value(1)}"]
+            lines += [f"w[int({self.test()}) - 1] = {self.value(1)}", f"r += w[2 * int({self.test()})]"]
             lines += ["break", "continue"] * in_loop + ["return r + 9"] * (depth < 2)
             condition = self.test()
         options = [[line] for line in lines] + [fresh] * 2

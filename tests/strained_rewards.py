@@ -247,7 +247,7 @@ def try_except():
 
     def f(force):
         r = -np.abs(force) * 0.01
-        try:
+        try:  # noqa: SIM105
             r = r - force[force > 500].max()
         except ValueError:
             pass

@@ -31,7 +31,7 @@ class Names:
         if name and not name.endswith("__") and name not in self.given.setdefault(formula, []):
             self.given[formula].append(name)
 
-    def note_value(self, value: Any, name: Any, is_attribute: bool = False) -> None:
+    def note_value(self, value: Any, name: Any) -> None:
         now = getattr(value, "now", None) if type(value).__name__ == "Traced" else None
         if now is not None and now.formula is not None and isinstance(name, str) and not name.startswith("<"):
             self.note(now.formula, name)
@@ -46,6 +46,11 @@ class Names:
         )
         if formula is not None and not is_of_a_total(name):
             self.as_added.setdefault(formula, name.strip("_"))
+
+    def as_a_term(self, formula: Formula) -> str | None:
+        """The method `_reward_air_time` names a term better than its variable `paid` does."""
+        telling = (one for one in self.given.get(formula, ()) if is_of_a_reward(one) and not is_of_a_total(one))
+        return next(telling, None) or self.best(formula)
 
     def best(self, formula: Formula) -> str | None:
         telling = (

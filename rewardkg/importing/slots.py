@@ -68,13 +68,9 @@ def put(slot: Slot, value: Any) -> None:
 
 
 def words_of(slot: Slot) -> list[str]:
-    steps = [step.argument or "length" if type(step) is Accessor else step for step in slot[1:]]
-    steps = (
-        []
-        if steps[:1] in (["cell_contents"], ["__defaults__"]) and len(steps) < 3 - (steps[0] == "cell_contents")
-        else steps
-    )
-    steps = [step for step in steps if step not in ("cell_contents", "__self__")]
+    steps = slot[3:] if slot[1:2] in (("__defaults__",), ("__kwdefaults__",)) else slot[1:]  # the label names those
+    steps = tuple(step.argument or "length" if type(step) is Accessor else step for step in steps)
+    steps = tuple(step for step in steps if step not in ("cell_contents", "__self__"))
     words = [str(step).strip("_") for step in [slot[0].label, *steps] if step != ""]
     return [word.lower() if word.isupper() else word for word in words]
 

@@ -100,7 +100,7 @@ class Snapshot:
         ):
             yield inspect.getattr_static(value, "__wrapped__", None)
             return
-        slots = [one for cls in kind.__mro__ for one in vars(cls).values() if type(one) is types.MemberDescriptorType]
+        slots = [one for cls in kind.__mro__ if "__slots__" in vars(cls) for one in vars(cls).values() if type(one) is types.MemberDescriptorType]
         for slot in (one for one in slots if one.__name__ not in ("__dict__", "__weakref__")):
             try:
                 yield (held := slot.__get__(value))

@@ -52,6 +52,8 @@ def addends(total: Formula, names: Names | None = None) -> list[Addend]:
 
 def _summed(part: Formula) -> tuple[Formula, ...]:
     """The operands that it may be a sum of."""
+    if part.operator == "sum" and not part.shape and part.args[0].operator == "[]" and len(part.args[0].shape) == 1:
+        return part.args[0].args
     if part.shape or any(arg.shape for arg in part.args):
         return ()
     if part.operator in ("+", "-", "-x", "where"):
@@ -82,6 +84,8 @@ def _joined(part: Formula, found: dict[Formula, list[Addend]], names: Names | No
         ]  # as in `-0.1 * x * x`
     if not inner:
         return [Addend(1.0, part)]
+    if part.operator == "sum":
+        return [one for parts in inner for one in parts]
     if part.operator in ("+", "-", "-x"):
         return [*(inner[0] if len(inner) > 1 else []), *_scaled(inner[-1], 1 if part.operator == "+" else -1)]
     if part.operator == "where":
@@ -122,7 +126,7 @@ def _branched(part: Formula, then: list[Addend], otherwise: list[Addend]) -> lis
 
 
 def _as_named(part: Formula, parts: list[Addend], names: Names, is_whole: bool) -> list[Addend]:
-    name = (names.best(part) if part.args else None) or names.as_added.get(part)
+    name = (names.as_a_term(part) if part.args else None) or names.as_added.get(part)
     if name is None or not parts:
         return parts
     if len(parts) == 1:

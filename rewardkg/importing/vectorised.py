@@ -1,4 +1,4 @@
-"""A batched environment that computes its reward in methods of its own: legged_gym's style, or Isaac Lab's direct one."""
+"""A batched environment whose reward is in its own methods: legged_gym's style, or Isaac Lab's direct one."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from rewardkg.common.findings import RewardKGError
 from rewardkg.importing import terms
 from rewardkg.importing.arrays.libraries import as_numpy, beside
 from rewardkg.importing.assembly import Import, assembled
-from rewardkg.importing.formulas import CONSTANT, Formula, Leaf, Untraceable
+from rewardkg.importing.formulas import CONSTANT, LEAF, Formula, Leaf, Untraceable
 from rewardkg.importing.interpreter.effects import effects_of
-from rewardkg.importing.slots import Root, Slot, fetch, names_of
+from rewardkg.importing.slots import Root, Slot, fetch
 from rewardkg.importing.tracing.results import traced
 from rewardkg.importing.tracing.sources import SignalSource
 from rewardkg.importing.tracing.subjects import Subject
@@ -50,6 +50,8 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
     if size < 2:
         raise RewardKGError("importing needs two environments or more, to tell the batch axis from the others")
     source, notes = _source_for(env, size), []
+    if style is _DIRECT and not env.cfg.is_finite_horizon:
+        source.signals[Root.of(env), "reset_terminated"] = terms.TERMINATED
     stepping = [getattr(type(env), one, None) for one in ("step", "post_physics_step", *style.resets)]
     unsure = effects_of(stepping, tuple({one.__module__ for one in type(env).__mro__})).attributes
     reset = next(filter(None, (getattr(env, one, None) for one in style.resets)), None)
@@ -77,6 +79,8 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
     results = results_of(style.reward, [style.reward_buffer], 1)
     (total,) = results.formulas.values()
     reward = terms.split(total, source.names, ["own_reward"], f"env.{style.reward_buffer}", "original")
+    if style is _LEGGED_GYM:
+        _weigh_by_scales(reward)
     reasons: list[Formula] = []
     if hasattr(env, style.dones):
         outputs = [one for one in ("reset_buf", "time_out_buf") if hasattr(env, one)]
@@ -100,24 +104,26 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
     if isinstance(dt := getattr(env, style.dt, None), float):
         data["environment"]["dt"] = float(f"{dt:.12g}")
     if (limit := getattr(env, "max_episode_length", None)) is not None:
-        data["environment"] |= {"max_steps": int(as_numpy(limit)), "time_limit": "truncate"}
+        data["environment"] |= {
+            "max_steps": int(as_numpy(limit)),
+            "time_limit": "terminate" if getattr(getattr(env, "cfg", None), "is_finite_horizon", False) else "truncate",
+        }
     if gamma is None:
         notes.append("an environment does not say its gamma, so that is 0.99; set the one that you train with")
     return Import(validate(RewardSpec, data, Sources()), reward.opaque, notes)
 
 
+def _weigh_by_scales(reward: terms.Reward) -> None:
+    """A term is multiplied by its entry of `reward_scales`, which is its weight."""
+    for name, term in reward.terms.items():
+        for scale, rest in (term.formula.args, term.formula.args[::-1]) if term.formula.operator == "*" else ():
+            if scale.operator == LEAF and scale.detail.kind == "parameter" and scale.detail.names[0] == name:
+                term.formula, term.weight = rest, term.weight * scale.detail.value
+
+
 def _source_for(env: Any, size: int) -> SignalSource:
-    kind: Any = SignalSource
-    options = {}
-    if hasattr(getattr(env, "scene", None), "sensors"):
-        from rewardkg.importing.watched_env import EnvironmentSource
+    if not hasattr(getattr(env, "scene", None), "sensors"):
+        return SignalSource(size, owner=env)
+    from rewardkg.importing.watched_env import EnvironmentSource
 
-        kind, options = EnvironmentSource, {"env": env, "is_followed": True}
-
-    class Source(kind):  # type: ignore[misc]
-        def signal_at(self, slot: Slot, shape: tuple[int, ...], is_flag: bool) -> Leaf | None:
-            path = "".join(f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in slot[1:])
-            keys = {"from": f"env{path}" if slot[0] == Root.of(env) else None, "range": (0, 1) if is_flag else None}
-            return self.signals.setdefault(slot, Leaf("signal", names_of(slot), shape, keys=keys))  # type: ignore[no-any-return]
-
-    return Source(size, **options)
+    return EnvironmentSource(size, owner=env, env=env)

@@ -30,14 +30,14 @@ _PLAIN = (type(None), bool, str, slice, torch.device, torch.dtype, type)
 @dataclass
 class EnvironmentSource(SignalSource):
     env: Any = None
-    is_followed: bool = False  # whether the environment's own methods are, so that only its scene is stood in for
     _known: dict[int, Path] = field(default_factory=dict)  # by id: what a term may have kept a reference to
     _handed_out: list[tuple[Path, Any, Traced]] = field(default_factory=list)
     _side_effect: str | None = None
 
     def __post_init__(self) -> None:
         self._kept_alive = []
-        for path in (one for one in _well_known(self.env) if one or not self.is_followed):
+        # Where the environment's own methods are followed, only what is in its scene is stood in for.
+        for path in (one for one in _well_known(self.env) if one or self.owner is None):
             owner = follow(self.env, path)
             self._kept_alive.append(owner)
             self._known.setdefault(id(owner), path)
@@ -54,7 +54,8 @@ class EnvironmentSource(SignalSource):
         return self.seen(value, self._known[id(value)], feed) if id(value) in self._known else NotImplemented
 
     def signal_at(self, slot: Slot, shape: tuple[int, ...], is_flag: bool) -> Leaf | None:
-        return None  # no path leads from the environment to what a term holds
+        # No path leads from the environment to what a manager's term holds.
+        return None if self.owner is None else super().signal_at(slot, shape, is_flag)
 
     def side_effect(self) -> str | None:
         for path, value, stand_in in self._handed_out:

@@ -16,7 +16,18 @@ _PACKAGE = importlib.metadata.distribution("isaaclab")
 IS_3 = _PACKAGE.version.startswith("3")
 SOURCE = _PACKAGE.locate_file("isaaclab/source")
 TASKS = _PACKAGE.locate_file("isaaclab_tasks") if IS_3 else SOURCE / "isaaclab_tasks" / "isaaclab_tasks"
-_MOCKED = ("omni", "pxr", "carb", "isaacsim", "usdrt", "Semantics", "hid", "flatdict", "isaaclab_contrib")
+_MOCKED = (
+    "omni",
+    "pxr",
+    "carb",
+    "isaacsim",
+    "usdrt",
+    "Semantics",
+    "hid",
+    "flatdict",
+    "isaaclab_contrib",
+    "isaaclab_assets",
+)
 
 
 class _Anything(mock.MagicMock):

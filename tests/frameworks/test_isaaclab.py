@@ -7,14 +7,17 @@ import subprocess
 import sys
 import types
 import warnings
+from unittest import mock
 
 import pytest
 import torch
-from isaac_without_simulator import BODIES, IS_3, JOINTS, TASKS, make_env, task_module
+from isaac_without_simulator import BODIES, IS_3, JOINTS, TASKS, Scene, make_env, task_module
 from support import ROOT
 
 import rewardkg
 from rewardkg.integrations import isaaclab
+from rewardkg.simulators.managers.paths import follow
+from rewardkg.spec.origins import parse_origin
 
 from isaaclab.envs import mdp  # isort: skip
 from isaaclab.managers import CurriculumTermCfg, RewardTermCfg, SceneEntityCfg, TerminationTermCfg  # isort: skip
@@ -273,3 +276,69 @@ if not IS_3:  # whose arrays are Warp's, which knows no other device
         script = ROOT / "tests" / "frameworks" / "isaac_on_fake_gpu.py"
         ran = subprocess.run([sys.executable, script], env=settings, capture_output=True, text=True, check=False)
         assert ran.returncode == 0, ran.stderr[-3000:]
+
+
+def direct_env(path, name, **config):
+    """One of the package's own direct tasks, without its `__init__`, which would build a stage."""
+    kind = getattr(task_module(path), name)
+    env = kind.__new__(kind)
+    env._is_closed, env.scene, env.sim = True, Scene(6, ["robot"], ["contact_sensor"]), mock.MagicMock(device="cpu")
+    clock = types.SimpleNamespace(dt=0.02)
+    env.cfg = types.SimpleNamespace(sim=clock, decimation=1, episode_length_s=5.0, is_finite_horizon=False, **config)
+    env.episode_length_buf, env.reset_terminated = torch.zeros(6, dtype=torch.long), torch.zeros(6, dtype=torch.bool)
+    return env
+
+
+def direct_cartpole():
+    scales = {
+        f"rew_scale_{name}": 0.1 - place
+        for place, name in enumerate(["alive", "terminated", "pole_pos", "cart_vel", "pole_vel"])
+    }
+    env = direct_env("direct.cartpole.cartpole_env", "CartpoleEnv", max_cart_pos=1.0, **scales)
+    env.cartpole, env._cart_dof_idx, env._pole_dof_idx = env.scene["robot"], [0], [1]
+    env.joint_pos, env.joint_vel = env.cartpole.data.joint_pos, env.cartpole.data.joint_vel
+    return env, ["alive", "termination", "pole_pos", "cart_vel", "pole_vel"]
+
+
+def direct_anymal():
+    scales = "lin_vel yaw_rate z_vel ang_vel joint_torque joint_accel action_rate feet_air_time undesired_contact flat_orientation"
+    env = direct_env(
+        "direct.anymal_c.anymal_c_env", "AnymalCEnv", **{f"{name}_reward_scale": -0.5 for name in scales.split()}
+    )
+    env._robot, env._contact_sensor = env.scene["robot"], env.scene["contact_sensor"]
+    env._base_id, env._feet_ids, env._undesired_contact_body_ids = [0], [1, 2, 3, 4], [0, 1]
+    env._commands, env._actions, env._previous_actions = torch.randn(6, 3), torch.randn(6, 8), torch.zeros(6, 8)
+    names = [
+        "track_lin_vel_xy_exp",
+        "track_ang_vel_z_exp",
+        "lin_vel_z_l2",
+        "ang_vel_xy_l2",
+        "dof_torques_l2",
+        "dof_acc_l2",
+        "action_rate_l2",
+        "feet_air_time",
+        "undesired_contacts",
+        "flat_orientation_l2",
+    ]
+    env._episode_sums = {name: torch.zeros(6) for name in names}
+    return env, names
+
+
+@pytest.mark.skipif(IS_3, reason="3.0 has moved these tasks")
+@pytest.mark.parametrize("make", [direct_cartpole, direct_anymal])
+def test_a_direct_task_comes_in_term_by_term(make):
+    env, names = make()
+    spec = imported(env)
+    assert [term.description or name for name, term in spec.base.items()] == names
+    assert not any(total.any() for total in getattr(env, "_episode_sums", {}).values())
+    reward = rewardkg.compile(spec)
+    for _ in range(20):
+        env.scene.update(0.02)
+        env.reset_terminated = env._get_dones()[0]
+        reward.reset()
+        signals = {
+            name: follow(env, parse_origin(one.from_).path).numpy() for name, one in spec.environment.signals.items()
+        }
+        out = reward.step(signals)
+        assert out.total.tolist() == pytest.approx(env._get_rewards().tolist(), rel=1e-4, abs=1e-5)
+        assert out.terminated.tolist() == env.reset_terminated.tolist()

@@ -7,30 +7,26 @@ import pytest
 
 import rewardkg
 
-TASKS = [
-    "Pendulum-v1",
-    "CartPole-v1",
-    "Hopper-v5",
-    "Blackjack-v1",
-    "FrozenLake-v1",
-    "minigrid:MiniGrid-Empty-5x5-v0",
-    "rewardkg/Quadruped-v0",
-]
+TASKS = {  # and their opaque terms
+    "Pendulum-v1": [],
+    "CartPole-v1": [],
+    "Hopper-v5": [],
+    "Blackjack-v1": ["original"],
+    "FrozenLake-v1": ["original"],
+    "minigrid:MiniGrid-Empty-5x5-v0": ["original"],
+    "Reacher-v5": [],
+}
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_scaffold_pays_the_tasks_own_reward_and_passes_the_checker(cli, task):
+def test_an_import_pays_the_tasks_own_reward_and_passes_the_checker(cli, task):
     result = json.loads(cli("import", f"gymnasium:{task}", "-o", "a.reward.yaml", "--format", "json").out)
-    assert (result["terms"], result["opaque"], result["verification"]["largest_error"]) == (
-        ["original"],
-        ["original"],
-        0,
-    )
+    assert (result["opaque"], result["verification"]["largest_error"] < 1e-4) == (TASKS[task], True)
     assert cli("check", "a.reward.yaml", "--strict").code == 0
     assert "# TODO" in Path("a.reward.yaml").read_text()
 
 
-def test_a_scaffold_has_the_tasks_ranges_clock_and_options(cli):
+def test_an_import_has_the_tasks_ranges_clock_and_options(cli):
     assert cli("import", "gymnasium:Pendulum-v1", "--option", "g=3.7").code == 0
     env = rewardkg.load("pendulum-v1.reward.yaml").environment
     assert (env.dt, env.max_steps, env.time_limit, env.options) == (0.05, 200, "truncate", {"g": 3.7})
@@ -41,7 +37,7 @@ def test_a_scaffold_has_the_tasks_ranges_clock_and_options(cli):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["Pendulum-v1"], "write mjlab:TASK or gymnasium:ID"),
+        (["Pendulum-v1"], "mjlab:TASK or gymnasium:ID"),
         (["gymnasium:Pendulm-v1"], "Pendulum"),
         (["gymnasium:Pendulum-v1", "--option", "mass=2"], "mass"),
         (["gymnasium:Pendulum-v1", "-o", "mine.yaml"], "already exists"),
@@ -95,7 +91,7 @@ def test_a_factor_of_two_fails_however_small_the_reward(cli):
     )
     assert cli("import", "gymnasium:tiny:Tiny-v0").code == 0
     assert cli("verify", "tiny-v0.reward.yaml", "--steps", 50).code == 0
-    assert cli("verify", changed("tiny-v0.reward.yaml", "base: {original: {weight: 2}}"), "--steps", 50).code == 1
+    assert cli("verify", changed("tiny-v0.reward.yaml", "base: {reward: {weight: 2.0e-9}}"), "--steps", 50).code == 1
 
 
 def test_verify_says_what_it_could_not_test(cli):

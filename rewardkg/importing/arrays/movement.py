@@ -48,6 +48,8 @@ def _parts(key: Any) -> tuple[Any, ...]:
 
 
 def _varies(part: Any) -> bool:
+    if isinstance(part, slice):
+        return any(map(_varies, (part.start, part.stop, part.step)))
     return isinstance(part, Operand) and part.varies
 
 
@@ -56,14 +58,10 @@ def _item(step: Step, x: Any, key: Any) -> Meaning | list[Meaning]:
     x, parts = as_operand(x), _parts(key)
     if not any(map(_varies, parts)):
         return _followed(step, x)
-    if x.axis is None and all(_is_one_position(part) for part in parts):
-        entry = x.formula or constant(as_numpy(x.value))
-        for part in map(as_operand, parts):
-            if part.varies:
-                entry = applied(syntax.INDEX, entry.shape[1:], entry, part.formula)  # type: ignore[arg-type]
-            else:
-                entry = selected(entry, positions_in(entry.shape)[part.value])
-        return Meaning(entry)
+    if x.axis is None and all(_is_one_position(part) or not isinstance(part, Operand) for part in parts):
+        return Meaning(_entry(x.formula or constant(as_numpy(x.value)), parts))
+    if any(isinstance(part, slice) and _varies(part) for part in parts):
+        raise Untraceable("it selects elements by the data")
     *before, position = parts
     is_one_each = _varies(position) and position.shape == (step.batch.size,) and position.kind in "iu"
     if is_one_each and not before and x.axis is None:
@@ -75,8 +73,44 @@ def _item(step: Step, x: Any, key: Any) -> Meaning | list[Meaning]:
 
 
 def _is_one_position(part: Any) -> bool:
-    operand = part if isinstance(part, Operand) else Operand(part)
-    return not operand.shape and operand.kind in "iu"
+    return isinstance(part, Operand) and not part.shape and part.kind in "iu"
+
+
+def _axes_by_data(parts: tuple[Any, ...]) -> list[int]:
+    if not all(
+        _is_one_position(one) or (isinstance(one, int | np.integer | slice) and not _varies(one)) for one in parts
+    ):
+        raise Untraceable("it selects elements by the data")
+    return [axis for axis, part in enumerate(parts) if _varies(part)]
+
+
+def _entry(table: Formula, parts: tuple[Any, ...]) -> Formula:
+    """The axes that the data picks from come first, and are then looked up one by one."""
+    by_data = _axes_by_data(parts)
+    positions = np.moveaxis(positions_in(table.shape), by_data, range(len(by_data)))
+    entry = selected(table, positions[(*[slice(None)] * len(by_data), *(one for one in parts if not _varies(one)))])
+    for axis in by_data:
+        entry = applied(syntax.INDEX, entry.shape[1:], entry, parts[axis].formula)
+    return entry
+
+
+def _with_entry(step: Step, x: Operand, parts: tuple[Any, ...], new: Operand) -> Formula:
+    """After an assignment at a position that the data picks."""
+    by_data = _axes_by_data(parts)
+    key = tuple(slice(None) if _varies(part) else part for part in parts)
+    kept = [axis for axis in range(len(x.shape)) if axis >= len(key) or isinstance(key[axis], slice)]
+    own = [size for axis, size in zip(kept, np.empty(x.shape)[key].shape, strict=True) if axis not in by_data]
+    taken = np.full(x.shape, -1)
+    taken[key] = np.expand_dims(np.broadcast_to(positions_in(new.shape), own), [kept.index(one) for one in by_data])
+    test = constant(taken >= 0) if (taken < 0).any() else None
+    for axis in by_data:
+        size, position = x.shape[axis], parts[axis].formula
+        places = constant(np.arange(size).reshape(size, *[1] * (len(x.shape) - axis - 1)))
+        is_there = elementwise("==", places, elementwise("%", position, constant(size)))
+        test = elementwise("and", test, is_there) if test else is_there
+    assert test is not None
+    value = selected(new.formula or constant(as_numpy(new.value)), taken.clip(0))
+    return elementwise("where", test, value, step.batch.formula(x, x.shape, None))
 
 
 def _looked_up(table: Formula, position: Formula) -> Meaning:
@@ -110,10 +144,12 @@ def _with_item(step: Step, x: Operand, key: Any, new: Any) -> Meaning:
     if x.kind != "f" and value.kind != x.kind:  # the array's type wins
         as_stored = like(x.value, as_numpy(value.value))
         value = Operand(as_stored, *HANDLERS["astype"](dataclasses.replace(step, result=as_stored), value))  # type: ignore[arg-type]
+    if any(map(_is_one_position, parts)) and x.axis is None and value.axis is None:
+        return Meaning(_with_entry(step, x, parts, value))
     if any(map(_varies, parts)):
         mask = parts[0]
         rest_is_whole = all(part is ... or (isinstance(part, slice) and part == slice(None)) for part in parts[1:])
-        if not (_varies(mask) and mask.kind == "b" and rest_is_whole) or value.shape:
+        if not (isinstance(mask, Operand) and mask.varies and mask.kind == "b" and rest_is_whole) or value.shape:
             raise Untraceable("it assigns to elements that the data selects")
         return where_masked(step, mask, value, x)
 

@@ -20,7 +20,7 @@ from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.sources import Sources
 
 _SECONDS_TO_VERIFY = 1.0
-_FEWEST_STEPS = 10
+_FEWEST_STEPS = 4
 _SUCCESS = ("is_success", "success")
 
 
@@ -83,11 +83,10 @@ def _verified(
             break
     if any(
         leaf.keys.get("from") == "reward" for term in reward.terms.values() for leaf in formulas.leaves([term.formula])
-    ):
-        if len(reward.terms) > len(reward.opaque):
-            notes.append(
-                "one term is the task's own reward less the others, so a rollout cannot test how the reward was divided"
-            )
+    ) and len(reward.terms) > len(reward.opaque):
+        notes.append(
+            "one term is the task's own reward less the others, so a rollout cannot test how the reward was divided"
+        )
     spec = validate(RewardSpec, data, Sources())
     if gamma is None:
         notes.append(f"a task does not say its gamma, so that is {spec.return_.gamma}; set the one that you train with")

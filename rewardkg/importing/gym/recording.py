@@ -14,7 +14,7 @@ from gymnasium import spaces
 from rewardkg.common.findings import RewardKGError, cause_of
 from rewardkg.expr import limits
 from rewardkg.expr.nodes import Array
-from rewardkg.importing.arrays.libraries import as_numpy, is_writable
+from rewardkg.importing.arrays.libraries import as_numpy, is_numeric, is_writable
 from rewardkg.importing.interpreter import heap
 from rewardkg.importing.interpreter.values import is_container
 from rewardkg.importing.slots import Root, Slot, fetch
@@ -22,7 +22,7 @@ from rewardkg.spec.origins import Key
 from rewardkg.spec.user_code import place_of
 
 _STEPS, _SECONDS = 500, 0.7  # whichever comes first
-_FEWEST_STEPS = 8
+_FEWEST_STEPS = 5
 _LENGTHS = (2, 3, 10, 30, 300)  # of the episodes, at most, so that even a short recording has several starts
 _HOLDS = (1, 1, 4, 1, 20, 1, 8)  # steps for which an action is kept; holding one reaches further states
 
@@ -97,6 +97,7 @@ class Recording:
         self.latest = Root.of(self._latest)
         self.series: dict[Slot, Series] = {}
         self.steps_a_second = 0.0
+        self.seconds = 0.0  # that all recordings have taken
         self.may_end = True
         self.after: list[int] = []  # the states that a step led to
         self.resets: list[int] = []
@@ -134,6 +135,7 @@ class Recording:
                     break
         self.steps_a_second = len(self.after) / (time.perf_counter() - began)
         self.start()
+        self.seconds += time.perf_counter() - began
 
     def start(self) -> None:
         """Leave the environment in the middle of an episode."""
@@ -178,7 +180,7 @@ class Recording:
     def _keep(self, **given: Any) -> None:
         self._latest.update(given)
         info = given["info"] if isinstance(given["info"], dict) else {}
-        self.infos.append({key: np.array(as_numpy(one)) for key, one in info.items() if heap.is_numeric(one)})
+        self.infos.append({key: np.array(as_numpy(one)) for key, one in info.items() if is_numeric(one)})
         for slot, series in self.series.items():
             series.take(fetch(slot))
 

@@ -12,7 +12,8 @@ import numpy as np
 from rewardkg.envs.signals import follow
 from rewardkg.expr.nodes import Array
 from rewardkg.expr.syntax import ExpressionError
-from rewardkg.importing import formulas, terms
+from rewardkg.importing import formulas, sums, terms
+from rewardkg.importing.arrays.libraries import is_numeric
 from rewardkg.importing.formulas import LEAF, SELECT, Formula, Leaf, Untraceable, applied, reading, selected
 from rewardkg.importing.gym.recording import Recording
 from rewardkg.importing.gym.source import STARTED, StepSource
@@ -59,7 +60,7 @@ def _numbers_in(run: Run, slot: Slot, value: Any, depth: int) -> Iterator[tuple[
     elif type(value) is Ref and value.slot is None:
         parts = list(heap.shadow_of(run, value).items())
     elif type(value) is Traced or is_container(value):
-        is_flat = type(value) is Traced or all(type(one) is Traced or heap.is_numeric(one) for one in value)
+        is_flat = type(value) is Traced or all(type(one) is Traced or is_numeric(one) for one in value)
         if is_flat and (operand := arrays.packed(run, value)) and operand.varies and operand.formula:
             yield slot, operand.formula
         if is_a(value, tuple | list) and (not is_flat or any(type(one) is Traced and one.is_writable for one in value)):
@@ -264,4 +265,4 @@ class Signals:
 
 def is_a_total_of_parts(formula: Formula) -> bool:
     """Then the parts that are known are worth keeping."""
-    return any(not terms.is_unknown(one.formula) for one in terms.sums.addends(formula))
+    return any(not terms.is_unknown(one.formula) for one in sums.addends(formula))

@@ -14,7 +14,7 @@ from rewardkg.importing.arrays.batch_axis import Operand
 from rewardkg.importing.arrays.libraries import as_numpy, copied, is_numeric, is_writable
 from rewardkg.importing.formulas import Formula, Leaf, reading
 from rewardkg.importing.gym.recording import Recording, Series
-from rewardkg.importing.interpreter import arrays, calls, effects, heap
+from rewardkg.importing.interpreter import arrays, calls, effects, heap, operators
 from rewardkg.importing.interpreter.attributes import get_attribute
 from rewardkg.importing.interpreter.branches import narrow
 from rewardkg.importing.interpreter.run import Run, Source
@@ -31,7 +31,8 @@ _LARGEST_PARAMETER = 64  # numbers; a larger table is read from the environment
 class StepSource(Source):
     is_simulator = True
 
-    def __init__(self, env: Any, recording: Recording) -> None:
+    def __init__(self, env: Any, recording: Recording, is_last: bool) -> None:
+        self.is_last = is_last  # whether there will be no further recording
         self.env, self._recording = _without_passive(env), recording
         self.root = Root.of(env.unwrapped)
         classes = [one for one in (*type(self.env).__mro__, *type(env.unwrapped).__mro__) if is_followed(one)]
@@ -93,8 +94,12 @@ class StepSource(Source):
         effects.advance(run)
 
     def supply(self, run: Run, slot: Slot, value: Any) -> Any:
+        if self.is_last and slot not in self._recording.series and slot[0] == self.root and not callable(value):
+            return Unknown(f"the environment is too slow to learn whether `{names_of(slot)[0]}` changes")
         if type(value) in _PASSIVE:
             return heap.adopt(run, (*slot, "env"), value.env)
+        if is_a(value, enum.Enum) and not is_a(value, int) and (member := self._member(run, slot, value)):
+            return member
         table = heap.as_table(value)
         if table is None or not np.size(as_numpy(table)):
             return self._other(run, slot, value)
@@ -113,6 +118,20 @@ class StepSource(Source):
             slot, Leaf("parameter", names_of(slot), own.shape, own if own.shape else float(own))
         )
         return heap.as_read(run, slot, value, reading(leaf))
+
+    def _member(self, run: Run, slot: Slot, value: Any) -> Any:
+        """An enumeration that changes is read by its `value`, if that is a number."""
+        *others, last = members = list(type(value))
+        if slot[0] != self.root or not self._may_vary(run, slot) or any(type(one.value) is not int for one in members):
+            return None
+        if slot in run.known.changed:
+            self._forms[slot] = type(value)
+        number = self._state(run, (*slot, "value"), value.value, np.asarray(value.value))
+        for one in others:
+            last = operators.select(
+                run, operators.truth(run, operators.compare(run, "eq", number, one.value)), one, last
+            )
+        return last
 
     def _reading(self, slot: Slot, moment: Formula, array: Any) -> Formula:
         keys = {"range": (0, 1)} if array.dtype == bool else {}
@@ -194,7 +213,7 @@ def _has_form(run: Run, value: Any, form: Any) -> bool:
     if type(form) is tuple:  # a shape
         return is_a(value, Unknown) or ((operand := arrays.packed(run, value)) is not None and operand.shape == form)
     if isinstance(form, type):
-        return is_a(value, Unknown) or (type(value) is Ref and value.cls is form)
+        return is_a(value, Unknown) or (value.cls if type(value) is Ref else type(value)) is form
     return value is form or (type(value) is type(form) is str and value == form)
 
 

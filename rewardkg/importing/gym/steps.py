@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +25,7 @@ from rewardkg.importing.self_check import Compiled
 from rewardkg.importing.slots import Slot
 from rewardkg.importing.writer import as_in_a_spec
 
-_MOST_RECORDINGS = 4
+_MOST_RECORDINGS, _SECONDS_OF_RECORDING = 4, 2.5
 _MOMENT = re.compile(r"_(before|after|old|new)$|^(prev|previous|last|old|new|next)_")
 
 
@@ -51,21 +53,21 @@ class _Followed:
 
 
 def read_step(env: Any, recording: Recording, dt: float | None) -> Step:
+    """Following the code shows which slots to record, and their recording may lead the next pass to further ones."""
     recording.start()
     known = Knowledge()
-    for _ in range(_MOST_RECORDINGS):
-        source = StepSource(env, recording)
-        known = Knowledge(known.changed, unsure_names=known.unsure_names, too_long=known.too_long)  # of no one object
+    for turn in itertools.count():
+        source = StepSource(env, recording, turn == _MOST_RECORDINGS or recording.seconds > _SECONDS_OF_RECORDING)
+        known = known.for_new_objects()
         try:
-            run, followed = settled(source, known, lambda run: _follow(run, source, recording))  # noqa: B023
+            run, followed = settled(source, known, functools.partial(_follow, source, recording))
         except Untraceable as fault:
             recording.record(())
             return Step(formulas.unknown(str(fault)))
-        if not (unwatched := {*source.wanted, *(slot for slot, _ in followed.left)} - recording.series.keys()):
+        unwatched = {*source.wanted, *(slot for slot, _ in followed.left)} - recording.series.keys()
+        if source.is_last or not unwatched:
             break
         recording.record(unwatched)
-    else:
-        return Step(formulas.unknown("what its `step` reads could not be worked out"))
     step, has_guessed = _in_signals(run, source, recording, followed, dt, is_late=True)
     if step.reward.cause and has_guessed:
         other, _ = _in_signals(run, source, recording, followed, dt, is_late=False)
@@ -73,7 +75,7 @@ def read_step(env: Any, recording: Recording, dt: float | None) -> Step:
     return step
 
 
-def _follow(run: Run, source: StepSource, recording: Recording) -> _Followed:
+def _follow(source: StepSource, recording: Recording, run: Run) -> _Followed:
     given = items.listed(run, source.follow(run), 5)
     if is_a(given, Unknown) or len(given) != 5:
         given = [Unknown(cause_in(given) or "its `step` could not be followed")] * 5

@@ -9,14 +9,15 @@ import operator
 import types
 from typing import Any
 
-from rewardkg.importing.arrays.libraries import is_jax, is_tensor
-from rewardkg.importing.interpreter import arrays, calls, effects, heap, items
+from rewardkg.importing.arrays.libraries import is_array, is_jax, is_tensor
+from rewardkg.importing.interpreter import arrays, calls, effects, heap, items, transforms
 from rewardkg.importing.interpreter.branches import split
 from rewardkg.importing.interpreter.run import Run
 from rewardkg.importing.interpreter.source_code import is_followed, is_library, module_of
 from rewardkg.importing.interpreter.values import (
     Bound,
     Handle,
+    Intrinsic,
     Method,
     Ref,
     Super,
@@ -128,7 +129,7 @@ def _of_an_object(run: Run, ref: Ref, name: str) -> Any:
 
 
 def _of_an_unknown(run: Run, owner: Unknown, name: str) -> Any:
-    if arrays.is_array(owner.example) or (owner.number and owner.number.now.shape):
+    if is_array(owner.example) or (owner.number and owner.number.now.shape):
         return _of_an_array(run, owner.as_number(owner.example), name)
     example = ABSENT
     with contextlib.suppress(Exception):
@@ -146,14 +147,14 @@ def _of_an_array(run: Run, array: Any, name: str) -> Any:
     if name == "torch" and is_tensor(now.value):  # Isaac Lab's arrays give themselves so
         return array
     if name == "at" and is_jax(now.value):
-        return calls.transforms.updates_of(run, array)
+        return transforms.updates_of(run, array)
     found = getattr(now.value, name, ABSENT)
     if found is ABSENT:
         return run.unknown("", array) if now.cause else found
     if name in _OF_THE_SIZE and now.cause:
         return run.unknown("", array)
     if name in _OF_THE_SIZE or name in _OF_ANY_SIZE:
-        return calls.Intrinsic(lambda *args: calls.on_constants(run, found, args, {})) if callable(found) else found
+        return Intrinsic(lambda *args: calls.on_constants(run, found, args, {})) if callable(found) else found
     if callable(found):
         return Method(array, name)
     if name == "flat":
@@ -201,5 +202,5 @@ def store(run: Run, ref: Ref, name: str, value: Any) -> None:
     """Past any property or `__setattr__`."""
     if is_a(value, Unknown) and value.example is ABSENT and ref.slot:  # it will be like what is there now
         value.example = getattr(ref.real, name, ABSENT) if name in getattr(ref.real, "__dict__", ()) else ABSENT
-    run.names.note_value(value, name, is_attribute=True)
+    run.names.note_value(value, name)
     heap.assign(run, ref, name, value)

@@ -20,7 +20,7 @@ from rewardkg.importing.interpreter import (
     transforms,
 )
 from rewardkg.importing.interpreter.branches import narrow, split
-from rewardkg.importing.interpreter.run import Run, Unfollowable
+from rewardkg.importing.interpreter.run import Raised, Run, Unfollowable
 from rewardkg.importing.interpreter.source_code import is_followed, module_of, tree_of
 from rewardkg.importing.interpreter.values import (
     Bound,
@@ -96,17 +96,21 @@ def _follow(run: Run, function: Any, args: list[Any], options: dict[str, Any], i
             result = statements.run_function(run, function, tree, args, options)
         else:
             result = sourceless.run_function(run, function, args, options)
-    except (Unfollowable, RecursionError) as fault:
+    except Raised:
+        raise
+    except Exception as fault:  # Python is large, and what the interpreter fails on is opaque too
         run.journal.undo(mark)
         run.known.too_long.update([function] if run.work > run.most_work else [])
         outer_limit += run.work - began
         cause = (
-            str(fault) if type(fault) is Unfollowable else run.because("its calls and branches are nested too deeply")
+            str(fault)
+            if type(fault) is Unfollowable
+            else run.because(f"following it failed with {type(fault).__name__}")
         )
         result = effects.skip(run, [function], (args, options), cause, is_statement)
     finally:
         (run.file, run.line, run.depth), run.most_work = place, outer_limit
-    run.names.note_value(result, function.__name__, is_attribute=True)
+    run.names.note_value(result, function.__name__)
     return result
 
 

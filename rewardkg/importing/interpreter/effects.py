@@ -15,6 +15,7 @@ from rewardkg.importing.arrays.batch_axis import Operand
 from rewardkg.importing.arrays.libraries import is_numeric
 from rewardkg.importing.interpreter import arrays, heap
 from rewardkg.importing.interpreter.branches import lose
+from rewardkg.importing.interpreter.journal import WHOLE
 from rewardkg.importing.interpreter.run import Run
 from rewardkg.importing.interpreter.source_code import inner_code, is_followed, is_under, tree_of
 from rewardkg.importing.interpreter.values import Ref, Traced, Unknown, loss_of, mutables_in
@@ -58,7 +59,7 @@ def advance(run: Run) -> None:
     before = run.moment.now
     assert before.formula is not None
     after = formulas.applied(NEXT_MOMENT, (), before.formula, formulas.unknown("the simulator has moved on"))
-    run.journal.write(run.moment, arrays.WHOLE, Operand(before.value, after))
+    run.journal.write(run.moment, WHOLE, Operand(before.value, after))
 
 
 def spoil(run: Run, values: Any, cause: str) -> None:
@@ -88,7 +89,8 @@ def spoil_attributes(run: Run, names: Iterable[str], cause: str) -> None:
         if name in names and known.slot:
             example = fetch((*known.slot, name))
             value = Traced(run.unknown_operand(example, cause)) if is_numeric(example) else Unknown(cause)
-            heap.assign(run, run.adopted.get(known.slot) if known.moves else known, name, value)  # type: ignore[arg-type]
+            ref = run.adopted.get(known.slot) if known.moves else known
+            heap.assign(run, ref if type(ref) is Ref else known, name, value)
 
 
 def skip(run: Run, functions: Sequence[Any], arguments: Any, cause: str, is_statement: bool) -> Unknown:

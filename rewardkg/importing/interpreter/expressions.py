@@ -9,7 +9,17 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rewardkg.importing.interpreter import attributes, calls, containers, heap, items, loops, operators, statements
+from rewardkg.importing.interpreter import (
+    attributes,
+    calls,
+    containers,
+    effects,
+    heap,
+    items,
+    loops,
+    operators,
+    statements,
+)
 from rewardkg.importing.interpreter.branches import branch, narrow
 from rewardkg.importing.interpreter.run import Run, Unfollowable
 from rewardkg.importing.interpreter.source_code import BINARY
@@ -192,7 +202,7 @@ def _call(run: Run, frame: Frame, node: ast.Call, is_statement: bool) -> Any:
     run.line = node.lineno
     if is_a(args, Unknown) or is_a(options, Unknown):
         cause = (args if is_a(args, Unknown) else options).cause
-        return calls.effects.skip(run, [getattr(function, "function", function)], (args, options), cause, is_statement)
+        return effects.skip(run, [getattr(function, "function", function)], (args, options), cause, is_statement)
     return calls.call(run, function, args, options, is_statement)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from rewardkg.importing import formulas, logic
 from rewardkg.importing.arrays.batch_axis import Operand
-from rewardkg.importing.arrays.libraries import is_array
-from rewardkg.importing.interpreter import arrays, attributes, calls, containers, heap, items
+from rewardkg.importing.arrays.libraries import copied, is_array
+from rewardkg.importing.interpreter import arrays, attributes, calls, containers, effects, heap, items
 from rewardkg.importing.interpreter.branches import Test, merged, narrow, split
 from rewardkg.importing.interpreter.run import Run
 from rewardkg.importing.interpreter.values import (
@@ -43,7 +43,7 @@ def concrete(run: Run, value: Any) -> Any:
         one = narrow(one, run.facts)
         if type(one) is Traced and not one.now.varies:
             formulas_in.append(one.now.formula)
-            return arrays.copied(one.now.value)
+            return copied(one.now.value)
         if is_a(one, dict):
             return {key: real(item) for key, item in one.items()}
         if type(one) is slice:
@@ -132,7 +132,7 @@ def _binary(run: Run, name: str, in_place: bool, a: Any, b: Any) -> Any:
     if any(is_container(one) or is_a(one, str) for one in (a, b)) and (not has_array or is_a(a, str)):
         return _of_containers(run, name, function, a, b, in_place)
     if in_place and is_a(a, Unknown):
-        calls.effects.spoil(run, a, a.cause)
+        effects.spoil(run, a, a.cause)
     if in_place and type(a) is Traced and a.is_writable:
         return arrays.operate(run, f"{name}_", getattr(operator, f"__i{name}__"), (a, _as_operand(b)))
     return arrays.operate(run, name, function, (_as_operand(a), _as_operand(b)))
@@ -150,7 +150,7 @@ def _of_containers(run: Run, name: str, function: Any, a: Any, b: Any, in_place:
     except (Varies, TypeError, ValueError):
         result = run.unknown("it builds a list or a text from the data", a, b)
     if in_place and is_a(a, list | deque | set | dict):
-        calls.effects.spoil(run, a, run.because("it changes a container in place"))
+        effects.spoil(run, a, run.because("it changes a container in place"))
     return run.journal.new(result)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +17,7 @@ from rewardkg.importing.formulas import Formula, Leaf, Untraceable
 from rewardkg.importing.interpreter.journal import WHOLE, Journal
 from rewardkg.importing.interpreter.values import LOST, Ref, Traced, Unknown, cause_in
 from rewardkg.importing.names import Names
-from rewardkg.importing.slots import ABSENT, Slot, item_step
+from rewardkg.importing.slots import ABSENT, Slot, fetch, item_step
 
 Order = Literal["wxyz", "xyzw"]
 _MOST_PASSES = 12
@@ -40,6 +41,15 @@ class Knowledge:
     unsure_names: dict[str, str] = field(default_factory=dict)  # that code which is not followed may change, and why
     irregular: dict[Slot, str] = field(default_factory=dict)  # whose type or size may change, and why
     too_long: set[Any] = field(default_factory=set)  # loops and functions
+
+    def for_new_objects(self) -> Knowledge:
+        """After a reset, the same slots hold other objects."""
+        refs = [
+            (dataclasses.replace(ref, real=fetch(ref.slot or ())), step) for (_, step), ref in self.assigned.items()
+        ]
+        assigned = {(id(ref.real), step): ref for ref, step in refs}
+        in_place = {slot: fetch(slot) for slot in self.in_place}
+        return Knowledge(self.changed, in_place, assigned, self.unsure_names, {}, self.too_long)
 
     def size(self) -> int:
         return sum(map(len, vars(self).values()))

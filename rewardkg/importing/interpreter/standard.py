@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from rewardkg.importing.arrays.libraries import copied
 from rewardkg.importing.arrays.operations import HANDLERS
 from rewardkg.importing.interpreter import arrays, attributes, calls, containers, heap, items, operators
-from rewardkg.importing.interpreter.branches import branch, split
+from rewardkg.importing.interpreter.branches import branch, lose, split
 from rewardkg.importing.interpreter.journal import WHOLE
 from rewardkg.importing.interpreter.run import Run
 from rewardkg.importing.interpreter.source_code import is_followed
@@ -215,7 +216,7 @@ def _next(run: Run, iterator: Any, default: Any = ABSENT) -> Any:
     for one in reversed(iterator):
         result = items.or_else(run, one, result)
     has_gaps = any(map(may_be_absent, iterator))
-    containers.lose(run, iterator, run.because("it draws from an iterator")) if has_gaps else run.write(
+    lose(run, iterator, run.because("it draws from an iterator")) if has_gaps else run.write(
         iterator, WHOLE, iterator[1:]
     )
     return items.get_item(run, [result], 0)
@@ -262,7 +263,7 @@ def _has(run: Run, owner: Any, name: Any) -> Any:
 @_stands_for(copy.copy)
 def _copy(run: Run, value: Any, change: Callable[[Any], Any] = lambda one: one) -> Any:
     if type(value) is Traced:
-        return arrays.operate(run, "copy", arrays.copied, (value,))
+        return arrays.operate(run, "copy", copied, (value,))
     if is_a(value, dict):
         return run.journal.new({key: change(item) for key, item in value.items()})
     if is_container(value):

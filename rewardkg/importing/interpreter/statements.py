@@ -26,7 +26,7 @@ from rewardkg.importing.interpreter.values import (
     Traced,
 )
 from rewardkg.importing.names import is_of_a_reward
-from rewardkg.importing.slots import ABSENT, Root
+from rewardkg.importing.slots import ABSENT, Root, item_step
 
 _RESULT = "#result"
 
@@ -38,15 +38,19 @@ def run_function(run: Run, function: Any, tree: Function, args: list[Any], optio
 
 
 def defaults_of(run: Run, function: Any) -> dict[str, Any]:
+    def adopted(slot: Any, value: Any) -> Any:
+        is_parameter = type(value) is float and run.depth == 1  # of the reward function itself
+        return value if heap.is_constant(value) and not is_parameter else heap.adopt(run, slot, value)
+
     code, found = function.__code__, {}
     positional = function.__defaults__ or ()
     names = code.co_varnames[code.co_argcount - len(positional) : code.co_argcount]
     for place, (name, value) in enumerate(zip(names, positional, strict=True)):
         slot = (Root.of(function, name), "__defaults__", place)
-        found[name] = value if heap.is_constant(value) else heap.adopt(run, slot, value)
+        found[name] = adopted(slot, value)
     for name, value in (function.__kwdefaults__ or {}).items():
-        slot = (Root.of(function), "__kwdefaults__", heap.item_step(name))
-        found[name] = value if heap.is_constant(value) else heap.adopt(run, slot, value)
+        slot = (Root.of(function, name), "__kwdefaults__", item_step(name))
+        found[name] = adopted(slot, value)
     return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -46,11 +47,16 @@ def in_place_of(run: Run, function: Any) -> Any:
     inner = getattr(function, "__wrapped__", None)
     if (kind == "PjitFunction" and not module.startswith("jax")) or module == "torch.utils._contextlib":
         return inner
+    if kind == "_lru_cache_wrapper":
+        return inner
     if not module.startswith("jax"):
         return None
-    if getattr(getattr(function, "__code__", None), "co_name", "") == "vmap_f":
-        held = inspect.getclosurevars(function).nonlocals
-        return _vmap(run, heap.adopt(run, None, inner), held["in_axes"], held["out_axes"])
+    while type(function) is types.FunctionType and (held := inspect.getclosurevars(function).nonlocals).get("fun"):
+        if function.__code__.co_name == "vmap_f":
+            return _vmap(run, heap.adopt(run, None, held["fun"]), held["in_axes"], held["out_axes"])
+        function = held["fun"]  # JAX wraps what it gives, to shorten tracebacks
+        if not module_of(function).startswith("jax"):
+            return None
     work = {"jit": lambda run, inner, **_: inner, "vmap": _vmap, "cond": _cond, "select": _select}.get(name)
     is_lax = name != "select" or "lax" in module
     return Intrinsic(lambda *args, **options: work(run, *args, **options)) if work and is_lax else None  # type: ignore[operator]

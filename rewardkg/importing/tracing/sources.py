@@ -19,6 +19,7 @@ class SignalSource:
     """One batch, and what has been learnt of it. Terms that are traced on the same source share their signals."""
 
     size: int  # 0 for a function of one environment
+    owner: Any = None  # the environment, if the function is a method of one
     signals: dict[Any, Leaf] = field(default_factory=dict)
     names: Names = field(default_factory=Names)
     pinned: set[Leaf] = field(default_factory=set)  # parameters that are written as plain numbers
@@ -34,7 +35,11 @@ class SignalSource:
 
     def signal_at(self, slot: Slot, shape: tuple[int, ...], is_flag: bool) -> Leaf | None:
         """For an array that the function is given, or holds and does not change. None if a spec could not read it."""
-        keys = {"range": (0, 1)} if is_flag else {}
+        keys: dict[str, Any] = {"range": (0, 1)} if is_flag else {}
+        if slot[0].holder is self.owner:
+            keys["from"] = "env" + "".join(
+                f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in slot[1:]
+            )
         return self.signals.setdefault(slot, Leaf("signal", names_of(slot), shape, keys=keys))
 
     def side_effect(self) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import types
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
@@ -34,7 +33,7 @@ class Subject:
         while isinstance(function, functools.partial):
             first, arguments, function = [*function.args, *first], function.keywords | arguments, function.func
         self.function, self._first = function, first
-        self._named = _float_defaults(function, len(first)) | arguments
+        self._named = arguments
         self.arguments = Root.of(self._named)
         self.owner = function.__self__ if isinstance(function, types.MethodType) else function
         self._outputs = [(Root.of(self.owner), name) for name in outputs]
@@ -67,12 +66,3 @@ def _copied(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _copied(item) for key, item in value.items()}
     return tuple(map(_copied, value)) if isinstance(value, tuple | list) else copied(value)
-
-
-def _float_defaults(function: Any, skipped: int) -> dict[str, Any]:
-    try:
-        parameters = list(inspect.signature(getattr(function, "_torchdynamo_inline", function)).parameters.values())
-    except (TypeError, ValueError):
-        return {}
-    by_name = [one for one in parameters[skipped:] if one.kind is not one.POSITIONAL_ONLY]
-    return {one.name: one.default for one in by_name if type(one.default) is float}
