@@ -6,7 +6,7 @@ The packages are those of import-tasks.txt and three of `rewardkg[dev]`, with Gy
 every third and the last were set aside before the reader was written. A package that is set aside gives up to four
 environments, evenly spaced among those of its ids that can be made and stepped with no arguments.
 
-An imported spec is paid beside the environment's own reward, on other seeds and under other policies than `import` uses.
+An imported spec is paid beside the environment's own reward, on other seeds and policies than `import` uses.
 """
 
 import concurrent.futures
@@ -14,6 +14,7 @@ import contextlib
 import importlib
 import io
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -21,6 +22,7 @@ import warnings
 
 import gymnasium
 import numpy as np
+from targets import figure, finish
 
 import rewardkg
 
@@ -33,11 +35,13 @@ DEVELOPED = {
     "gym_pusht": None,
     "gym_simplegrid": None,
     "gymnasium": (
-        "Acrobot-v1 Ant-v5 BipedalWalker-v3 Blackjack-v1 CartPole-v1 FrozenLake-v1 HalfCheetah-v5 Hopper-v5 Humanoid-v5 "
-        "InvertedDoublePendulum-v5 LunarLander-v3 MountainCarContinuous-v0 Pendulum-v1 Pusher-v5 Reacher-v5"
+        "Acrobot-v1 Ant-v5 BipedalWalker-v3 Blackjack-v1 CartPole-v1 FrozenLake-v1 HalfCheetah-v5 Hopper-v5 "
+        "Humanoid-v5 InvertedDoublePendulum-v5 LunarLander-v3 MountainCarContinuous-v0 Pendulum-v1 Pusher-v5 Reacher-v5"
     ),
     "gymnasium_hardmaze": None,
-    "gymnasium_robotics": "AdroitHandDoor-v1 AdroitHandPen-v1 AdroitHandHammer-v1 AntMaze_UMaze-v5 PointMaze_UMazeDense-v3",
+    "gymnasium_robotics": (
+        "AdroitHandDoor-v1 AdroitHandPen-v1 AdroitHandHammer-v1 AntMaze_UMaze-v5 PointMaze_UMazeDense-v3"
+    ),
     "lettuce_greenhouse_gym": None,
     "minigrid": None,
     "panda_gym": None,
@@ -143,11 +147,12 @@ def report(title, modules):
             )
             print(f"{module[:18]:18} {task[-28:]:28} {said}", flush=True)
     done = [one for one in results if "failure" not in one]
-    print(
-        f"{title}: {sum(not one['causes'] for one in done)} of {len(results)} environments, from "
-        f"{len({module for module, _ in tasks})} packages, have no opaque term; {sum(one['wrong'] > 0 for one in done)} "
-        f"are wrong; {len(results) - len(done)} failed; the slowest took {max(one['seconds'] for one in done):.1f} s"
-    )
+    whole = sum(not one["causes"] for one in done)
+    print(f"{title}: {whole} of {len(results)} environments, from {len(dict(tasks))} packages, have no opaque term")
+    figure(f"{title}: share with no opaque term", whole / len(results), at_least=0.75)
+    figure(f"{title}: wrong or failed", len(results) - sum(not one["wrong"] for one in done), at_most=0)
+    figure(f"{title}: median seconds", statistics.median(one["seconds"] for one in done), at_most=10)
+    figure(f"{title}: most seconds", max(one["seconds"] for one in done), at_most=10)
 
 
 if __name__ == "__main__":
@@ -160,3 +165,4 @@ if __name__ == "__main__":
         groups = {"developed": list(DEVELOPED), "held-out": HELD_OUT}
         for name in sys.argv[1:] or groups:
             report(name, groups.get(name, [name]))
+        finish()

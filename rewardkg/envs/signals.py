@@ -46,8 +46,12 @@ class SignalReader:
             for name, origin in self.origins.items():
                 if origin.root == root and blank is not None:
                     self._one(name, follow, blank, origin.path, True)
-                    if self._is_vector and isinstance(blank, np.ndarray) and len(origin.path) <= 1:
-                        self._slices[name] = root, blank.shape, (slice(None), *(origin.path[0] if origin.path else ()))
+                    if self._is_vector and isinstance(blank, np.ndarray) and len(path := origin.path) <= 1:
+                        self._slices[name] = (
+                            root,
+                            blank.shape,
+                            (slice(None), *(path[0] if path and isinstance(path[0], tuple) else ())),
+                        )
 
     def read(self, names: Iterable[str], roots: Roots, active: Array | None = None) -> dict[str, Array]:
         """`active` marks the environments that must have the signals. The others may get anything."""

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rewardkg.importing.endings import outcome_by_pay, outcome_of
 from rewardkg.importing.formulas import Formula, Leaf
 from rewardkg.importing.names import Names
-from rewardkg.importing.terms import Reward, outcome_of
+from rewardkg.importing.terms import Reward
 from rewardkg.importing.writer import SpecWriter, skeleton
 from rewardkg.spec.authors import default_author
 from rewardkg.spec.models import RewardSpec
@@ -39,7 +40,8 @@ def assembled(
     written = SpecWriter(names, pinned).written(terms, updates, endings, unused, signals)
     data = skeleton(name, default_author(), gamma) | written.sections
     data["environment"]["endings"] = {
-        ending: {"when": when, "outcome": outcome_of(ending)} for ending, when in written.endings.items()
+        ending: {"when": when, "outcome": outcome_of(ending) or outcome_by_pay(test, reward)}
+        for (ending, when), test in zip(written.endings.items(), endings.values(), strict=True)
     }
     data["clip"] = reward.clip
     data["base"] = {

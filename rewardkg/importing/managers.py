@@ -13,6 +13,7 @@ from rewardkg.common.findings import RewardKGError
 from rewardkg.importing import formulas, terms
 from rewardkg.importing.arrays.libraries import as_numpy, rows_agree
 from rewardkg.importing.assembly import Import, assembled
+from rewardkg.importing.endings import outcome_of
 from rewardkg.importing.formulas import CONSTANT, Formula, Leaf, Untraceable, reading
 from rewardkg.importing.interpreter.effects import effects_of
 from rewardkg.importing.slots import ABSENT, Root, Slot, fetch
@@ -74,7 +75,7 @@ def _time_limit(env: Any) -> dict[str, Any]:
 
 def _outcome(ending: str) -> str:
     """The managers do not say, so this goes by the name."""
-    return terms.outcome_of(ending) or "failure"
+    return outcome_of(ending) or "failure"
 
 
 class _Importer:
@@ -133,7 +134,7 @@ class _Importer:
 
         def find_start(slot: Slot, memory: Leaf) -> None:
             resetting = Subject(functools.partial(reset, env_ids=everyone), {}) if inspect.ismethod(reset) else None
-            after_reset = resetting and Tracer(resetting, self.source).left_in(slot, memory.shape)
+            after_reset = Tracer(resetting, self.source).left_in(slot, memory.shape) if resetting else None
             if after_reset is None:
                 memory.value = self._when_new(config, slot)
                 kept.extend({f"`{slot[-1]}`"} - {*kept})

@@ -34,7 +34,7 @@ class Snapshot:
         self._packages = {module_of(getattr(one, "__func__", one)).partition(".")[0] for one in roots}
         self._undo: list[Callable[[], Any]] = []
         torch = sys.modules.get("torch")
-        pending = collections.deque([*roots, random._inst, np.random.mtrand._rand])  # type: ignore[attr-defined]
+        pending = collections.deque([*roots, random._inst, np.random.mtrand._rand])
         pending += [torch.default_generator, *torch.cuda.default_generators] if torch else []
         seen: dict[int, Any] = {}
         while pending and len(seen) < _MOST_OBJECTS:
@@ -100,7 +100,13 @@ class Snapshot:
         ):
             yield inspect.getattr_static(value, "__wrapped__", None)
             return
-        slots = [one for cls in kind.__mro__ if "__slots__" in vars(cls) for one in vars(cls).values() if type(one) is types.MemberDescriptorType]
+        slots = [
+            one
+            for cls in kind.__mro__
+            if "__slots__" in vars(cls)
+            for one in vars(cls).values()
+            if type(one) is types.MemberDescriptorType
+        ]
         for slot in (one for one in slots if one.__name__ not in ("__dict__", "__weakref__")):
             try:
                 yield (held := slot.__get__(value))

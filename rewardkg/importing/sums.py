@@ -112,7 +112,8 @@ def _branched(part: Formula, then: list[Addend], otherwise: list[Addend]) -> lis
     is_plain = not shared and len(then) == len(otherwise) == 1 and ONE not in (then[0].value, otherwise[0].value)
     if is_plain or len(then) + len(otherwise) - shared.total() > _MOST_BRANCHED:
         return [Addend(1.0, part)]
-    always, sometimes = [], []
+    always: list[Addend] = []
+    sometimes: list[Addend] = []
     for side, when in ((otherwise, logic.negated(test)), (then, test)):
         left, own = shared.copy(), []
         for one in side:

@@ -94,7 +94,8 @@ def split_source(source: str) -> tuple[str, str]:
         )
     if not kind or not task.strip():
         raise RewardKGError(
-            f"cannot import `{source}`; write my_env.py:MyEnv, mjlab:TASK or gymnasium:ID, or in Python use rewardkg.trace"
+            f"cannot import `{source}`; write my_env.py:MyEnv, mjlab:TASK or gymnasium:ID, "
+            "or in Python use rewardkg.trace"
         )
     if kind.lower() in ("mjlab", "gymnasium"):
         return kind.lower(), task.strip()

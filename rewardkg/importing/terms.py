@@ -1,4 +1,4 @@
-"""A reward that is one formula, as named terms and endings."""
+"""A reward that is one formula, as named terms."""
 
 from __future__ import annotations
 
@@ -15,9 +15,6 @@ from rewardkg.importing.sums import ONE, Addend
 
 _DEEPEST = limits.EXPRESSION_DEPTH * 2 // 3  # a `define` on the way counts as a level too
 _MOST_NAMESAKES = 8  # parts with one name, beyond which they are one term
-_FAILURE = re.compile(r"crash|coll(ide|ision)|f[ae]ll|fail|dead|died|unhealthy|lost|out_of|game_over")
-_SUCCESS = re.compile(r"success|reached|achieved|landed|solved|won|arrived|at_goal")
-TERMINATED = Leaf("signal", ["terminated"], (), keys={"range": (0, 1)}, written="terminated")
 
 
 @dataclass
@@ -222,46 +219,3 @@ def subject_of(formula: Formula, names: Names) -> str:
 def free_name(name: str, taken: dict[str, object] | dict[str, Term] | dict[str, Formula]) -> str:
     name = f"term_{name}" if name[0].isdigit() else name
     return next(one for one in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if one not in taken)
-
-
-def reasons_to_end(test: Formula) -> list[Formula]:
-    """The parts of `a or b`, which array code spells `where(a, 1, b)`."""
-    found, pending = [], [test]
-    while pending:
-        part = pending.pop()
-        if part.operator == "!=" and part.args[1] is constant(0) and part.args[0].operator == "where":
-            part = part.args[0]
-        if part.operator == "or":
-            pending += part.args[::-1]
-        elif part.operator == "where" and part.args[1] in (ONE, logic.TRUE):
-            pending += [part.args[0], part.args[2]]
-        elif part not in (logic.FALSE, constant(0)):
-            found.append(part if logic.is_condition(part) else elementwise("!=", part, constant(0)))
-    return list(dict.fromkeys(found))
-
-
-def endings_of(reasons: list[Formula], names: Names) -> dict[str, Formula]:
-    """Those that are about the same thing are one ending. For the unknown ones, the simulator's own flag stands."""
-    endings: dict[str, Formula] = {}
-    for reason in map(within_limits, reasons):
-        if (
-            reason.cause
-            or reason is formulas.reading(TERMINATED)
-            or any(leaf.kind == "memory" for leaf in formulas.leaves([reason]))
-        ):
-            endings["ended"] = formulas.reading(TERMINATED)
-            continue
-        name = name_of_condition(reason, names) if reason.operator != "and" else names.best(reason)
-        if name in (None, "reset", "reset_buf"):
-            name = f"{subject_of(formulas.listed(reason.args[:1] or [reason]), names)}_limit"
-        assert name is not None
-        name = {"not_healthy": "unhealthy", "not_alive": "dead"}.get(name, plain_name(name))
-        endings[name] = logic.either(endings.get(name, logic.FALSE), reason)
-    return endings
-
-
-def outcome_of(ending: str) -> str | None:
-    """Code does not say, so this goes by the name."""
-    if ending.startswith("not_"):
-        return None
-    return "failure" if _FAILURE.search(ending) else "success" if _SUCCESS.search(ending) else None

@@ -12,6 +12,7 @@ from rewardkg.common.findings import RewardKGError
 from rewardkg.importing import terms
 from rewardkg.importing.arrays.libraries import as_numpy, beside
 from rewardkg.importing.assembly import Import, assembled
+from rewardkg.importing.endings import TERMINATED, endings_of, reasons_to_end
 from rewardkg.importing.formulas import CONSTANT, LEAF, Formula, Leaf, Untraceable
 from rewardkg.importing.interpreter.effects import effects_of
 from rewardkg.importing.slots import Root, Slot, fetch
@@ -51,7 +52,7 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
         raise RewardKGError("importing needs two environments or more, to tell the batch axis from the others")
     source, notes = _source_for(env, size), []
     if style is _DIRECT and not env.cfg.is_finite_horizon:
-        source.signals[Root.of(env), "reset_terminated"] = terms.TERMINATED
+        source.signals[Root.of(env), "reset_terminated"] = TERMINATED
     stepping = [getattr(type(env), one, None) for one in ("step", "post_physics_step", *style.resets)]
     unsure = effects_of(stepping, tuple({one.__module__ for one in type(env).__mro__})).attributes
     reset = next(filter(None, (getattr(env, one, None) for one in style.resets)), None)
@@ -87,9 +88,9 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
         ended, *late = results_of(
             style.dones, outputs, len(outputs) if style.leaves_its_results else 2
         ).formulas.values()
-        time_outs = [one for test in late for one in terms.reasons_to_end(test)]
-        reasons = [one for one in terms.reasons_to_end(ended) if one not in time_outs]
-    endings = terms.endings_of(reasons, source.names)
+        time_outs = [one for test in late for one in reasons_to_end(test)]
+        reasons = [one for one in reasons_to_end(ended) if one not in time_outs]
+    endings = endings_of(reasons, source.names)
     data = assembled(
         name,
         0.99 if gamma is None else gamma,

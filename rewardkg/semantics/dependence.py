@@ -70,7 +70,7 @@ def _overlap(a: str, b: str) -> bool:
     """Whether two `from`s may share an element, as `obs[0:3]` and `obs[1]` do."""
     first, second = parse_origin(a), parse_origin(b)
     for x, y in zip(first.path, second.path, strict=False):
-        if isinstance(x, str) or isinstance(y, str):
+        if not isinstance(x, tuple) or not isinstance(y, tuple):
             if x != y:
                 return False
         elif any(_elements(i).isdisjoint(_elements(j)) for i, j in zip(x, y, strict=False)):

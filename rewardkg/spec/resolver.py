@@ -91,6 +91,7 @@ class Resolver:
         self._live = live  # the parameters that become inputs, and not constants
         self._resolved: dict[tuple[KeyPath, Context], Node | None] = {}
         self._steps = 0
+        self._labels_of: dict[tuple[str, Context], tuple[str, ...]] = {}  # of each define
         self.findings: list[Finding] = []
         self.sites: dict[Node, dict[Place, None]] = defaultdict(dict)
         self.masks: set[Place] = set()  # the indices that are masks
@@ -254,7 +255,10 @@ class Resolver:
         if isinstance(tree, Name):
             section = self._trees.sections.get(tree.name, ("",))[-1]
             if section == "define":
-                return self._labels(self._trees.parsed["define", tree.name], ("define", tree.name), context)
+                if (tree.name, context) not in self._labels_of:
+                    own = "define", tree.name
+                    self._labels_of[tree.name, context] = self._labels(self._trees.parsed[own], own, context)
+                return self._labels_of[tree.name, context]
             if section == "parameters" and isinstance(value := self._spec.parameter(tree.name).value, ByLabel):
                 return signals[value.like].labels
             return signals[tree.name].labels if section == "signals" else ()

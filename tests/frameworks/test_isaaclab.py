@@ -301,7 +301,8 @@ def direct_cartpole():
 
 
 def direct_anymal():
-    scales = "lin_vel yaw_rate z_vel ang_vel joint_torque joint_accel action_rate feet_air_time undesired_contact flat_orientation"
+    scales = "lin_vel yaw_rate z_vel ang_vel joint_torque joint_accel action_rate feet_air_time"
+    scales += " undesired_contact flat_orientation"
     env = direct_env(
         "direct.anymal_c.anymal_c_env", "AnymalCEnv", **{f"{name}_reward_scale": -0.5 for name in scales.split()}
     )

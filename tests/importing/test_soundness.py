@@ -75,7 +75,8 @@ def test_a_random_program_is_exact_or_opaque(first_guard_alone, tmp_path, rows, 
     assert outcomes[False] / outcomes.total() > (0.3 if rows else 0.7)  # for a batch, a branch on the data is opaque
 
 
-EXACT = "int_zeros_like floordiv defaultdict_log sub_callable slots bound_methods_list backref_env isinstance_branch data_assign"
+EXACT = "int_zeros_like floordiv defaultdict_log sub_callable slots bound_methods_list backref_env"
+EXACT += " isinstance_branch data_assign"
 
 
 @functools.cache

@@ -131,7 +131,8 @@ NUMBERS = itertools.count()
 # No random walk gets as far as 140, so only the code can tell what is paid there.
 EXACT = [
     "reward += self.gait == Gait.RUN\nif self.x > 150:\n    self.gait = Gait.RUN if action == 2 else Gait.WALK",
-    "cell = int(self.x // 40)\nreward -= 0.01 * self.visits[cell, 0]\nself.visits[cell, :] += [1, action]\nreward += self.visits[-1, 1]",
+    "cell = int(self.x // 40)\nreward -= 0.01 * self.visits[cell, 0]\n"
+    "self.visits[cell, :] += [1, action]\nreward += self.visits[-1, 1]",
     "if self.x == 150:\n    reward += self.bonus",
     "reward += sum(abs(post.x - self.x) for post in self.posts if post.lane == action and post.x < self.x)",
     "for post in self.posts:\n    if abs(post.x - self.x) < 1:\n        reward = -7\n        break",

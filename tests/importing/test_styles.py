@@ -62,9 +62,11 @@ def doubled(x):
 
 
 @pytest.mark.parametrize("function", [turns, doubled])
-def test_a_large_formula_counts_each_part_once(function):
+def test_a_large_formula_counts_each_part_once(function, cli):
     spec, x = rewardkg.trace(function, {"x": np.ones(3)}), RANDOM.normal(size=9)
     assert rewardkg.compile(spec).score({}, {"x": x}).total == pytest.approx(function(x))
+    rewardkg.save(spec, "large.reward.yaml")
+    assert cli("diff", "large.reward.yaml", "large.reward.yaml").code == 0
 
 
 def test_a_formula_that_is_too_deep_says_so():

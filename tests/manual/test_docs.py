@@ -99,7 +99,7 @@ def test_the_stable_baselines3_page_leads_from_import_to_a_verdict(cli):
     file, printed = Path("my.reward.yaml"), ""
     for language, block in re.findall(r"```(\w+).*\n((?s:.*?))```", PAGES["stable-baselines3.md"].read_text()):
         if language == "yaml":
-            file.write_text(file.read_text().partition("\nobjective:")[0] + "\n" + block)
+            file.write_text(re.sub(r"(?m)^objective:\n(  .*\n)+", block, file.read_text()))
         elif language == "python":
             exec(block, {})
         else:

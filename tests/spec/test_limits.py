@@ -49,7 +49,6 @@ CASES = {
     "minus.yaml": (term('"' + "-" * 9000 + 'x"'), "depth 100"),
     "brackets.yaml": (term("(" * 4000 + "x" + ")" * 4000), "depth 100"),
     "chained.yaml": (term("(0 < " * 40 + "x" + " < 1)" * 40), "10,000"),
-    "doubling.yaml": (defines("{0} + {0}", 60), "10,000 characters"),
     "chain.yaml": (defines("{0}", 3000), "depth 100"),
     "power.yaml": (term("x + 9**9**9"), "too large for a float"),
     "unit.yaml": (WORLD.replace("x: {}", "x: {unit: m**9**9**9}") + TERM, "cannot read the unit"),

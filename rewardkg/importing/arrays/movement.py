@@ -143,7 +143,7 @@ def _with_item(step: Step, x: Operand, key: Any, new: Any) -> Meaning:
     parts, value = _parts(key), as_operand(new)
     if x.kind != "f" and value.kind != x.kind:  # the array's type wins
         as_stored = like(x.value, as_numpy(value.value))
-        value = Operand(as_stored, *HANDLERS["astype"](dataclasses.replace(step, result=as_stored), value))  # type: ignore[arg-type]
+        value = Operand(as_stored, *HANDLERS["astype"](dataclasses.replace(step, result=as_stored), value))
     if any(map(_is_one_position, parts)) and x.axis is None and value.axis is None:
         return Meaning(_with_entry(step, x, parts, value))
     if any(map(_varies, parts)):

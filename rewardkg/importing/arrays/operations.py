@@ -245,7 +245,7 @@ def _blank(step: Step, x: Operand, *_: Any, **__: Any) -> Meaning:
 
 
 @handles("full_like fill")
-def _filled(step: Step, x: Operand, fill_value: Any, **_: Any) -> Meaning:
+def _filled(step: Step, x: Operand, fill_value: Any, **_: Any) -> Any:
     value = as_operand(fill_value)
     if value.formula is None:
         return _blank(step, x)

@@ -8,6 +8,7 @@ from typing import Any
 from rewardkg.common.findings import RewardKGError
 from rewardkg.importing import formulas, terms
 from rewardkg.importing.assembly import Import, assembled
+from rewardkg.importing.endings import TERMINATED, endings_of
 from rewardkg.importing.formulas import Formula, Leaf
 from rewardkg.importing.gym.info_parts import from_info
 from rewardkg.importing.gym.recording import Recording
@@ -34,12 +35,13 @@ def import_environment(env: Any, name: str, simulator: Mapping[str, Any], gamma:
     steps = int(min(max(recording.steps_a_second * _SECONDS_TO_VERIFY, _FEWEST_STEPS), STEPS))
     try:
         imported = _verified(env, name, {**simulator, **clock}, gamma, recording, step, steps)
-        cause = next((f"its formula failed a rollout: {one.message}" for one in imported.verification.findings), None)
+        findings = imported.verification.findings if imported.verification else []
+        cause = next((f"its formula failed a rollout: {one.message}" for one in findings), None)
     except RewardKGError as fault:
         cause = f"its formula failed a rollout: {str(fault).splitlines()[0]}"
     if cause is None:
         return imported
-    ended = [formulas.reading(terms.TERMINATED)] * bool(step.reasons_to_end)
+    ended = [formulas.reading(TERMINATED)] * bool(step.reasons_to_end)
     return _verified(
         env, name, {**simulator, **clock}, gamma, recording, Step(formulas.unknown(cause), ended), steps, False
     )
@@ -59,7 +61,7 @@ def _verified(
     if may_use_info and "original" in reward.opaque:
         reward = from_info(recording, reward.opaque["original"]) or reward
     declared, notes = signals_of(env, recording, [key for key in step.info_keys if key in _SUCCESS])
-    endings = terms.endings_of(step.reasons_to_end, step.names)
+    endings = endings_of(step.reasons_to_end, step.names)
     _use_declared(declared, reward, endings, step)
     data = assembled(
         name,

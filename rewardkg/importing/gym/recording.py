@@ -38,6 +38,7 @@ class Series:
 
     def take(self, value: Any) -> None:
         table = heap.as_table(value)
+        summary: Any
         if table is not None and 0 < np.size(as_numpy(table)) <= limits.ELEMENTS:
             summary = np.array(as_numpy(table))
         elif is_container(value):

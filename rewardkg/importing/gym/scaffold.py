@@ -29,7 +29,7 @@ def clock_of(env: Any) -> dict[str, Any]:
 
 
 def signals_of(env: Any, recording: Recording, occasional: list[str]) -> tuple[dict[str, Leaf], list[str]]:
-    """Each under its `from`, and notes on what was left out. The code sets the `occasional` keys of info on some steps."""
+    """Each under its `from`, and notes on what was left out. Some step may give the `occasional` info."""
     notes: list[str] = []
     found: dict[str, Mapping[str, Any]] = {"reward": {"shape": (), "kind": "reward"}}
     found |= dict(_signals("obs", env.observation_space, notes)) | dict(_signals("action", env.action_space, notes))

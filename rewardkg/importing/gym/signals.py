@@ -14,6 +14,7 @@ from rewardkg.expr.nodes import Array
 from rewardkg.expr.syntax import ExpressionError
 from rewardkg.importing import formulas, sums, terms
 from rewardkg.importing.arrays.libraries import is_numeric
+from rewardkg.importing.endings import TERMINATED
 from rewardkg.importing.formulas import LEAF, SELECT, Formula, Leaf, Untraceable, applied, reading, selected
 from rewardkg.importing.gym.recording import Recording
 from rewardkg.importing.gym.source import STARTED, StepSource
@@ -48,7 +49,7 @@ def _numbers_in(run: Run, slot: Slot, value: Any, depth: int) -> Iterator[tuple[
         parts = [(item_step(key), value.then[key]) for key in shared]
     elif is_a(value, Unknown):
         if value.number or "#truth" in value.parts:
-            yield from [(slot, value.number.now.formula)] if value.number else []  # type: ignore[list-item]
+            yield from [(slot, value.number.now.formula)] if value.number else []
             yield from [(slot, value.parts["#truth"])] if "#truth" in value.parts else []
         for key, part in value.parts.items():
             if key[0] == "#item" and key[1][0] in "'-0123456789":
@@ -207,7 +208,7 @@ class Signals:
     def _rescued(self, old: Formula, new: Formula) -> Formula:
         """What has no formula may still be left where it can be read."""
         if old is self.ended and terms.is_unknown(new):
-            return reading(terms.TERMINATED)
+            return reading(TERMINATED)
         for slot in self._wholes.get(old, ()):
             if not (read := self.after(slot)).cause:
                 if not any(map(is_of_a_reward, words_of(slot)[-2:])):
@@ -219,10 +220,11 @@ class Signals:
             if math.prod(old.shape) <= _MOST_ELEMENTS
             else []
         )
-        if places and all(places) and len(slots := {one[0] for one in places if one}) == 1:
-            if not (read := self.after(slot := slots.pop())).cause and not is_of_a_reward(names_of(slot)[0]):
-                return selected(read, np.reshape([one[1] for one in places if one], old.shape))
-        return new
+        if not places or not all(places) or len(slots := {one[0] for one in places if one}) > 1:
+            return new
+        if (read := self.after(slot := slots.pop())).cause or is_of_a_reward(names_of(slot)[0]):
+            return new
+        return selected(read, np.reshape([one[1] for one in places if one], old.shape))
 
     def define_earlier_values(self, roots: list[Formula]) -> None:
         """Where a step leaves `prev_dist = dist`, and a reset does too, `prev_dist` is `prev(dist)`."""
@@ -252,8 +254,8 @@ class Signals:
         """With a row for each step."""
         recording = self._recording
         found: dict[Leaf, Any] = {STARTED: np.array(recording.step_numbers) > 1}
-        found[terms.TERMINATED] = recording.series[recording.given("terminated")].after
-        by_origin = {leaf.keys["from"]: recording.series[slot].after for slot, leaf in self.now.items()}
+        found[TERMINATED] = recording.series[recording.given("terminated")].after
+        by_origin: dict[str, Any] = {leaf.keys["from"]: recording.series[slot].after for slot, leaf in self.now.items()}
         by_origin["reward"] = recording.series[recording.given("reward")].after
         for slot, leaf in self._earlier.items():
             values = [recording.series[slot].values[state] for state in recording.before]

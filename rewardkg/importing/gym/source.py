@@ -1,4 +1,4 @@
-"""What stands for each value that `step` reads: a parameter if nothing can change it, and else its value at a moment."""
+"""What stands for each value that `step` reads: a parameter if nothing can change it, or its value at a moment."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ class StepSource(Source):
 
     def _member(self, run: Run, slot: Slot, value: Any) -> Any:
         """An enumeration that changes is read by its `value`, if that is a number."""
-        *others, last = members = list(type(value))
+        *others, last = members = list(type(value).__members__.values())
         if slot[0] != self.root or not self._may_vary(run, slot) or any(type(one.value) is not int for one in members):
             return None
         if slot in run.known.changed:

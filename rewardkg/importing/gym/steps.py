@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rewardkg.importing import formulas, logic, terms
+from rewardkg.importing.endings import TERMINATED, reasons_to_end
 from rewardkg.importing.formulas import LEAF, SELECT, Formula, Leaf, Untraceable, constant, elementwise, reading
 from rewardkg.importing.gym.recording import Recording
 from rewardkg.importing.gym.signals import Signals, left_behind
@@ -102,7 +103,7 @@ def _in_signals(
     signals = Signals(run, source, recording, followed.left, is_late)
     reasons, limits = [], []
     for test, kind in ((followed.terminated, "terminate"), (followed.truncated, "truncate")):
-        for reason in terms.reasons_to_end(test):
+        for reason in reasons_to_end(test):
             steps = _time_limit(reason, source, recording, dict(followed.left))
             limits += [(steps, kind)] if steps else []
             reasons += [reason] if not steps and kind == "terminate" else []
@@ -135,7 +136,7 @@ def _confirm(step: Step, signals: Signals, recording: Recording) -> None:
 
     if not terms.is_unknown(step.reward) and (cause := difference(step.reward, "reward")):
         step.reward = formulas.unknown(cause)
-    ended = reading(terms.TERMINATED)
+    ended = reading(TERMINATED)
     step.reasons_to_end = [
         ended if reason.cause or difference(logic.either(reason, ended), "terminated") else reason
         for reason in step.reasons_to_end

@@ -68,8 +68,9 @@ def _snapshot(run: Run, value: Any) -> Any:
     if is_a(value, Unknown) and value.number:
         return value.number.now
     if type(value) is Ref and value.slot and hasattr(value.real, "__len__") and not is_a(value.real, dict):
-        if (whole := run.source.supply(run, value.slot, _as_array(value.real))) is not NotImplemented:
-            return _snapshot(run, whole)  # such as a compiled vector, or a very long list
+        table = _as_array(value.real)  # of a compiled vector, or a very long list
+        whole = run.source.supply(run, value.slot, table)
+        return Operand(table) if whole is NotImplemented else _snapshot(run, whole)
     if not heap.is_constant(value):
         raise _NoNumbers
     return value

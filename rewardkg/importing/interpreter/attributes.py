@@ -29,7 +29,8 @@ from rewardkg.importing.interpreter.values import (
     may_be_absent,
     operand_of,
 )
-from rewardkg.importing.slots import ABSENT, Key
+from rewardkg.importing.slots import ABSENT
+from rewardkg.spec.origins import Key
 
 _OF_ANY_SIZE = ("ndim", "dim", "dtype", "device", "is_cuda", "requires_grad", "is_floating_point")
 _OF_THE_SIZE = ("shape", "size", "numel", "nelement")
@@ -81,7 +82,7 @@ def _attribute(run: Run, owner: Any, name: str) -> Any:
 def class_of(value: Any) -> type:
     if type(value) is Ref:
         return value.cls
-    return type(value.now.value) if type(value) is Traced else value.__class__  # type: ignore[no-any-return]
+    return type(value.now.value) if type(value) is Traced else value.__class__
 
 
 def _in_classes(classes: Any, name: str) -> tuple[Any, Any]:

@@ -210,9 +210,9 @@ def _blurred(run: Run, cause: str, change: Change) -> Any:
 def _blurred_operand(run: Run, cause: str, old: Operand, new: Operand) -> Operand:
     """A total that was only added to keeps its earlier terms."""
     result = run.unknown_operand(max(old, new, key=lambda one: "buif".index(one.kind)).value, cause)
-    if old.formula and new.formula and result.formula and old.axis == result.axis and old.shape == new.shape:
-        if old.kind != "b" and sums.extends(new.formula, old.formula):
-            return Operand(result.value, formulas.elementwise("+", old.formula, result.formula), old.axis)
+    is_alike = old.axis == result.axis and old.shape == new.shape and old.kind != "b"
+    if is_alike and old.formula and new.formula and result.formula and sums.extends(new.formula, old.formula):
+        return Operand(result.value, formulas.elementwise("+", old.formula, result.formula), old.axis)
     return result
 
 

@@ -53,9 +53,9 @@ def call(run: Run, function: Any, args: list[Any], options: dict[str, Any], is_s
         return _call_object(run, function, args, options, is_statement)
     if type(function) is types.FunctionType and function.__globals__.get(sourceless.MARK):
         return sourceless.call_back(run, function, args, options)
-    if type(function) is types.FunctionType and (is_followed(function) or function.__code__.co_filename == "<string>"):
-        if not module_of(function).startswith("rewardkg.importing."):
-            return _follow(run, function, args, options, is_statement)
+    is_python = type(function) is types.FunctionType and not module_of(function).startswith("rewardkg.importing.")
+    if is_python and (is_followed(function) or function.__code__.co_filename == "<string>"):  # as a dataclass's
+        return _follow(run, function, args, options, is_statement)
     if is_a(function, Unknown):
         return _call_unknown(run, function, args, options, is_statement)
     if heap.is_constant(function) and (other := transforms.in_place_of(run, function)) is not None:
@@ -143,7 +143,7 @@ def _call_unknown(run: Run, function: Unknown, args: list[Any], options: dict[st
 
 def _instance(run: Run, cls: type, args: list[Any], options: dict[str, Any]) -> Any:
     if issubclass(cls, enum.Enum):
-        result = ABSENT
+        result: Any = ABSENT
         for member in reversed(list(cls)):
             is_it = operators.truth(run, operators.compare(run, "eq", args[0], member.value))
             result = member if result is ABSENT else operators.select(run, is_it, member, result)
@@ -160,6 +160,6 @@ def _instance(run: Run, cls: type, args: list[Any], options: dict[str, Any]) -> 
         return effects.skip(run, [], (args, options), run.because(f"it makes a {cls.__name__}"), False)
     made = Ref(None, cls, None)
     run.journal.new(heap.shadow_of(run, made))
-    if type(cls.__init__) is types.FunctionType:  # type: ignore[misc]
-        call(run, cls.__init__, [made, *args], options)  # type: ignore[misc]
+    if type(cls.__init__) is types.FunctionType:
+        call(run, cls.__init__, [made, *args], options)
     return made

@@ -53,7 +53,7 @@ def entries_of(run: Run, mapping: Any) -> list[tuple[Any, Any]]:
 
 def _of_a_dictionary(run: Run, owner: Any, name: str, args: list[Any], options: dict[str, Any]) -> Any:
     if name in ("keys", "values", "items"):
-        place = {"keys": 0, "values": 1, "items": slice(None)}[name]
+        place: Any = {"keys": 0, "values": 1, "items": slice(None)}[name]
         return [items.if_present(run, value, lambda it, key=key: (key, it)[place]) for key, value in owner.items()]  # type: ignore[misc]
     if name in ("get", "pop", "setdefault"):
         default = args[1] if len(args) > 1 else None

@@ -20,7 +20,7 @@ from rewardkg.importing.interpreter import (
     operators,
     statements,
 )
-from rewardkg.importing.interpreter.branches import branch, narrow
+from rewardkg.importing.interpreter.branches import Test, branch, narrow
 from rewardkg.importing.interpreter.run import Run, Unfollowable
 from rewardkg.importing.interpreter.source_code import BINARY
 from rewardkg.importing.interpreter.values import (
@@ -35,7 +35,8 @@ from rewardkg.importing.interpreter.values import (
     Unknown,
     is_a,
 )
-from rewardkg.importing.slots import ABSENT, Key
+from rewardkg.importing.slots import ABSENT
+from rewardkg.spec.origins import Key
 
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
@@ -46,7 +47,7 @@ def evaluate(run: Run, frame: Frame, node: ast.expr, is_statement: bool = False)
     of = functools.partial(evaluate, run, frame)
     match node:
         case ast.Constant(value):
-            run.numbers.update([value] if type(value) in (int, float) and abs(value) < 1e30 else [])
+            run.numbers.update([value] if isinstance(value, int | float) and abs(value) < 1e30 else [])
             return value
         case ast.Name(name):
             return load(run, frame, name)
@@ -97,11 +98,11 @@ def evaluate(run: Run, frame: Frame, node: ast.expr, is_statement: bool = False)
     raise Unfollowable(run.because(f"it uses `{ast.unparse(node)[:40]}`, which is not followed"))
 
 
-def condition(run: Run, frame: Frame, node: ast.expr) -> operators.Test:
+def condition(run: Run, frame: Frame, node: ast.expr) -> Test:
     """Only whether it holds, so that `a and b` need not be a value."""
     if not isinstance(node, ast.BoolOp):
         return operators.truth(run, evaluate(run, frame, node))
-    tests = [lambda one=one: operators.as_value(condition(run, frame, one)) for one in node.values]
+    tests: list[Any] = [lambda one=one: operators.as_value(condition(run, frame, one)) for one in node.values]
     return operators.truth(run, _short_circuit(run, isinstance(node.op, ast.And), tests))
 
 

@@ -35,8 +35,7 @@ _ARRAY_LIBRARIES = ("numpy", "torch", "jax", "jaxlib")
 _SILENT = ("logging", "warnings", "gymnasium.logger", "loguru", "wandb", "torch.utils.tensorboard", "pprint")
 _RANDOM = ("numpy.random", "random", "_random", "jax._src.random", "secrets")
 # These give the same for the same constants, and change nothing.
-_ON_CONSTANTS = ("math", "cmath", "operator", "_operator", "itertools", "re", "string", "statistics", "enum", "typing")
-_ON_CONSTANTS += ("inspect",)
+_ON_CONSTANTS = ("math", "cmath", "operator", "_operator", "itertools", "re", "string", "statistics", "enum", "inspect")
 _BUILT_INS = (range, str, repr, format, set, frozenset, sorted, ord, chr, bin, complex, issubclass)
 _ASKS = re.compile(r"_*(mj_)?(get|is|has|find|read|name2id|id2name|compute|calc|query|contains)", re.IGNORECASE)
 _CONVERSIONS = CONVERSIONS.split()
@@ -64,9 +63,9 @@ def call(run: Run, function: Any, args: list[Any], options: dict[str, Any], is_s
     owner = args[0] if args and type(args[0]) is Ref else None
     if owner and hasattr(owner.cls, "keys") and name in ("get", "items", "keys", "values") and owner.slot:
         return containers.call_method(run, dict(containers.entries_of(run, owner)), name, args[1:], options)
-    if owner and name in ACCESSORS and module.startswith("mujoco") and len(args) == 2:
-        if not operators.depends_on_data(args[1]):
-            return heap.read(run, owner, Accessor(name, operators.concrete(run, args[1])))
+    is_accessor = name in ACCESSORS and module.startswith("mujoco") and len(args) == 2
+    if owner and is_accessor and not operators.depends_on_data(args[1]):
+        return heap.read(run, owner, Accessor(name, operators.concrete(run, args[1])))
     is_arithmetic = (module.startswith("scipy.") and name in ("erf", "expit")) or isinstance(function, np.ufunc)
     if (is_under(module, _ARRAY_LIBRARIES) or is_arithmetic) and not is_under(module, _RANDOM) and owner is None:
         return _array_function(run, function, name, args, options)
@@ -85,7 +84,7 @@ def _on_constants(run: Run, function: Any, args: list[Any], options: dict[str, A
 
 
 def _array_function(run: Run, function: Any, name: str, args: list[Any], options: dict[str, Any]) -> Any:
-    first = args[0] if args else None
+    first: Any = args[0] if args else None
     if is_a(getattr(function, "__self__", None), np.ufunc):
         name = f"{function.__self__.__name__}.{name}"
     if is_a(function, type) and hasattr(function, "dtype") and args:  # such as np.float32
@@ -113,9 +112,6 @@ def _array_function(run: Run, function: Any, name: str, args: list[Any], options
         same = [Traced(one) for one in pair if one]
         if same[0].now.shape == same[1].now.shape:
             return arrays.operate(run, "all", lambda x: bool(np.all(x)), (operators.compare(run, "eq", *same),))
-    if name in ("sum", "mean", "prod", "any", "all") and is_container(first) and len(args) == 1 and not options:
-        if is_a(first, list) and all(is_number(one) and not operand_of(one).shape for one in first) and name == "sum":
-            return standard.FUNCTIONS[sum](run, first)  # so that each stays a term
     _note_callbacks(run, (args, options), name)
     return arrays.operate(run, name, function, args, options)
 

@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
+from rewardkg.importing.arrays.libraries import shape_of
 from rewardkg.importing.interpreter import arrays, attributes, calls, effects, heap, operators
 from rewardkg.importing.interpreter.branches import lose, narrow, split
 from rewardkg.importing.interpreter.journal import WHOLE
@@ -139,8 +140,7 @@ def _item(run: Run, whole: Any, key: Any) -> Any:
     if is_a(whole, Unknown) and whole.number and whole.number.now.shape:
         return arrays.get_item(run, whole.number, key)
     if is_a(whole, list | tuple | deque) and any(map(may_be_absent, whole)):
-        if is_a(whole := listed(run, whole), Unknown):
-            return whole
+        whole = listed(run, whole)
     try:
         fixed = operators.concrete(run, key)
         hash(fixed if type(fixed) is not slice else 0)
@@ -168,7 +168,7 @@ def _item(run: Run, whole: Any, key: Any) -> Any:
 
 
 def _part_of(run: Run, whole: Unknown, key: Any) -> Any:
-    if (table := heap.as_table(whole.example)) is not None and getattr(table, "shape", ()):
+    if shape_of(table := heap.as_table(whole.example)):
         return arrays.get_item(run, whole.as_number(table), key)
     example = ABSENT
     with contextlib.suppress(Exception):

@@ -165,9 +165,9 @@ def _compare(run: Run, name: str, a: Any, b: Any) -> Any:
     if (answer := attributes.call_special(run, a, f"__{name}__", b)) not in (ABSENT, NotImplemented):
         return answer
     has_array = any(is_number(one) and operand_of(one).shape for one in (a, b))
-    if has_array or all(is_number(one) or is_a(one, Unknown) for one in (a, b)):
-        if any(map(is_number, (a, b))) or name not in ("eq", "ne"):
-            return arrays.operate(run, name, function, (_as_operand(a), _as_operand(b)))
+    may_be_numbers = all(is_number(one) or is_a(one, Unknown) for one in (a, b))
+    if has_array or (may_be_numbers and (is_number(a) or is_number(b) or name not in ("eq", "ne"))):
+        return arrays.operate(run, name, function, (_as_operand(a), _as_operand(b)))
     if name == "ne":
         return negation(run, _compare(run, "eq", a, b))
     if name != "eq" or is_a(a, Unknown) or is_a(b, Unknown):
@@ -177,7 +177,7 @@ def _compare(run: Run, name: str, a: Any, b: Any) -> Any:
             return run.unknown("it compares objects that depend on the data", a, b, example=True)
     if is_container(a) and is_container(b):
         return _equal_items(run, a, b)
-    if any(type(one) is Ref and one.cls.__eq__ is not object.__eq__ for one in (a, b)):
+    if any(type(one) is Ref and any("__eq__" in vars(base) for base in one.cls.__mro__[:-1]) for one in (a, b)):
         return run.unknown("it compares compiled objects", example=True)
     return identical(run, a, b)
 

@@ -105,7 +105,7 @@ def _tree(code: types.CodeType, text: str) -> Function | None:
     places = [place for place in code.co_positions() if None not in place and place[2:] != (0, 0)]
     found = nodes.get((code.co_name, code.co_firstlineno), [])
     if len(found) > 1:  # lambdas on one line
-        found = [node for node in found if isinstance(node, ast.Lambda) and _holds(node.body, places)][-1:]
+        found = [node for node in found if isinstance(node.body, ast.expr) and _holds(node.body, places)][-1:]
     return found[0] if found else None
 
 
@@ -130,7 +130,9 @@ def _parsed(text: str) -> tuple[dict[Any, list[Function]], dict[Any, list[types.
         if isinstance(node, ast.Lambda):
             nodes.setdefault(("<lambda>", node.lineno), []).append(node)
         elif isinstance(node, ast.FunctionDef):
-            nodes.setdefault((node.name, min(one.lineno for one in (node, *node.decorator_list))), []).append(node)
+            nodes.setdefault((node.name, min([node.lineno, *(one.lineno for one in node.decorator_list)])), []).append(
+                node
+            )
     return nodes, compiled
 
 

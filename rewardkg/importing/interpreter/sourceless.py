@@ -14,7 +14,7 @@ from typing import Any
 
 from rewardkg.importing import formulas, logic
 from rewardkg.importing.interpreter import attributes, calls, expressions, items, operators, statements
-from rewardkg.importing.interpreter.branches import branch, narrow
+from rewardkg.importing.interpreter.branches import Test, branch, narrow
 from rewardkg.importing.interpreter.run import Raised, Run, Unfollowable
 from rewardkg.importing.interpreter.source_code import BINARY, inner_code
 from rewardkg.importing.interpreter.values import Choice, Frame, Indexed, Once, Scope, Super, Unknown, is_a
@@ -42,7 +42,7 @@ class _Session:
         self.run, self._answers, self._tests_identity = run, iter(answers), tests_identity
         self._proxies: dict[int, Proxy] = {}
 
-    def decide(self, test: operators.Test) -> bool:
+    def decide(self, test: Test) -> bool:
         if isinstance(test, bool):
             return test
         # An unknown is a new one on each run, so only its place in the order says which question it is.

@@ -227,8 +227,10 @@ def _is_instance(run: Run, value: Any, kinds: Any) -> Any:
     if is_a(value, Unknown) or (type(value) is Ref and value.moves):
         return run.unknown("it asks for the type of an object that changes", value, example=True)
     kinds = kinds.real if type(kinds) is Ref else kinds  # as `int | float` is
-    if type(value) is Traced or (type(value) is Ref and value.slot):
-        return isinstance(value.now.value if type(value) is Traced else value.real, kinds)
+    if type(value) is Ref and value.slot:
+        return isinstance(value.real, kinds)
+    if type(value) is Traced:
+        return isinstance(value.now.value, kinds)
     return issubclass(attributes.class_of(value), kinds)
 
 

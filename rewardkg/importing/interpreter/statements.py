@@ -85,7 +85,9 @@ def _run_body(run: Run, frame: Frame, tree: Function, args: list[Any], options: 
         given = _signature(tree).bind_partial(*args, **options).arguments
     except TypeError as fault:
         return run.unknown(f"`{frame.name}` is called wrongly: {fault}")
-    empty = {arg.arg: kind() for arg, kind in ((tree.args.vararg, tuple), (tree.args.kwarg, dict)) if arg}
+    empty: dict[str, Any] = {
+        arg.arg: kind() for arg, kind in ((tree.args.vararg, tuple), (tree.args.kwarg, dict)) if arg
+    }
     variables = run.journal.new(frame.variables)
     variables.update(defaults | empty | given | {RETURNED: False, expressions.YIELDED: run.journal.new(Once())})
     if isinstance(tree, ast.Lambda):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import types
 from collections.abc import Callable
@@ -69,7 +70,9 @@ def _cond(run: Run, test: Any, then: Any, otherwise: Any, *args: Any, **options:
 
 
 def _select(run: Run, test: Any, a: Any, b: Any) -> Any:
-    return arrays.operate(run, "where", lambda *real: beside(real[0], np.where(*real)), (test, a, b))
+    return arrays.operate(
+        run, "where", lambda *real: beside(real[0], np.where(real[0], real[1], real[2])), (test, a, b)
+    )
 
 
 def updates_of(run: Run, array: Traced) -> Any:
@@ -114,9 +117,7 @@ def _vmap(run: Run, function: Any, in_axes: Any = 0, out_axes: Any = 0) -> Intri
             result = calls.call(run, function, *on_each(lambda one: Traced(Operand(one.now.value[0], one.now.formula))))
             return _tree(run, lambda one: _for_the_batch(run, one, leaves[0]), result)
         rows = range(leaves[0].shape[0])
-        results = [
-            calls.call(run, function, *on_each(lambda one, row=row: items.get_item(run, one, row))) for row in rows
-        ]  # type: ignore[misc]
+        results = [calls.call(run, function, *on_each(functools.partial(items.get_item, run, key=row))) for row in rows]
         return arrays.operate(run, "stack", lambda real: beside(leaves[0].value, np.stack(real)), (results,))
 
     return Intrinsic(mapped)
@@ -127,7 +128,7 @@ def _for_the_batch(run: Run, one: Any, example: Operand) -> Any:
     if now.axis is not None:
         raise operators.Varies
     value = np.broadcast_to(as_numpy(now.value), (run.batch.size, *now.shape))
-    return Traced(Operand(beside(example.value, value), now.formula, now.formula and 0))
+    return Traced(Operand(beside(example.value, value), now.formula, 0 if now.formula else None))
 
 
 def _tree(run: Run, change: Callable[[Any], Any], value: Any) -> Any:

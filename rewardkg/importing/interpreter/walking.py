@@ -28,5 +28,5 @@ def value_at(run: Run, slot: Slot) -> Any:
 
     value = heap.holder_ref(run, slot[0].holder, slot[0].label)
     for step in slot[1:]:
-        value = split(run, [value], lambda holder, step=step: step_from(holder, step))  # type: ignore[misc]
+        value = split(run, [value], lambda holder, step=step: step_from(holder, step))
     return narrow(value, run.facts)

@@ -10,6 +10,7 @@ from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.importing import terms
 from rewardkg.importing.arrays.libraries import as_numpy, is_array, is_numeric, like, shape_of
 from rewardkg.importing.assembly import assembled
+from rewardkg.importing.endings import endings_of, reasons_to_end
 from rewardkg.importing.terms import Reward, Term
 from rewardkg.importing.tracing.results import traced
 from rewardkg.importing.tracing.sources import SignalSource
@@ -63,8 +64,8 @@ def trace(
             reward.terms[label] = terms.weighted(formula)
     for label, cause in reward.opaque.items():
         warnings.warn(f"the term `{label}` is opaque, because {cause}", stacklevel=2)
-    reasons = [one for place in ending for one in terms.reasons_to_end(results.formulas[place])]
-    endings = terms.endings_of(reasons, source.names)
+    reasons = [one for place in ending for one in reasons_to_end(results.formulas[place])]
+    endings = endings_of(reasons, source.names)
     own_name = getattr(function, "__name__", None) or getattr(function, "name", type(function).__name__)
     data = assembled(
         name or own_name, gamma, reward, source.names, source.pinned, results.updates, endings, results.unused

@@ -80,7 +80,7 @@ class Tracer(Source):
 
     def _result(self, run: Run, result: Any, place: Place) -> Formula:
         for step in place:
-            result = split(run, [result], lambda whole, step=step: _part(whole, step))  # type: ignore[misc]
+            result = split(run, [result], lambda whole, step=step: _part(whole, step))
         return self._formula(run, result, ())
 
     def _updates(self, run: Run) -> dict[Leaf, Formula]:

@@ -77,8 +77,8 @@ def _check_arguments(task: Callable[..., Any], spec: RewardSpec) -> None:
         inspect.signature(task).bind(**spec.environment.options)
     except TypeError as fault:
         raise RewardKGError(
-            f"cannot make `{spec.environment.gymnasium}`: {fault}; its arguments are the environment's `options`, which "
-            "`import` takes as --option KEY=VALUE; or name a function that makes it, as my_env.py:make_env"
+            f"cannot make `{spec.environment.gymnasium}`: {fault}; its arguments are the environment's `options`, "
+            "which `import` takes as --option KEY=VALUE; or name a function that makes it, as my_env.py:make_env"
         ) from None
 
 

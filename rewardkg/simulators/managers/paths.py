@@ -9,9 +9,9 @@ import torch
 
 from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.spec.environment import Environment
-from rewardkg.spec.origins import Index, Key, parse_origin
+from rewardkg.spec.origins import Accessor, Key, Step, parse_origin
 
-Path = tuple[str | Index, ...]
+Path = tuple[Step, ...]
 # Values that a contact sensor gives only by a method, which is called with the length of a step.
 SENSOR_METHODS = {"first_contact": "compute_first_contact", "first_air": "compute_first_air"}
 # A word in the name of an array, and the attribute of its entity that names its rows.
@@ -66,11 +66,13 @@ def is_proxy(value: Any) -> bool:
     return isinstance(getattr(type(value), "torch", None), property)
 
 
-def follow(env: Any, path: Iterable[str | Index]) -> Any:
+def follow(env: Any, path: Iterable[Step]) -> Any:
     value = env
     for step in path:
         if isinstance(step, tuple):
             value = value[(slice(None), *step)]
+        elif isinstance(step, Accessor):
+            raise TypeError(f"`{step.method}(...)` is for the data of a single MuJoCo environment")
         elif isinstance(step, Key):
             value = value.get_term(str(step)) if hasattr(value, "get_term") else value[str(step)]
         elif step in SENSOR_METHODS and hasattr(value, SENSOR_METHODS[step]):
