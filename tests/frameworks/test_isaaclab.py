@@ -343,3 +343,19 @@ def test_a_direct_task_comes_in_term_by_term(make):
         out = reward.step(signals)
         assert out.total.tolist() == pytest.approx(env._get_rewards().tolist(), rel=1e-4, abs=1e-5)
         assert out.terminated.tolist() == env.reset_terminated.tolist()
+
+
+def test_a_configs_number_is_a_parameter_and_a_rare_bonus_is_never_dropped():
+    def height(env):
+        return (env.scene["robot"].data.root_pos_w[:, 2] - env.cfg.target_height) ** 2
+
+    def rare(env):
+        reward = -env.scene["robot"].data.root_pos_w[:, 0].abs()
+        if len(ids := (reward < -500).nonzero()) > 0:
+            reward[ids] += 100
+        return reward
+
+    env = scene_with({term.__name__: RewardTermCfg(func=term, weight=1.0) for term in (height, rare)})
+    env.cfg.target_height = 0.34
+    spec = imported(env)
+    assert (spec.parameters["target_height"].value, "branches" in spec.base["rare"].description) == (0.34, True)
