@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
-from rewardkg.importing.formulas import Formula, constant
+from rewardkg.importing.formulas import Formula
 
 _OF_A_REWARD = re.compile(r"rew|rwd|cost|penal|bonus|shap(ing|ed)|payoff|utility|incentive|^r$|^r_|_r$", re.IGNORECASE)
 _OF_A_TOTAL = re.compile(r"(new_|step_|total_|final_|scaled_)?(r|rew|rewards?|rew_buf|total|result|out|ret|value)_?")
@@ -27,25 +26,9 @@ class Names:
     as_added: dict[Formula, str] = field(default_factory=dict)  # the name under which it went into a sum
 
     def note(self, formula: Formula, name: str) -> None:
-        name = re.sub(r"^_*((get|compute|calc|calculate)_)?", "", name)
-        if name and not name.endswith("__") and name not in self.given.setdefault(formula, []):
+        name = re.sub(r"^_*((get|compute|calc|calculate)_)?", "", re.sub(r"[ ./-]+", "_", name))
+        if name.isidentifier() and not name.endswith("__") and name not in self.given.setdefault(formula, []):
             self.given[formula].append(name)
-
-    def note_value(self, value: Any, name: Any) -> None:
-        now = getattr(value, "now", None) if type(value).__name__ == "Traced" else None
-        if now is not None and now.formula is not None and isinstance(name, str) and not name.startswith("<"):
-            self.note(now.formula, name)
-
-    def note_addend(self, value: Any, name: str) -> None:
-        formula = (
-            constant(value)
-            if type(value) in (int, float)
-            else value.now.formula
-            if type(value).__name__ == "Traced"
-            else None
-        )
-        if formula is not None and not is_of_a_total(name):
-            self.as_added.setdefault(formula, name.strip("_"))
 
     def as_a_term(self, formula: Formula) -> str | None:
         """The method `_reward_air_time` names a term better than its variable `paid` does."""

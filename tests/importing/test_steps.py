@@ -111,10 +111,15 @@ class Walker(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (1,))
     bonus = 5.0
 
+    @property
+    def code(self):
+        return np.median([self.x, self._tick, 5])
+
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
         self.x, self._tick, self.last, self.mode, self.seen, self.__best = 0.0, 0, None, "walk", set(), 0.0
         self.posts = [Post(self.np_random.uniform(140, 150), lane) for lane in range(3)]
+        self.was_near = False
         self.gait, self.visits = Gait.WALK, np.zeros((5, 2))
         self.recent = collections.deque([0.0] * 3, maxlen=3)
         return np.float32([self.x]), {{}}
@@ -130,6 +135,7 @@ class Walker(gymnasium.Env):
 NUMBERS = itertools.count()
 # No random walk gets as far as 140, so only the code can tell what is paid there.
 EXACT = [
+    "reward += self.was_near\nself.was_near = self.posts[0].x - self.x < 140.1",
     "reward += self.gait == Gait.RUN\nif self.x > 150:\n    self.gait = Gait.RUN if action == 2 else Gait.WALK",
     "cell = int(self.x // 40)\nreward -= 0.01 * self.visits[cell, 0]\n"
     "self.visits[cell, :] += [1, action]\nreward += self.visits[-1, 1]",
@@ -145,9 +151,11 @@ EXACT = [
     "match action:\n    case 2 if self.x > 150:\n        reward += 1\n    case 0 | 1:\n        reward -= 2",
     "parts = {'far': 3 * (self.x > 150), 'near': -1}\ninfo.update(parts)\nreward += sum(parts.values())",
     "info['gust'] = gust = self.np_random.normal()\nreward += gust * (self.x > 150)",
-    "self.code = zlib.crc32(bytes([action]))\nreward += self.code % 7 * (self.x > 150)",
+    "self.hash = zlib.crc32(bytes([action]))\nreward += self.hash % 7 * (self.x > 150)",
+    "reward += self.code % 7 * (self.x > 150)",
 ]
 OPAQUE = [
+    ("reward += self.code % 7\nif self.x == 150:\n    self._tick = 0", "`median`"),
     ("if self.x > 150 and random.random() < 0.5:\n    reward += 1", "random numbers"),
     ("if self.mode == 'run':\n    reward += 1\nif self.x > 150:\n    self.mode = 'run'", "`mode`"),
     ("if self.x > 150:\n    self.posts.pop() if self.posts else None\nreward += len(self.posts)", "`posts`"),
@@ -206,7 +214,7 @@ def test_parts_in_info_become_terms_when_the_code_cannot_be_read(cli):
         ("class Mine(\n", "Mine", ["never closed", "line 1"]),
         (WALKER.format(body=""), "Wlaker", ["has no `Wlaker`", "are: Walker"]),
         (WALKER.format(body="") + "    def __init__(self, size): ...", "Walker", ["'size'", "--option KEY=VALUE"]),
-        (WALKER.format(body="        1 / (self._tick - 3)"), "Walker", ["crashed in `step`", "by zero", "line 31"]),
+        (WALKER.format(body="        1 / (self._tick - 3)"), "Walker", ["crashed in `step`", "by zero", "line 36"]),
         (WALKER.format(body="        return self.x, reward, False, info"), "Walker", ["terminated, truncated"]),
         ("class Mine: ...", "Mine", ["no Gymnasium Env", "rewardkg.trace"]),
     ],

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rewardkg.envs.signals import follow
+from rewardkg.expr import syntax
 from rewardkg.expr.nodes import Array
 from rewardkg.expr.syntax import ExpressionError
 from rewardkg.importing import formulas, sums, terms
@@ -20,7 +21,7 @@ from rewardkg.importing.gym.recording import Recording
 from rewardkg.importing.gym.source import STARTED, StepSource
 from rewardkg.importing.interpreter import arrays, heap
 from rewardkg.importing.interpreter.branches import narrow
-from rewardkg.importing.interpreter.effects import NEXT_MOMENT
+from rewardkg.importing.interpreter.effects import NEXT_MOMENT, effects_of
 from rewardkg.importing.interpreter.run import Run
 from rewardkg.importing.interpreter.values import Choice, Ref, Traced, Unknown, is_a, is_container
 from rewardkg.importing.interpreter.walking import value_at
@@ -38,6 +39,11 @@ def left_behind(run: Run, source: StepSource, recording: Recording, obs: Any, in
     slots = [slot for slot in {**run.known.changed, **source.wanted} if slot[0] == source.root]
     roots = [(slot, value_at(run, slot)) for slot in slots]
     roots += [(recording.given("info"), info), (recording.given("obs"), obs)]
+    for one in run.properties:  # one that would still give the same
+        reads = effects_of([one.getter], tuple(source.packages)).reads
+        is_stale = any(step in reads for slot in run.changes[one.changes :] for step in slot[1:])
+        if one.slot[0] == source.root and one.moment is run.moment.now.formula and not is_stale:
+            roots.append((one.slot, one.value))
     return [found for slot, value in roots for found in _numbers_in(run, slot, value, 0)]
 
 
@@ -71,10 +77,12 @@ def _numbers_in(run: Run, slot: Slot, value: Any, depth: int) -> Iterator[tuple[
 
 
 class Signals:
-    """With `is_late`, a value that is read between two calls to compiled code is taken for the one after the step."""
+    """`is_late` says whether a value that is read between two calls to compiled code is taken for the one after the
+    step or the one before it. With None it is unknown.
+    """
 
     def __init__(
-        self, run: Run, source: StepSource, recording: Recording, left: list[tuple[Slot, Formula]], is_late: bool
+        self, run: Run, source: StepSource, recording: Recording, left: list[tuple[Slot, Formula]], is_late: bool | None
     ) -> None:
         self._run, self._source, self._recording, self._is_late = run, source, recording, is_late
         self.now: dict[Slot, Leaf] = {}
@@ -89,12 +97,8 @@ class Signals:
             if series and series.after is not None and series.after.shape[1:] == formula.shape:
                 self._left.setdefault(slot, formula)
                 self._wholes.setdefault(formula, []).append(slot)
-                for place in (
-                    range(math.prod(formula.shape))
-                    if formula.cause and 0 < math.prod(formula.shape or [0]) <= _MOST_ELEMENTS
-                    else ()
-                ):
-                    self._elements.setdefault(selected(formula, place), (slot, place))
+                for place, element in enumerate(_elements_of(formula) if formula.cause and formula.shape else ()):
+                    self._elements.setdefault(element, (slot, place))
 
     def origin_of(self, slot: Slot) -> str | None:
         """Its `from`, if one reads it."""
@@ -159,21 +163,18 @@ class Signals:
                 is_of_the_past.add(new)
             if new.cause:
                 return self._rescued(old, new)
-            for slot in self._wholes.get(old, ()) if new in is_of_the_past and old.args else ():
-                if self._is_physics(slot, new) and not (read := self.after(slot)).cause:
-                    return read
-            for slot, formula in self._left.items() if new in is_of_the_past and old.args and not old.shape else ():
-                if (
-                    formula.operator == "[]"
-                    and old in formula.args
-                    and len(formula.shape) == 1
-                    and self._is_physics(slot, new)
-                ):
-                    return selected(self.after(slot), formula.args.index(old))
-            return new
+            return self._read_back(old, new) if new in is_of_the_past and old.args else new
 
         new = formulas.rewritten(roots, change)
         self._run.names.follow(new)
+        return new
+
+    def _read_back(self, old: Formula, new: Formula) -> Formula:
+        """A spec says how the state is paid for, and not how it moves."""
+        for slot, left in self._left.items():
+            is_an_element = left.operator == syntax.LIST and len(left.shape) == 1 and old in left.args
+            if (left is old or is_an_element) and self._is_physics(slot, new) and not (read := self.after(slot)).cause:
+                return read if left is old else selected(read, left.args.index(old))
         return new
 
     def _is_physics(self, slot: Slot, formula: Formula) -> bool:
@@ -198,7 +199,8 @@ class Signals:
         later = self._run.moment.now.formula
         while later and later is not moment and later.operator == NEXT_MOMENT:
             later = later.args[0]
-        if self._wholes.get(old) or is_assigned or (self._is_late and later is not moment):
+        may_guess = self._is_late is False or (self._is_late and later is moment)
+        if self._wholes.get(old) or is_assigned or not may_guess:
             return formulas.unknown(
                 f"it reads `{names_of(slot)[0]}` in the middle of the step, and that may change again", old.shape
             )
@@ -215,11 +217,7 @@ class Signals:
                     return read
                 if terms.is_unknown(new) and not old.shape and not is_a_total_of_parts(new):
                     return terms.opaque_signal(list(read.detail.names), str(new.cause), read.detail.keys["from"])
-        places = (
-            [self._elements.get(selected(old, place)) for place in range(math.prod(old.shape))]
-            if math.prod(old.shape) <= _MOST_ELEMENTS
-            else []
-        )
+        places = list(map(self._elements.get, _elements_of(old)))
         if not places or not all(places) or len(slots := {one[0] for one in places if one}) > 1:
             return new
         if (read := self.after(slot := slots.pop())).cause or is_of_a_reward(names_of(slot)[0]):
@@ -243,6 +241,15 @@ class Signals:
             series = self._recording.series[slot]
             states = self._recording.after if series.is_none_at_resets else range(len(series.values))
             values = {one: self._recording.series[at].at(states) for at, one in self.now.items() if one in inner}
+            # That a flag was false at each reset does not show that a reset computes it.
+            others = (self._recording.series[at] for at, one in self.now.items() if one in inner)
+            resets = self._recording.resets
+            if (
+                not series.is_none_at_resets
+                and not series.varies_in(resets)
+                and any(one.varies_in(resets) for one in others)
+            ):
+                continue
             if (expected := series.at(states)) is not None and all(one is not None for one in values.values()):
                 try:
                     if not Compiled([formula]).difference(values, len(states), [expected.astype(float)]):  # type: ignore[arg-type]
@@ -263,6 +270,11 @@ class Signals:
                 np.array([np.zeros(leaf.shape) if one is None else one for one in values]) if leaf in leaves else None
             )
         return {leaf: found[leaf] if leaf in found else by_origin[leaf.keys["from"]] for leaf in leaves}
+
+
+def _elements_of(formula: Formula) -> list[Formula]:
+    size = math.prod(formula.shape)
+    return [selected(formula, place) for place in range(size if size <= _MOST_ELEMENTS else 0)]
 
 
 def is_a_total_of_parts(formula: Formula) -> bool:

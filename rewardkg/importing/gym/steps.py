@@ -21,7 +21,7 @@ from rewardkg.importing.interpreter import arrays, items, operators
 from rewardkg.importing.interpreter.branches import narrow
 from rewardkg.importing.interpreter.run import Knowledge, Run, settled
 from rewardkg.importing.interpreter.values import Choice, Unknown, cause_in, is_a
-from rewardkg.importing.names import Names, is_of_a_reward
+from rewardkg.importing.names import Names
 from rewardkg.importing.self_check import Compiled
 from rewardkg.importing.slots import Slot
 from rewardkg.importing.writer import as_in_a_spec
@@ -69,10 +69,10 @@ def read_step(env: Any, recording: Recording, dt: float | None) -> Step:
         if source.is_last or not unwatched:
             break
         recording.record(unwatched)
-    step, has_guessed = _in_signals(run, source, recording, followed, dt, is_late=True)
-    if step.reward.cause and has_guessed:
-        other, _ = _in_signals(run, source, recording, followed, dt, is_late=False)
-        step = step if other.reward.cause else other
+    for is_late in (True, False, None):  # a guess counts only if the whole reward then agrees
+        step, has_guessed = _in_signals(run, source, recording, followed, dt, is_late)
+        if not has_guessed or not terms.is_unknown(step.reward):
+            break
     return step
 
 
@@ -98,7 +98,7 @@ def _number(run: Run, value: Any) -> Formula:
 
 
 def _in_signals(
-    run: Run, source: StepSource, recording: Recording, followed: _Followed, dt: float | None, is_late: bool
+    run: Run, source: StepSource, recording: Recording, followed: _Followed, dt: float | None, is_late: bool | None
 ) -> tuple[Step, bool]:
     signals = Signals(run, source, recording, followed.left, is_late)
     reasons, limits = [], []
@@ -107,9 +107,7 @@ def _in_signals(
             steps = _time_limit(reason, source, recording, dict(followed.left))
             limits += [(steps, kind)] if steps else []
             reasons += [reason] if not steps and kind == "terminate" else []
-    unused = {
-        name: one for name, one in run.unused.items() if is_of_a_reward(name) or name in run.unused_beside_a_reward
-    }
+    unused = run.unused
     signals.ended = followed.terminated if followed.terminated.varies else None
     new = signals.resolved([followed.reward, *unused.values(), *reasons])
     step = Step(new[followed.reward], [new[one] for one in reasons], min(limits, default=None), run.names, run.pinned)

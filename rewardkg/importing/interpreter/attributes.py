@@ -12,7 +12,7 @@ from typing import Any
 from rewardkg.importing.arrays.libraries import is_array, is_jax, is_tensor
 from rewardkg.importing.interpreter import arrays, calls, effects, heap, items, transforms
 from rewardkg.importing.interpreter.branches import split
-from rewardkg.importing.interpreter.run import Run
+from rewardkg.importing.interpreter.run import Reading, Run
 from rewardkg.importing.interpreter.source_code import is_followed, is_library, module_of
 from rewardkg.importing.interpreter.values import (
     Bound,
@@ -23,6 +23,7 @@ from rewardkg.importing.interpreter.values import (
     Super,
     Traced,
     Unknown,
+    cause_in,
     is_a,
     is_container,
     is_number,
@@ -108,7 +109,11 @@ def _of_an_object(run: Run, ref: Ref, name: str) -> Any:
         return run.unknown("it reads all of an object's attributes at once")
     holder, member = _in_classes(ref.cls.__mro__, name)
     if type(member) is property and is_followed(member.fget):
-        return calls.call(run, member.fget, [ref], {})
+        before = Reading((*(ref.slot or ()), name), member.fget, None, run.moment.now.formula, len(run.changes))
+        value = calls.call(run, member.fget, [ref], {})
+        if ref.slot and not ref.moves and not run.facts and len(run.changes) == before.changes and cause_in(value):
+            run.properties.append(before._replace(value=value))
+        return value
     is_own = name in heap.shadow_of(run, ref) or name in getattr(ref.real, "__dict__", ())
     if type(member) is functools.cached_property and not is_own and is_followed(member.func):
         set_attribute(run, ref, name, value := calls.call(run, member.func, [ref], {}))
@@ -203,5 +208,5 @@ def store(run: Run, ref: Ref, name: str, value: Any) -> None:
     """Past any property or `__setattr__`."""
     if is_a(value, Unknown) and value.example is ABSENT and ref.slot:  # it will be like what is there now
         value.example = getattr(ref.real, name, ABSENT) if name in getattr(ref.real, "__dict__", ()) else ABSENT
-    run.names.note_value(value, name)
+    run.note_name(value, name)
     heap.assign(run, ref, name, value)

@@ -110,7 +110,7 @@ def _follow(run: Run, function: Any, args: list[Any], options: dict[str, Any], i
         result = effects.skip(run, [function], (args, options), cause, is_statement)
     finally:
         (run.file, run.line, run.depth), run.most_work = place, outer_limit
-    run.names.note_value(result, function.__name__)
+    run.note_name(result, function.__name__)
     return result
 
 

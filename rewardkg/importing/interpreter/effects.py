@@ -52,6 +52,7 @@ NEXT_MOMENT = "<next>"
 class Effects:
     attributes: set[str] = field(default_factory=set)  # assigned to, or changed in place; globals too
     changes_arguments: bool = False
+    reads: set[str] = field(default_factory=set)
 
 
 def advance(run: Run) -> None:
@@ -122,6 +123,7 @@ def effects_of(functions: Iterable[Any], packages: tuple[str, ...]) -> Effects:
         whole.attributes |= own.attributes
         whole.changes_arguments |= own.changes_arguments
         for name in {name for code in inner_code(function.__code__) for name in code.co_names} - {"__init__"}:
+            whole.reads.add(name)
             pending += functions_named(name, packages)
             pending += _functions_in(function.__globals__.get(name))
         pending += [one for cell in function.__closure__ or () for one in _functions_in(fetch_cell(cell))]

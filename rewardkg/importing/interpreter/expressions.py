@@ -109,7 +109,7 @@ def condition(run: Run, frame: Frame, node: ast.expr) -> Test:
 def note_addends(run: Run, *addends: tuple[ast.expr, Any]) -> None:
     for node, value in addends:
         if isinstance(node, ast.Name | ast.Attribute):
-            run.names.note_addend(value, node.id if isinstance(node, ast.Name) else node.attr)
+            run.note_addend(value, node.id if isinstance(node, ast.Name) else node.attr)
 
 
 def mangled(frame: Frame, name: str) -> str:

@@ -70,7 +70,7 @@ def read(run: Run, ref: Ref, step: Any) -> Any:
 
 def assign(run: Run, ref: Ref, step: Any, value: Any) -> None:
     if ref.slot is not None:
-        run.known.changed[(*ref.slot, step)] = None
+        run.note_change((*ref.slot, step))
         run.known.assigned[id(ref.real), step] = ref
     run.journal.write(shadow_of(run, ref), step, value)
 

@@ -242,7 +242,7 @@ def _set_item(run: Run, whole: Any, key: Any, value: Any) -> None:
     try:
         fixed = operators.concrete(run, key)
         if is_a(whole, dict):
-            run.names.note_value(value, fixed)
+            run.note_name(value, fixed)
             return run.write(whole, fixed, value)
         changed, new = listed(run, whole), listed(run, value) if type(fixed) is slice else value
         if value is ABSENT:

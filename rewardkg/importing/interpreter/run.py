@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from rewardkg.importing.arrays.batch_axis import Batch, Operand
 from rewardkg.importing.arrays.libraries import is_numeric, shape_of
 from rewardkg.importing.formulas import Formula, Leaf, Untraceable
 from rewardkg.importing.interpreter.journal import WHOLE, Journal
-from rewardkg.importing.interpreter.values import LOST, Ref, Traced, Unknown, cause_in
-from rewardkg.importing.names import Names
+from rewardkg.importing.interpreter.values import LOST, Ref, Traced, Unknown, cause_in, formula_of
+from rewardkg.importing.names import Names, is_of_a_total
 from rewardkg.importing.slots import ABSENT, Slot, fetch, item_step
 
 Order = Literal["wxyz", "xyzw"]
@@ -55,6 +55,16 @@ class Knowledge:
         return sum(map(len, vars(self).values()))
 
 
+class Reading(NamedTuple):
+    """Of a property, which a signal could read too."""
+
+    slot: Slot
+    getter: Any
+    value: Any
+    moment: Formula | None
+    changes: int  # how many came before it
+
+
 class Source:
     """Says which values are signals, state or parameters."""
 
@@ -87,7 +97,6 @@ class Run:
         self.names = Names()
         self.pinned: set[Leaf] = set()  # parameters that also decided something, and so cannot be edited
         self.unused: dict[str, Formula] = {}  # variables that nothing reads
-        self.unused_beside_a_reward: set[str] = set()  # those in a function that is named after the reward
         self.first_moment = formulas.unknown("the simulator has moved on")
         self.moment = Traced(Operand(np.float64(0), self.first_moment))  # changes with each call that may move it
         self.adopted: dict[Slot, Any] = {}
@@ -96,6 +105,8 @@ class Run:
         self.shadows: dict[int, Any] = {}
         self.answers: dict[Any, Any] = {}  # of calls that were not followed
         self.numbers: set[float] = set()  # that stand in the code
+        self.changes: list[Slot] = []  # in their order, on every path
+        self.properties: list[Reading] = []  # that gave an unknown value
         self.file, self.line = "", 0
         self.depth = 0
         self.work = 0.0  # in operations on arrays, or the like
@@ -119,18 +130,30 @@ class Run:
             return Operand(example, formulas.unknown(cause, shape[1:]), 0)
         return Operand(example, formulas.unknown(cause, shape))
 
+    def note_name(self, value: Any, name: Any) -> None:
+        if type(value) is Traced and value.now.formula is not None and isinstance(name, str):
+            self.names.note(value.now.formula, name)
+
+    def note_addend(self, value: Any, name: str) -> None:
+        if (type(value) in (int, float) or (type(value) is Traced and value.now.formula)) and not is_of_a_total(name):
+            self.names.as_added.setdefault(formula_of(value), name.strip("_"))
+
     def pin(self, formula: Formula | None) -> None:
         if formula is not None:
             self.pinned.update(leaf for leaf in formulas.leaves([formula]) if leaf.kind == "parameter")
+
+    def note_change(self, slot: Slot) -> None:
+        self.known.changed[slot] = None
+        self.changes.append(slot)
 
     def write(self, holder: Any, key: Any, value: Any) -> None:
         if id(holder) in self.origins:
             slot, real = self.origins[id(holder)]
             if key is WHOLE or key is LOST:
-                self.known.changed[slot] = None
+                self.note_change(slot)
                 self.known.in_place[slot] = real
             else:
-                self.known.changed[(*slot, item_step(key))] = None
+                self.note_change((*slot, item_step(key)))
         self.journal.write(holder, key, value)
 
 

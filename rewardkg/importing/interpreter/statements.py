@@ -105,11 +105,16 @@ def _note_unused(run: Run, tree: ast.FunctionDef, unread: dict[str, Any]) -> Non
     """A term may have been computed and never added."""
     for node in tree.body if unread else ():
         name = getattr(node.targets[0], "id", "_") if isinstance(node, ast.Assign) else "_"
-        if not name.startswith("_") and type(value := unread.get(name)) is Traced and value.now.varies:
+        is_of_physics = run.source.is_simulator and not is_of_a_reward(name) and not is_of_a_reward(tree.name)
+        if (
+            not name.startswith("_")
+            and not is_of_physics
+            and type(value := unread.get(name)) is Traced
+            and value.now.varies
+        ):
             assert value.now.formula is not None
             if not value.now.formula.shape and not value.now.cause and value.now.formula.args:
                 run.unused[name] = value.now.formula
-                run.unused_beside_a_reward.update([name] if is_of_a_reward(tree.name) or tree.name == "step" else [])
 
 
 def run_block(run: Run, frame: Frame, block: list[ast.stmt]) -> None:
@@ -186,7 +191,7 @@ def assign(run: Run, frame: Frame, target: ast.expr, value: Any) -> None:
     of = functools.partial(expressions.evaluate, run, frame)
     match target:
         case ast.Name(name):
-            run.names.note_value(value, name)
+            run.note_name(value, name)
             holder = expressions.holder_of(run, frame, name)
             if isinstance(holder, Frame):
                 run.journal.write(holder.variables, name, value)
