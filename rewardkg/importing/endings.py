@@ -15,14 +15,16 @@ _SUCCESS = re.compile(r"success|reached|achieved|landed|solved|won|arrived|at_go
 TERMINATED = Leaf("signal", ["terminated"], (), keys={"range": (0, 1)}, written="terminated")
 
 
-def reasons_to_end(test: Formula) -> list[Formula]:
-    """The parts of `a or b`, which array code spells `where(a, 1, b)`."""
+def reasons_to_end(test: Formula, names: Names | None = None) -> list[Formula]:
+    """The parts of `a or b`, which array code spells `where(a, 1, b)`. With `names`, a named one stays whole."""
     found, pending = [], [test]
     while pending:
         part = pending.pop()
         if part.operator == "!=" and part.args[1] is constant(0) and part.args[0].operator == "where":
             part = part.args[0]
-        if part.operator == "or":
+        if names and part is not test and names.best(part) and logic.is_condition(part):
+            found.append(part)
+        elif part.operator == "or":
             pending += part.args[::-1]
         elif part.operator == "where" and part.args[1] in (ONE, logic.TRUE):
             pending += [part.args[0], part.args[2]]

@@ -47,6 +47,10 @@ def chosen(test: Formula, a: Formula, b: Formula, are_conditions: bool = False) 
         return either(test, b) if a is TRUE else both(negated(test), b)
     if are_conditions and b in (TRUE, FALSE):
         return both(test, a) if b is FALSE else either(negated(test), a)
+    if are_conditions and b.operator == "and" and b.args[1] is a:
+        return both(either(test, b.args[0]), a)
+    if are_conditions and a.operator == "and" and a.args[1] is b:
+        return both(either(negated(test), a.args[0]), b)
     if test.operator == "not":
         return chosen(test.args[0], b, a)
     return elementwise("where", test, a, b)

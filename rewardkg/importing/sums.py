@@ -112,18 +112,15 @@ def _branched(part: Formula, then: list[Addend], otherwise: list[Addend]) -> lis
     is_plain = not shared and len(then) == len(otherwise) == 1 and ONE not in (then[0].value, otherwise[0].value)
     if is_plain or len(then) + len(otherwise) - shared.total() > _MOST_BRANCHED:
         return [Addend(1.0, part)]
-    always: list[Addend] = []
-    sometimes: list[Addend] = []
-    for side, when in ((otherwise, logic.negated(test)), (then, test)):
-        left, own = shared.copy(), []
-        for one in side:
-            left[one[:3]] -= 1
-            if left[one[:3]] < 0:
-                own.append(one._replace(when=logic.both(when, one.when)))
-            elif side is then:
-                always.append(one)
-        sometimes = own + sometimes
-    return always + sometimes
+    found, others = [], list(otherwise)
+    for one in then:
+        twins = [other for other in others if other[:2] == one[:2]]
+        twin = min(twins, key=lambda other: other.when is not one.when, default=None)
+        if twin:
+            others.remove(twin)
+        found.append(one._replace(when=logic.chosen(test, one.when, twin.when if twin else logic.FALSE, True)))
+    found += [one._replace(when=logic.both(logic.negated(test), one.when)) for one in others]
+    return sorted(found, key=lambda one: not (one.when is logic.TRUE or one in otherwise))
 
 
 def _as_named(part: Formula, parts: list[Addend], names: Names, is_whole: bool) -> list[Addend]:

@@ -104,6 +104,7 @@ class Post:
     x: float
     lane: int
 
+WALLS = {{(150, 2), (152, 2)}}
 Gait = enum.Enum("Gait", "WALK RUN")
 
 class Walker(gymnasium.Env):
@@ -135,6 +136,7 @@ class Walker(gymnasium.Env):
 NUMBERS = itertools.count()
 # No random walk gets as far as 140, so only the code can tell what is paid there.
 EXACT = [
+    "reward -= (self.x, action) in WALLS",
     "reward += self.was_near\nself.was_near = self.posts[0].x - self.x < 140.1",
     "reward += self.gait == Gait.RUN\nif self.x > 150:\n    self.gait = Gait.RUN if action == 2 else Gait.WALK",
     "cell = int(self.x // 40)\nreward -= 0.01 * self.visits[cell, 0]\n"
@@ -214,7 +216,7 @@ def test_parts_in_info_become_terms_when_the_code_cannot_be_read(cli):
         ("class Mine(\n", "Mine", ["never closed", "line 1"]),
         (WALKER.format(body=""), "Wlaker", ["has no `Wlaker`", "are: Walker"]),
         (WALKER.format(body="") + "    def __init__(self, size): ...", "Walker", ["'size'", "--option KEY=VALUE"]),
-        (WALKER.format(body="        1 / (self._tick - 3)"), "Walker", ["crashed in `step`", "by zero", "line 36"]),
+        (WALKER.format(body="        1 / (self._tick - 3)"), "Walker", ["crashed in `step`", "by zero", "line 37"]),
         (WALKER.format(body="        return self.x, reward, False, info"), "Walker", ["terminated, truncated"]),
         ("class Mine: ...", "Mine", ["no Gymnasium Env", "rewardkg.trace"]),
     ],

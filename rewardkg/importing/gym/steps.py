@@ -103,7 +103,7 @@ def _in_signals(
     signals = Signals(run, source, recording, followed.left, is_late)
     reasons, limits = [], []
     for test, kind in ((followed.terminated, "terminate"), (followed.truncated, "truncate")):
-        for reason in reasons_to_end(test):
+        for reason in reasons_to_end(test, run.names):
             steps = _time_limit(reason, source, recording, dict(followed.left))
             limits += [(steps, kind)] if steps else []
             reasons += [reason] if not steps and kind == "terminate" else []

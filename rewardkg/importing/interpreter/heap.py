@@ -148,7 +148,7 @@ def _by_structure(run: Run, slot: Slot | None, value: Any, moves: bool) -> Any:
         return Traced(Operand(value))
     if type(value) is types.MethodType:
         return Bound(value.__func__, part("__self__", value.__self__))
-    if type(value) in (set, frozenset) and all(map(is_constant, value)):
+    if type(value) in (set, frozenset) and all(map(_is_key, value)):
         return type(value)(value)
     if (is_a(value, tuple) or type(value) in _SEQUENCES) and len(value) <= _LONGEST:
         steps = getattr(value, "_fields", range(len(value)))

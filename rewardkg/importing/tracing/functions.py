@@ -64,7 +64,7 @@ def trace(
             reward.terms[label] = terms.weighted(formula)
     for label, cause in reward.opaque.items():
         warnings.warn(f"the term `{label}` is opaque, because {cause}", stacklevel=2)
-    reasons = [one for place in ending for one in reasons_to_end(results.formulas[place])]
+    reasons = [one for place in ending for one in reasons_to_end(results.formulas[place], source.names)]
     endings = endings_of(reasons, source.names)
     own_name = getattr(function, "__name__", None) or getattr(function, "name", type(function).__name__)
     data = assembled(
