@@ -102,9 +102,9 @@ class SpecWriter:
             if when.operator == "not" and is_condition(when.args[0]) and when.args[0] not in earlier
         }
         inside = _above(roots, {*self._defined, *self._opposites})
-        self._define_parts(
-            {**terms, **{self.names[one]: updates[one] for one in read if one in updates}}, unused, inside
-        )
+        self._defined |= {formula: self.name([name]) for name, formula in unused.items()}
+        memory = [(self.names[one], updates[one]) for one in read if one in updates]
+        self._define_parts([*unused.items(), *terms.items(), *memory], inside)
         self.names |= {leaf: self.name(leaf.names) for leaf in leaves if leaf not in self.names}
 
         of_endings = formulas.leaves(endings.values())
@@ -135,15 +135,12 @@ class SpecWriter:
         self._variables = {part: name for part in formulas.parts(new.values()) if (name := self._given.best(part))}
         return [{key: new[formula] for key, formula in group.items()} for group in groups]
 
-    def _define_parts(
-        self, roots: Mapping[str, Formula], unused: Mapping[str, Formula], everything: list[Formula]
-    ) -> None:
+    def _define_parts(self, named: list[tuple[str, Formula]], everything: list[Formula]) -> None:
         """Those that are used twice, and then enough others to keep each expression to about a line."""
-        self._defined |= {formula: self.name([name]) for name, formula in unused.items()}
-        roots = {**unused, **roots}
-        uses = Counter([*roots.values(), *(arg for part in everything for arg in part.args)])
+        roots = [root for _, root in named]
+        uses = Counter([*roots, *(arg for part in everything for arg in part.args)])
         owners: dict[Formula, list[str]] = {}
-        for owner, root in roots.items():
+        for owner, root in named:
             for part in formulas.parts([root]):
                 owners.setdefault(part, []).append(owner)
 
@@ -159,14 +156,14 @@ class SpecWriter:
             smallest = _SMALLEST_NAMED if part in self._variables else _SMALLEST_SHARED * (1 if part.varies else 2)
             if uses[part] > 1 and _can_be_named(part) and part not in self._defined and self._size(part) >= smallest:
                 define(part)
-        pending = [one for one in everything if one in self._defined or one in roots.values()]
+        pending = [one for one in everything if one in self._defined or one in roots]
         while pending:
             root = pending.pop()
             length = len(syntax.unparse(self._spelt_out(root)))
             inner = {part: len(self._text(part)) for part in self._inline(root)} if length > _LONG else {}
             fitting = [part for part, size in inner.items() if _SHORT <= size <= length - 10]
-            named = [part for part in fitting if part in self._variables]
-            if choices := named or (fitting if length > _TOO_LONG else []):
+            titled = [part for part in fitting if part in self._variables]
+            if choices := titled or (fitting if length > _TOO_LONG else []):
                 part = min(choices, key=lambda one: abs(inner[one] - length * 0.6))
                 define(part)
                 pending += [root, part]

@@ -121,7 +121,7 @@ def outputs(cli):
         "log walk",
         "publish navigation",
         "replay navigation log.csv --against log.csv",
-        "import gymnasium:CartPole-v1",
+        "import gymnasium:Blackjack-v1",
         "verify cartpole-v1",
     ):
         yield from keys(f"json {command.split()[0]}", json.loads(cli(*command.split(), "--format", "json").out))

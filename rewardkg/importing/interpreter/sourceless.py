@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 import dis
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -78,7 +79,17 @@ class _Session:
             return self.run.journal.new(Once(map(self.back, value)))
         return value
 
+    def _note_names(self) -> None:
+        """Its variables can be seen only while it runs."""
+        frame: Any = sys._getframe()
+        while frame and MARK not in frame.f_globals:
+            frame = frame.f_back
+        for name, value in frame.f_locals.items() if frame else ():
+            if type(value) is Proxy:
+                self.run.note_name(_held(value)[1], name)
+
     def do(self, work: Callable[..., Any], *args: Any) -> Any:
+        self._note_names()
         given = list(map(self.back, args))
         sizes = [(one, list(one)) for one in _containers(args, given)]
         result = work(self.run, *given)

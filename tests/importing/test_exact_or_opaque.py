@@ -43,7 +43,9 @@ def assert_pays_the_same(spec, function, inputs):
             name: np.asarray(one, float).reshape(expected.size, *np.shape(one)[expected.ndim :])
             for name, one in given_.items()
         }
-        assert reward.step(signals).total == pytest.approx(expected.ravel(), rel=1e-4, abs=1e-4)
+        assert np.broadcast_to(reward.step(signals).total, expected.size) == pytest.approx(
+            expected.ravel(), rel=1e-4, abs=1e-4
+        )
 
 
 @pytest.mark.parametrize(("rows", "has_source"), [(0, True), (4, True), (0, False), (4, False)])
