@@ -73,6 +73,12 @@ test-isaaclab: build/isaaclab/.ready build/isaaclab3/.ready
 	build/isaaclab/bin/pytest tests/frameworks/test_isaaclab.py
 	build/isaaclab3/bin/pytest tests/frameworks/test_isaaclab.py
 
-benchmark: $(READY) build/mjlab/.ready
-	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || failed=1; done; \
+build/tasks/.ready: benchmarks/import-tasks.txt
+	python3 -m venv build/tasks
+	build/tasks/bin/pip install --quiet --editable ".[sim]" gymnasium-robotics highway-env minigrid --requirement $<
+	touch $@
+
+benchmark: $(READY) build/mjlab/.ready build/tasks/.ready
+	for script in $(filter-out %_import.py,$(wildcard benchmarks/bench_*.py)); do $(BIN)/python $$script || failed=1; done; \
+		build/tasks/bin/python benchmarks/bench_import.py || failed=1; \
 		build/mjlab/bin/python benchmarks/in_mjlab.py || failed=1; exit $${failed:-0}

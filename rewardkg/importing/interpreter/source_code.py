@@ -105,7 +105,7 @@ def _tree(code: types.CodeType, text: str) -> Function | None:
     places = [place for place in code.co_positions() if None not in place and place[2:] != (0, 0)]
     found = nodes.get((code.co_name, code.co_firstlineno), [])
     if len(found) > 1:  # lambdas on one line
-        found = [node for node in found if isinstance(node.body, ast.expr) and _holds(node.body, places)][-1:]
+        return next((one for one in found[::-1] if isinstance(one.body, ast.expr) and _holds(one.body, places)), None)
     return found[0] if found else None
 
 
