@@ -74,7 +74,7 @@ test-isaaclab: build/isaaclab/.ready build/isaaclab3/.ready
 	build/isaaclab3/bin/pytest tests/frameworks/test_isaaclab.py
 
 build/tasks/.ready: benchmarks/import-tasks.txt
-	python3 -m venv build/tasks
+	$(PYTHON) -m venv build/tasks
 	build/tasks/bin/pip install --quiet --editable ".[sim]" gymnasium-robotics highway-env minigrid --requirement $<
 	touch $@
 
