@@ -100,6 +100,8 @@ def quat_apply(q: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
 
 
 ONLY_TORCH = [
+    lambda np, v, **_: v.float() @ torch.tensor([SIGMA, 1.0, 2.0]),
+    lambda np, v, m, **_: torch.mul(*torch.broadcast_tensors(v[:, None], m)).sum((1, 2)),
     lambda np, m, **_: torch.max(m.norm(dim=-1), dim=1)[0] + m.min(dim=2).values[:, 0] + m[:, 0].max(1).indices,
     lambda np, x, v, **_: torch.max(x, v[:, 0]).clamp_(max=0.5).float() + (3 * x).long() + x.clamp_min(0),
     lambda np, v, k, **_: v.gather(1, k[:, None]).squeeze(1) + torch.norm(v, p=1, dim=1) + v.var(1, unbiased=False),

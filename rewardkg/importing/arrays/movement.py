@@ -43,6 +43,13 @@ def _followed(step: Step, x: Operand, other: Any = None) -> Meaning | list[Meani
     return list(map(meaning, moved)) if isinstance(moved, tuple | list) else meaning(moved)
 
 
+@handles("broadcast_tensors")
+def _broadcast(step: Step, *arrays: Operand) -> list[Meaning]:
+    operands, axis = step.batch.broadcast(list(arrays))
+    shape = step.batch.own_shape(tuple(step.result[0].shape), axis)
+    return [Meaning(selected(one, np.broadcast_to(positions_in(one.shape), shape)), axis) for one in operands]
+
+
 def _parts(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 

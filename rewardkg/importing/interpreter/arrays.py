@@ -123,7 +123,7 @@ def _as_option(run: Run, value: Any) -> Any:
 
 
 def _prepared(run: Run, name: str, args: Any, options: dict[str, Any], is_all_data: bool) -> tuple[Any, Any]:
-    is_all_data |= name in ELEMENTWISE or name in _OF_SEVERAL
+    is_all_data |= name in ELEMENTWISE or name in _OF_SEVERAL or name == "broadcast_tensors"
     given = []
     for place, arg in enumerate(args):
         arg = _snapshot(run, arg)

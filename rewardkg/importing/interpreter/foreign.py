@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
 from typing import Any
@@ -93,6 +94,8 @@ def _array_function(run: Run, function: Any, name: str, args: list[Any], options
         return first
     if name in ("shape", "size", "ndim", "isscalar", "is_tensor", "numel") and is_number(first):
         return run.unknown("", first) if operand_of(first).cause else function(operand_of(first).value, *args[1:])
+    if name in ("tensor", "as_tensor") and is_container(first):
+        function = functools.partial(_from_a_list, function)
     if name in ("empty", "empty_like"):
         name = name.replace("empty", "zeros")
         function = getattr(sys.modules[module_of(function).partition(".")[0]], name, function)
@@ -114,6 +117,11 @@ def _array_function(run: Run, function: Any, name: str, args: list[Any], options
             return arrays.operate(run, "all", lambda x: bool(np.all(x)), (operators.compare(run, "eq", *same),))
     _note_callbacks(run, (args, options), name)
     return arrays.operate(run, name, function, args, options)
+
+
+def _from_a_list(function: Any, items: Any, *args: Any, **options: Any) -> Any:
+    """torch makes float32 of Python's numbers, and float64 of the array that they were packed into."""
+    return function(items.tolist() if isinstance(items, np.ndarray) else items, *args, **options)
 
 
 def _array_method(run: Run, array: Any, name: str, args: list[Any], options: dict[str, Any]) -> Any:

@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
-from rewardkg.importing.arrays.libraries import shape_of
+from rewardkg.importing.arrays.libraries import is_writable, shape_of
 from rewardkg.importing.interpreter import arrays, attributes, calls, effects, heap, operators
 from rewardkg.importing.interpreter.branches import lose, narrow, split
 from rewardkg.importing.interpreter.journal import WHOLE
@@ -224,6 +224,9 @@ def set_item(run: Run, container: Any, key: Any, value: Any) -> None:
 
 
 def _set_item(run: Run, whole: Any, key: Any, value: Any) -> None:
+    if is_a(whole, Unknown) and is_writable(whole.example):
+        effects.spoil(run, whole, whole.cause)
+        whole = whole.as_number(whole.example)  # so that what is read from it later is another value
     if type(whole) is Traced:
         return split(run, [value], lambda new: arrays.overwrite(run, whole, arrays.with_item(run, whole, key, new)))  # type: ignore[no-any-return]
     special = ("__delitem__", key) if value is ABSENT else ("__setitem__", key, value)

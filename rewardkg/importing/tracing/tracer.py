@@ -16,7 +16,7 @@ from rewardkg.importing.interpreter import arrays, heap
 from rewardkg.importing.interpreter.branches import narrow, split
 from rewardkg.importing.interpreter.run import Knowledge, Order, Run, Source, settled
 from rewardkg.importing.interpreter.source_code import module_of
-from rewardkg.importing.interpreter.values import Choice, Ref, Traced, Unknown, cause_in, is_a, is_container
+from rewardkg.importing.interpreter.values import Choice, Ref, Traced, Unknown, cause_in, is_a
 from rewardkg.importing.interpreter.walking import value_at
 from rewardkg.importing.slots import ABSENT, Slot, names_of
 from rewardkg.importing.tracing.sources import SignalSource
@@ -135,7 +135,6 @@ class Tracer(Source):
         if has_rows and (leaf := self._input(slot, array, is_given, is_changed)):
             self.inputs[slot], self.values[leaf] = leaf, table
             return heap.as_read(run, slot, value, reading(leaf), 0 if self.batch.size else None)
-        is_plain = heap.is_constant(value) or is_container(value) or table is not None
         if (is_changed and (slot in run.known.changed or table is not None)) or (
             slot[-1] in self._unsure and table is not None
         ):
@@ -143,7 +142,7 @@ class Tracer(Source):
             cause = (
                 f"it keeps state in `{name}`{rows}" if is_changed else f"it reads `{name}`, which other code changes"
             )
-            unknown = Unknown(cause, example=value if is_plain and is_numeric(value) else ABSENT)
+            unknown = Traced(run.unknown_operand(value, cause)) if is_numeric(value) else Unknown(cause)
             return Choice(formulas.unknown(cause), unknown, ABSENT) if value is ABSENT else unknown
         return NotImplemented if table is None else self._parameter(run, slot, value, array, has_rows)
 
