@@ -103,7 +103,7 @@ def test_the_packages_terms_trace_and_agree(tmp_path):
     spec = imported(env)
     opaque = {name: term.description for name, term in spec.base.items() if term.description}
     print(f"{len(spec.base) - len(opaque)} of {len(spec.base)} terms trace", *opaque.items(), sep="\n")
-    assert (len(spec.base), len(opaque)) == ((50, 1) if IS_3 else (82, 4))
+    assert (len(spec.base), len(opaque)) == ((50, 1) if IS_3 else (82, 3))
 
     rewardkg.save(spec, tmp_path / "all.reward.yaml")
     attachment = isaaclab.attach(env, tmp_path / "all.reward.yaml")

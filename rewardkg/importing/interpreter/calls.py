@@ -58,7 +58,8 @@ def call(run: Run, function: Any, args: list[Any], options: dict[str, Any], is_s
         return _follow(run, function, args, options, is_statement)
     if is_a(function, Unknown):
         return _call_unknown(run, function, args, options, is_statement)
-    if heap.is_constant(function) and (other := transforms.in_place_of(run, function)) is not None:
+    is_real = heap.is_constant(function) and not is_a(function, Handle)
+    if is_real and (other := transforms.in_place_of(run, function)) is not None:
         return call(run, heap.adopt(run, None, other) if callable(other) else other, args, options, is_statement)
     if is_a(function, type) and is_followed(function):
         return _instance(run, function, args, options)
