@@ -10,7 +10,7 @@ from rewardkg.importing.endings import outcome_by_pay, outcome_of
 from rewardkg.importing.formulas import Formula, Leaf
 from rewardkg.importing.names import Names
 from rewardkg.importing.terms import Reward
-from rewardkg.importing.writer import SpecWriter, skeleton
+from rewardkg.importing.writer import USUAL_GAMMA, SpecWriter, skeleton
 from rewardkg.spec.authors import default_author
 from rewardkg.spec.models import RewardSpec
 from rewardkg.verdicts.verification import Verification
@@ -26,7 +26,7 @@ class Import:
 
 def assembled(
     name: str,
-    gamma: float,
+    gamma: float | None,
     reward: Reward,
     names: Names,
     pinned: Collection[Leaf],
@@ -38,7 +38,8 @@ def assembled(
     """`unused` are variables that nothing reads, and `signals` are declared whether or not anything does."""
     terms = {label: term.formula for label, term in reward.terms.items()}
     written = SpecWriter(names, pinned).written(terms, updates, endings, unused, signals)
-    data = skeleton(name, default_author(), gamma) | written.sections
+    data = skeleton(name, default_author(), USUAL_GAMMA if gamma is None else gamma) | written.sections
+    data["provenance"]["source"] = f"Imported from {name}"
     data["environment"]["endings"] = {
         ending: {"when": when, "outcome": outcome_of(ending) or outcome_by_pay(test, reward)}
         for (ending, when), test in zip(written.endings.items(), endings.values(), strict=True)

@@ -22,13 +22,12 @@ from rewardkg.importing.tracing.results import Results, traced
 from rewardkg.importing.tracing.subjects import Subject
 from rewardkg.importing.tracing.tracer import Tracer
 from rewardkg.importing.watched_env import EnvironmentSource
+from rewardkg.importing.writer import USUAL_GAMMA
 from rewardkg.simulators.managers.paths import simulator_of, written
 from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.origins import Key
 from rewardkg.spec.sources import Sources
-
-_USUAL_GAMMA = 0.99
 
 
 def import_managers(
@@ -47,11 +46,10 @@ def import_managers(
         reward = importer.reward(distrusted or {})
         endings = importer.endings()
     if gamma is None:
-        gamma = _USUAL_GAMMA
+        gamma = USUAL_GAMMA
         importer.notes.append(f"no agent config was found, so gamma is {gamma}; set it to the one that you train with")
 
     data = assembled(name, gamma, reward, importer.source.names, importer.source.pinned, importer.updates, endings)
-    data["provenance"]["source"] = f"Imported from {name}"
     data["environment"] |= {**(simulator or {}), "dt": float(f"{env.step_dt:.12g}"), **_time_limit(env)}
     for ending, keys in data["environment"]["endings"].items():
         keys["outcome"] = _outcome(ending)

@@ -20,6 +20,7 @@ from rewardkg.importing.tracing.results import traced
 from rewardkg.importing.tracing.sources import SignalSource
 from rewardkg.importing.tracing.subjects import Subject
 from rewardkg.importing.tracing.tracer import Tracer
+from rewardkg.importing.writer import USUAL_GAMMA
 from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.sources import Sources
@@ -93,7 +94,7 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
     endings = endings_of(reasons, source.names)
     data = assembled(
         name,
-        0.99 if gamma is None else gamma,
+        gamma,
         reward,
         source.names,
         source.pinned,
@@ -101,7 +102,6 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
         endings,
         results.unused,
     )
-    data["provenance"]["source"] = f"Imported from {name}"
     if isinstance(dt := getattr(env, style.dt, None), float):
         data["environment"]["dt"] = float(f"{dt:.12g}")
     if (limit := getattr(env, "max_episode_length", None)) is not None:
@@ -110,7 +110,9 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
             "time_limit": "terminate" if getattr(getattr(env, "cfg", None), "is_finite_horizon", False) else "truncate",
         }
     if gamma is None:
-        notes.append("an environment does not say its gamma, so that is 0.99; set the one that you train with")
+        notes.append(
+            f"an environment does not say its gamma, so that is {USUAL_GAMMA}; set the one that you train with"
+        )
     return Import(validate(RewardSpec, data, Sources()), reward.opaque, notes)
 
 

@@ -21,13 +21,14 @@ from rewardkg.importing.logic import is_condition
 from rewardkg.importing.names import Names
 from rewardkg.spec.consistency import RESERVED
 
+USUAL_GAMMA = 0.99
 UNWRITTEN_OBJECTIVE = "TODO: say what the policy should do, and add `metrics` with targets that measure it."
 _SMALLEST_SHARED = 5  # operations, below which a part is quicker to read than to look up
 _SMALLEST_NAMED = 3  # the same, where the author gave it a name
 _LONG, _TOO_LONG, _SHORT = 90, 200, 25  # characters
 
 
-def skeleton(name: str, author: str = "rewardkg", gamma: float = 0.99) -> dict[str, Any]:
+def skeleton(name: str, author: str = "rewardkg", gamma: float = USUAL_GAMMA) -> dict[str, Any]:
     plain = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-_")[:100]
     return {
         "name": plain or "reward",

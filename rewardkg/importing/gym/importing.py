@@ -65,7 +65,7 @@ def _verified(
     _use_declared(declared, reward, endings, step)
     data = assembled(
         name,
-        0.99 if gamma is None else gamma,
+        gamma,
         reward,
         step.names,
         step.pinned,
@@ -74,7 +74,6 @@ def _verified(
         step.unused,
         declared.values(),
     )
-    data["provenance"]["source"] = f"Imported from {name}"
     data["environment"] = {**keys, **data["environment"]}
     for signal, entry in data["environment"]["signals"].items():
         if entry.get("from") in [f"info.{key}" for key in _SUCCESS] and not entry["shape"]:

@@ -101,6 +101,11 @@ def _packed(run: Run, value: Any) -> Any:
     return result
 
 
+def as_operand(value: Any) -> Any:
+    """An unknown value with no example is taken for one number."""
+    return value.as_number() if is_a(value, Unknown) and heap.as_table(value.example) is None else value
+
+
 def packed(run: Run, value: Any) -> Operand | None:
     """A number, an array or a regular list of them, as one Operand."""
     try:
@@ -147,7 +152,7 @@ def operate(run: Run, name: str, function: Any, args: Any, options: Any = None, 
         target, function = args[0], functools.partial(_on_a_copy, function)
         name = name if name == "normal_" else name[:-1]
     if name in ELEMENTWISE or name in ("float", "int", "bool"):
-        args = [one.as_number() if is_a(one, Unknown) and heap.as_table(one.example) is None else one for one in args]
+        args = list(map(as_operand, args))
     run.work += 1
     touched: list[Any] = []
     try:
@@ -231,7 +236,7 @@ def with_item(run: Run, array: Traced, key: Any, new: Any) -> Operand:
             run, "where", lambda *_: array.now.value, (key, Traced(masked[0]), array), {}, movement.where_masked
         )
     else:
-        new = new.as_number() if is_a(new, Unknown) and heap.as_table(new.example) is None else new
+        new = as_operand(new)
         whole = operate(run, "setitem", movement.with_item, (array, key, new))
     return whole.now if type(whole) is Traced else run.unknown_operand(array.now.value, whole.cause)
 

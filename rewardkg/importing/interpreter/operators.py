@@ -103,13 +103,9 @@ def unary(run: Run, name: str, operand: Any) -> Any:
     def work(value: Any) -> Any:
         if (answer := attributes.call_special(run, value, f"__{name}__")) is not ABSENT:
             return answer
-        return arrays.operate(run, name, getattr(operator, name), (_as_operand(value),))
+        return arrays.operate(run, name, getattr(operator, name), (arrays.as_operand(value),))
 
     return split(run, [operand], work)
-
-
-def _as_operand(value: Any) -> Any:
-    return value.as_number() if is_a(value, Unknown) and heap.as_table(value.example) is None else value
 
 
 def binary(run: Run, name: str, left: Any, right: Any, in_place: bool = False) -> Any:
@@ -134,8 +130,8 @@ def _binary(run: Run, name: str, in_place: bool, a: Any, b: Any) -> Any:
     if in_place and is_a(a, Unknown):
         effects.spoil(run, a, a.cause)
     if in_place and type(a) is Traced and a.is_writable:
-        return arrays.operate(run, f"{name}_", getattr(operator, f"__i{name}__"), (a, _as_operand(b)))
-    return arrays.operate(run, name, function, (_as_operand(a), _as_operand(b)))
+        return arrays.operate(run, f"{name}_", getattr(operator, f"__i{name}__"), (a, arrays.as_operand(b)))
+    return arrays.operate(run, name, function, (arrays.as_operand(a), arrays.as_operand(b)))
 
 
 def _of_containers(run: Run, name: str, function: Any, a: Any, b: Any, in_place: bool) -> Any:
@@ -167,7 +163,7 @@ def _compare(run: Run, name: str, a: Any, b: Any) -> Any:
     has_array = any(is_number(one) and operand_of(one).shape for one in (a, b))
     may_be_numbers = all(is_number(one) or is_a(one, Unknown) for one in (a, b))
     if has_array or (may_be_numbers and (is_number(a) or is_number(b) or name not in ("eq", "ne"))):
-        return arrays.operate(run, name, function, (_as_operand(a), _as_operand(b)))
+        return arrays.operate(run, name, function, (arrays.as_operand(a), arrays.as_operand(b)))
     if name == "ne":
         return negation(run, _compare(run, "eq", a, b))
     if name != "eq" or is_a(a, Unknown) or is_a(b, Unknown):

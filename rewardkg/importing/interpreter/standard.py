@@ -68,9 +68,7 @@ def _on_numbers(name: str, function: Any) -> Callable[..., Any]:
             return calls.on_constants(run, function, args, {})
         if (answer := attributes.call_special(run, args[0], f"__{name}__", *args[1:])) is not ABSENT:
             return answer
-        numbers = [
-            one.as_number() if is_a(one, Unknown) and heap.as_table(one.example) is None else one for one in args
-        ]
+        numbers = list(map(arrays.as_operand, args))
         return arrays.operate(run, name, function, numbers)
 
     return work
