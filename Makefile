@@ -53,8 +53,8 @@ build/mjlab/.ready: pyproject.toml
 # Isaac Lab's own dependencies are mostly the simulator's, so only those that its managers import are installed.
 build/isaaclab/.ready: pyproject.toml
 	$(PYTHON) -m venv build/isaaclab
-	build/isaaclab/bin/pip install --quiet torch==2.13.0 "numpy<2" gymnasium==1.2.0 h5py pyyaml toml trimesh warp-lang \
-		hypothesis pytest --editable .
+	build/isaaclab/bin/pip install --quiet torch==2.13.0 "numpy<2" gymnasium==1.2.0 h5py matplotlib pyyaml toml trimesh \
+		warp-lang hypothesis pytest --editable .
 	build/isaaclab/bin/pip install --quiet --no-deps isaaclab==2.3.2
 	touch $@
 
