@@ -20,6 +20,7 @@ from .evaluation.evaluate import EvaluationResult as EvaluationResult, evaluate 
 from .exploits.probe import ProbeResult as ProbeResult, probe as probe
 from .exploits.tune import TuneResult as TuneResult, tune as tune
 from .graph.convert import from_graph as from_graph, to_graph as to_graph
+from .importing.syncing.sync import SyncResult as SyncResult, sync as sync
 from .importing.tasks import import_reward as import_reward
 from .importing.tracing.functions import trace as trace
 from .reports.report import report as report

@@ -1,4 +1,5 @@
 import os
+import sys
 from collections import Counter
 from dataclasses import dataclass
 
@@ -92,3 +93,35 @@ def team(cli):
     from teams import Team
 
     return Team(cli)
+
+
+@pytest.fixture
+def own_modules(tmp_path, monkeypatch):
+    """Python forgets the test's own modules afterwards, and caches no bytecode of files that change so quickly."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def forget():
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+                del sys.modules[name]
+
+    yield forget
+    forget()
+
+
+_imported_cart = {}  # once, for all tests
+
+
+@pytest.fixture
+def cart(cli, own_modules):
+    """`projects.CART` and its spec, in the working folder."""
+    import projects
+
+    if not _imported_cart:
+        projects.start(cli)
+        own_modules()
+        _imported_cart["spec"] = projects.SPEC.read_text()
+    projects.SPEC.write_text(_imported_cart["spec"])
+    projects.SPEC.with_name("cart.py").write_text(projects.CART)
+    return cli

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from rdflib import Graph
 
-from rewardkg.common.findings import Finding, InvalidReward, Place, Report, TooLarge, did_you_mean, invalid
+from rewardkg.common.findings import Coverage, Finding, InvalidReward, Place, Report, TooLarge, did_you_mean, invalid
 from rewardkg.graph.codecs import Writer
 from rewardkg.graph.convert import from_graph, read_version, write_declared, write_whole
 from rewardkg.graph.formats import mark_subjects
@@ -23,9 +23,11 @@ from rewardkg.store.ancestry import add_ancestry
 from rewardkg.store.store import Store
 from rewardkg.validators import shacl
 from rewardkg.validators.analyses import all_analyses
+from rewardkg.validators.coverage import coverage
 from rewardkg.validators.exploits import known_exploits
 from rewardkg.validators.provenance import against_base, against_passed_over
 from rewardkg.validators.rules import all_rules
+from rewardkg.validators.staleness import stale_import, with_python_lines
 
 if TYPE_CHECKING:
     from rewardkg.validators.team_rules import TeamRules
@@ -47,6 +49,7 @@ class Standards:
     store: Store | None = None
     team: TeamRules | None = None
     earlier: RewardSpec | None = None  # its state at a git revision
+    is_gate: bool = False  # whether a spec that lags behind its code is an error
 
 
 _OURS_ALONE = Standards()
@@ -61,7 +64,7 @@ def check_spec(spec: RewardSpec, errors_only: bool = False, standards: Standards
     resolved = resolve(spec)
     findings, notes = _by_shapes(resolved, written, standards)
     report = _analysed(resolved, findings, errors_only, sources_of(spec), standards=standards)
-    return Checked(Report(report.findings, report.notes + notes), resolved)
+    return Checked(replace(report, notes=report.notes + notes), resolved)
 
 
 def _by_shapes(resolved: ResolvedReward, written: Writer, standards: Standards) -> tuple[list[Finding], list[str]]:
@@ -103,7 +106,7 @@ def check_graph(
     if document:
         mark_subjects(document, paths)
     report = _analysed(resolved, findings, errors_only, sources, standards=standards)
-    return Checked(Report(report.findings, report.notes + notes), resolved)
+    return Checked(replace(report, notes=report.notes + notes), resolved)
 
 
 def _with_its_place(finding: Finding) -> Finding:
@@ -130,6 +133,14 @@ def _analysed(
                 findings.extend(analysis(prover))
             except InvalidReward as fault:
                 findings.extend(fault.findings)
+    covered = Coverage()
+    if is_whole and not errors_only:
+        covered, unseen = coverage(prover)
+        findings += unseen
+    if not errors_only:
+        stale, notes = stale_import(resolved.spec)
+        findings += [replace(one, severity="error") if standards.is_gate else one for one in stale]
+        prover.notes |= dict.fromkeys(notes)
     if standards.store and is_whole and not errors_only:
         exploits, notes = known_exploits(resolved, standards.store)
         findings += exploits
@@ -140,8 +151,10 @@ def _analysed(
         prover.notes |= dict.fromkeys(notes)
     findings.extend(_bad_allowances(resolved.spec, standards.team, prover.note))
     kept = (f for f in findings if f.severity == "error" or not resolved.spec.allow.get(f.rule, "").strip())
-    located = map(sources.locate, dict.fromkeys(kept))
-    return Report(sorted(located, key=lambda f: (f.file or "", f.line or 0, f.column or 0)), list(prover.notes))
+    located = with_python_lines(resolved.spec, map(sources.locate, dict.fromkeys(kept)))
+    return Report(
+        sorted(located, key=lambda f: (f.file or "", f.line or 0, f.column or 0)), list(prover.notes), covered
+    )
 
 
 def _bad_allowances(spec: RewardSpec, team: TeamRules | None, note: Callable[[str], None]) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from rewardkg.graph.convert import from_graph
 from rewardkg.graph.formats import SUFFIXES, read_graph
 from rewardkg.library import bundled
 from rewardkg.semantics.difference import Difference, difference
+from rewardkg.spec import import_record
 from rewardkg.spec.loader import find, read_environment, read_reward, validate
 from rewardkg.spec.models import RewardSpec, sources_of, with_sources
 from rewardkg.spec.overrides import overridden
@@ -28,8 +30,10 @@ from rewardkg.spec.resolved import ResolvedReward, resolve, resolve_whole
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.yaml_reader import read_yaml
 from rewardkg.spec.yaml_writer import as_yaml
+from rewardkg.store.runs import has_run, load_run
 from rewardkg.store.store import Store, open_store, stored_name
 from rewardkg.validators.checker import Standards, check_environment, check_graph, check_spec
+from rewardkg.validators.staleness import refuse_stale
 
 if TYPE_CHECKING:
     from rewardkg.validators.team_rules import TeamRules
@@ -86,17 +90,19 @@ def save(spec: Source, path: str | os.PathLike[str], *, force: bool = False) -> 
     """
     if Path(path).suffix.lower() in SUFFIXES:
         raise RewardKGError(f"`save` writes YAML, and {path} would be read as RDF; for that, use `to_graph`")
-    text = faithful_yaml(read(spec))
+    text = faithful_yaml(read(spec), folder=Path(path).parent)
     with output_file(Path(path), "save", force) as partial:
         partial.write_bytes(text.encode())
 
 
-def faithful_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None) -> str:
+def faithful_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None, folder: Path | None = None) -> str:
     """The text is read back first, since `model_copy` can make a spec that no file could hold."""
-    text = as_yaml(spec, comments)
+    text = as_yaml(spec, comments, folder)
     if len(text.encode()) > limits.SPEC_BYTES:
         raise RewardKGError("as YAML, the spec passes the limit of 1 MB")
-    _readable(validate(RewardSpec, read_yaml(Document("", text)), Sources()))
+    data = read_yaml(Document("", text))
+    data.pop(import_record.KEY, None)
+    _readable(validate(RewardSpec, data, Sources()))
     return text
 
 
@@ -174,8 +180,13 @@ def checked(
     store: StoreLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     with_warnings: bool = False,
+    may_be_stale: bool = False,
 ) -> CheckedReward:
-    """Raises InvalidReward if the reward has errors. No rule of the store is run."""
+    """Raises InvalidReward if the reward has errors, or lags behind its code. No rule of the store is run.
+
+    One that was checked before is not held to the code again, so an edit never stops a run that is under way.
+    """
+    may_be_stale = may_be_stale or isinstance(source, CheckedReward)
     if overrides:
         source = overridden(read(source, store), overrides)
     elif isinstance(source, CheckedReward) and (source.report or not with_warnings):
@@ -184,6 +195,8 @@ def checked(
     if isinstance(reward, Graph):
         report, resolved = check_graph(reward, document, errors_only=not with_warnings)
     else:
+        if not may_be_stale:
+            refuse_stale(reward)
         report, resolved = check_spec(reward, errors_only=not with_warnings)
     if resolved is None or not report.ok:
         raise InvalidReward(report.findings if with_warnings else report.errors)
@@ -210,7 +223,7 @@ def compile(
         live: The weights and parameters that can be changed later, by `set` or `values=`.
 
     Raises:
-        InvalidReward: If the reward has errors. Warnings are not looked for.
+        InvalidReward: If the reward has errors, or lags behind its Python. Warnings are not looked for.
         RewardKGError: If `overrides` or `live` has an unknown name.
         MissingExtra: If the back end's library is not installed.
     """
@@ -254,5 +267,7 @@ def _opened(source: Source, store: StoreLike | None) -> tuple[RewardSpec | Graph
         return source, None
     if stored := stored_name(source):
         return open_store(store).version(*stored), None
+    if isinstance(source, str) and re.fullmatch("[0-9a-f]{12}", source) and has_run(kept := open_store(store), source):
+        return kept.read_spec(load_run(kept, source).version.file), None
     path = find(source, "reward")
     return read_graph(path) if path.suffix.lower() in SUFFIXES else (read_reward(path), None)

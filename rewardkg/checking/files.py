@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rewardkg.checking import api
 from rewardkg.checking.spec_files import Stores
-from rewardkg.common.findings import Report
+from rewardkg.common.findings import Coverage, Report
 from rewardkg.common.settings import settings_for
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.python_specs import python_spec
@@ -28,15 +28,17 @@ def standards_for(
     files: Iterable[File],
     stores: Stores,
     more_shapes: Callable[[Path], Sequence[Path]],
-    earlier: Mapping[File, RewardSpec],
+    earlier: Mapping[File, RewardSpec] | None,
 ) -> dict[File, Standards]:
-    """`more_shapes` gives those for a folder, beside the ones that its pyproject.toml names."""
+    """`earlier` is None where there is no base. `more_shapes` gives a folder's, beside those of its pyproject.toml."""
     team_rules = functools.cache(api.read_team_rules)
     found = {}
     for file in files:
         folder = Path(file) if is_store(Path(file)) else api.folder_of(file)
         paths = (*settings_for(folder).shapes, *more_shapes(folder))
-        found[file] = Standards(stores.of(file), team_rules(tuple(map(Path.resolve, paths))), earlier.get(file))
+        found[file] = Standards(
+            stores.of(file), team_rules(tuple(map(Path.resolve, paths))), (earlier or {}).get(file), earlier is not None
+        )
     return found
 
 
@@ -45,7 +47,9 @@ def _check(file: File, standards: Standards) -> Report:
         return Report(check_records(open_store(file), standards.team))
     report = api.check_against(file, standards)
     path, _ = python_spec(file) or (file, None)
-    return Report([dataclasses.replace(f, file=f.file or str(path)) for f in report.findings], report.notes)
+    return dataclasses.replace(
+        report, findings=[dataclasses.replace(f, file=f.file or str(path)) for f in report.findings]
+    )
 
 
 def check_each(standards: Mapping[File, Standards]) -> dict[File, Report]:
@@ -70,4 +74,18 @@ def merged(reports: Mapping[File, Report], standards: Mapping[File, Standards], 
     found = sorted(os.path.relpath(root) for root in used - {open_store(named).files.root.resolve()})
     if found and any(finding.rule in _OF_THE_STORE for finding in unique.values()):
         notes.append(f"each spec was held to the store nearest to it: {', '.join(found)}")
-    return Report(list(unique.values()), notes)
+    return Report(list(unique.values()), notes, _together({file: report.coverage for file, report in reports.items()}))
+
+
+def _together(each: Mapping[File, Coverage]) -> Coverage:
+    """The advice is for the reward with the most gaps."""
+    worst = max(each, key=lambda file: (each[file].opaque, len(each[file].skipped)), default=None)
+    advice = list(each[worst].advice) if worst else []
+    if advice and sum(bool(one.terms) for one in each.values()) > 1:
+        advice[0] = f"in {worst}, {advice[0]}"
+    return Coverage(
+        sum(one.terms for one in each.values()),
+        sum(one.opaque for one in each.values()),
+        sorted({rule for one in each.values() for rule in one.skipped}),
+        advice,
+    )

@@ -11,7 +11,8 @@ from rewardkg.common.findings import InvalidReward, SpecNotFound
 from rewardkg.common.git import files_in, git, repository_root
 from rewardkg.common.settings import folders_above, settings_for
 from rewardkg.library import bundled
-from rewardkg.spec.loader import files_used, find
+from rewardkg.spec.loader import files_used, find, read_reward
+from rewardkg.spec.models import sources_of
 from rewardkg.spec.python_specs import python_spec
 from rewardkg.store.files import DEFAULT_STORE, is_store
 from rewardkg.store.store import Store, open_store, stored_name
@@ -21,8 +22,11 @@ REWARD_ENDINGS = tuple(f".reward.{syntax}" for syntax in ("yaml", "yml", "ttl", 
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "build")
 
 
-def spec_files(names: Iterable[str], with_dependents: bool = False) -> list[Path | str]:
-    """An environment that is named brings the rewards that use it. With `with_dependents`, so does a reward."""
+def spec_files(names: Iterable[str], with_dependents: bool = False, may_be_gone: bool = False) -> list[Path | str]:
+    """An environment that is named brings the rewards that use it. With `with_dependents`, so does a reward.
+
+    A Python file brings the specs that were imported from it. With `may_be_gone`, a folder need hold no spec.
+    """
     files: list[Path | str] = []
     named = []
     for name in names:
@@ -30,13 +34,17 @@ def spec_files(names: Iterable[str], with_dependents: bool = False) -> list[Path
             files.append(name)
         elif python_spec(name):
             files.append(Path(name))
+        elif name.endswith(".py") and with_dependents:
+            named.append(Path(name))
+        elif may_be_gone and name not in bundled("reward") and not os.path.exists(name):  # noqa: PTH110 (any text)
+            continue
         elif not (path := find(name, "reward")).is_dir() or is_store(path):
             files.append(path)
             if path.is_file() and (with_dependents or path.name.lower().endswith(ENVIRONMENT_ENDINGS)):
                 named.append(path)
         elif found := sorted({*_specs_under(path), *_tracked_under(path)}):
             files.extend(found)
-        else:
+        elif not may_be_gone:
             raise SpecNotFound(f"{name}: this folder holds no *.reward.yaml or *.env.yaml file")
     listed = {Path(file).resolve() for file in files}
     return list(dict.fromkeys([*files, *(file for file in _dependents(named) if file.resolve() not in listed)]))
@@ -68,16 +76,26 @@ def _dependents(files: list[Path]) -> Iterator[Path]:
     candidates, gone = set(), set()
     for folder in {file.parent for file in files}:
         root = repository_root(folder)
-        candidates |= set(files_in(root, "*.reward.yaml", "*.reward.yml") if root else _specs_under(folder))
+        candidates |= set(
+            files_in(root, "*.reward.yaml", "*.reward.yml") if root else [*_specs_under(folder), *_specs_under(Path())]
+        )
         deleted = git("diff", "HEAD", "--name-only", "--no-renames", "--diff-filter=D", "-z", folder=folder)
         gone |= {Path(name).name for name in (deleted or "").split("\0") if name}
     for candidate in sorted(one for one in candidates if one.name.lower().endswith(REWARD_ENDINGS[:2])):
         try:
-            if not wanted.isdisjoint(path.resolve() for path in files_used(candidate)):
+            code = _code_of(candidate) if any(file.suffix == ".py" for file in files) else []
+            if not wanted.isdisjoint(path.resolve() for path in (*files_used(candidate), *code)) or not all(
+                map(Path.exists, code)
+            ):
                 yield candidate
         except (InvalidReward, SpecNotFound) as fault:  # it may name a file that has just been moved
             if any(f"{name}: no such file" in str(fault) for name in gone):
                 yield candidate
+
+
+def _code_of(spec: Path) -> list[Path]:
+    holder = sources_of(read_reward(spec)).of_the_import()
+    return list(holder.imported.code) if holder and holder.imported else []
 
 
 class Stores:

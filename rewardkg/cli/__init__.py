@@ -13,7 +13,18 @@ from typing import Annotated
 
 import typer
 
-from rewardkg.cli import authoring, demo, evaluating, history, importing, probing, replaying, training, versions
+from rewardkg.cli import (
+    authoring,
+    demo,
+    evaluating,
+    history,
+    importing,
+    probing,
+    replaying,
+    syncing,
+    training,
+    versions,
+)
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.common.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
 
@@ -26,7 +37,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )
-for module in (authoring, importing, probing, training, evaluating, versions, history, replaying, demo):
+for module in (authoring, importing, syncing, probing, training, evaluating, versions, history, replaying, demo):
     for command in module.COMMANDS:
         app.command(command.__name__.removesuffix("_"))(command)
 

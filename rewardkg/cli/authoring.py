@@ -42,7 +42,7 @@ def show(spec: Spec, store: StoreOption = None, format: TextOrJson = "text") -> 
     from rewardkg.checking import api
     from rewardkg.checking.summary import describe
 
-    summary = describe(api.checked(spec, store).resolved)
+    summary = describe(api.checked(spec, store, may_be_stale=True).resolved)
     if format == "json":
         print_json(dataclasses.asdict(summary))
         return
@@ -109,6 +109,7 @@ def schema(
 ) -> None:
     """Print JSON Schema for editors, or as Turtle the SHACL shapes, the OWL ontology or examples of a team's rules."""
     from rewardkg import ontology, shapes
+    from rewardkg.spec import import_record
     from rewardkg.spec.environment import Environment
     from rewardkg.spec.models import RewardSpec
 
@@ -119,6 +120,7 @@ def schema(
         model = RewardSpec if of == "reward" else Environment
         whole = model.model_json_schema()
         if of == "reward":
+            whole["properties"][import_record.KEY] = {"type": "object", "description": import_record.COMMENT}
             # A file that extends another holds only changes, so little can be asked of it.
             changes = {"required": ["name", "version"], "properties": {"extends": {"type": "string"}}}
             whole = {"$defs": whole.pop("$defs"), "if": {"required": ["extends"]}, "then": changes, "else": whole}

@@ -40,7 +40,7 @@ def check(
     from rewardkg.checking.files import check_each, merged, standards_for
     from rewardkg.checking.spec_files import Stores, spec_files
 
-    files, changed = spec_files(paths, dependents), None
+    files, changed = spec_files(paths, dependents, may_be_gone=base is not None), None
     with contextlib.ExitStack() as stack:
         then = None
         if base is not None:
@@ -52,7 +52,7 @@ def check(
         def more_shapes(folder: Path) -> list[Path]:
             return [*(shapes or ()), *(then.shapes_for(folder) if then else ())]
 
-        standards = standards_for(files, Stores(store, paths), more_shapes, then.earlier if then else {})
+        standards = standards_for(files, Stores(store, paths), more_shapes, then.earlier if then else None)
         if then:
             reports, changed = against_base(then, paths, standards, more_shapes)
         else:
@@ -66,6 +66,7 @@ def check(
 def _print(format: Format, report: Report, files: int, changed: Sequence[Review] | None, passed: bool) -> None:
     if format == "json":
         result = {"ok": passed, "findings": list(map(diagnostics.as_json, report.findings)), "notes": report.notes}
+        result["coverage"] = {key: getattr(report.coverage, key) for key in ("terms", "opaque", "skipped")}
         print_json(result if changed is None else result | {"changes": list(map(_as_json, changed))})
     elif format == "sarif":
         print_json(diagnostics.as_sarif(report))

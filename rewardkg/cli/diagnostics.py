@@ -12,7 +12,7 @@ from urllib.parse import quote
 import typer
 
 import rewardkg
-from rewardkg.common.findings import Finding, Report
+from rewardkg.common.findings import CodeLine, Finding, Report
 from rewardkg.validators.rules import all_rules
 
 _WIDEST = 110
@@ -43,17 +43,11 @@ def as_text(finding: Finding) -> str:
     colour = "red" if finding.severity == "error" else "yellow"
     title = typer.style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True)
     lines = [f"{title}: {typer.style(printable(finding.message), bold=True)}"]
-    margin = " " * len(str(finding.line or ""))
+    margin = " " * max(len(str(one.line or "")) for one in (finding, finding.python or finding))
+    if finding.python:
+        lines += _excerpt(finding.python, margin, colour)
     if finding.file and finding.column:
-        lines.append(f"{margin}--> {printable(shown_path(finding.file))}:{finding.line}:{finding.column}")
-        if source := printable(finding.source_line or "").rstrip():
-            skipped = 0 if finding.column < _WIDEST else finding.column - _WIDEST // 2
-            shown, at = source[skipped : skipped + 2 * _WIDEST], finding.column - 1 - skipped
-            carets = typer.style("^" * max(1, _columns(shown[at : at + finding.width])), fg=colour, bold=True)
-            lines += [
-                f"{finding.line} | {shown}",
-                f"{margin} | {' ' * _columns(shown[:at].ljust(at))}{carets}",
-            ]
+        lines += _excerpt(finding, margin, colour)[: 1 if finding.rule == "stale-import" else None]
     elif finding.file:
         within = f", row {finding.line}" if finding.line else f", {finding.place}" if finding.place.path else ""
         lines.append(f"{margin}--> {printable(shown_path(finding.file) + within)}")
@@ -75,25 +69,43 @@ def as_text(finding: Finding) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _excerpt(at: Finding | CodeLine, margin: str, colour: str) -> list[str]:
+    assert at.file and at.column
+    lines = [f"{margin}--> {printable(shown_path(at.file))}:{at.line}:{at.column}"]
+    if source := printable(at.source_line or "").rstrip():
+        skipped = 0 if at.column < _WIDEST else at.column - _WIDEST // 2
+        shown, start = source[skipped : skipped + 2 * _WIDEST], at.column - 1 - skipped
+        carets = typer.style("^" * max(1, _columns(shown[start : start + at.width])), fg=colour, bold=True)
+        lines += [
+            f"{at.line:>{len(margin)}} | {shown}",
+            f"{margin} | {' ' * _columns(shown[:start].ljust(start))}{carets}",
+        ]
+    return lines
+
+
 def summary(report: Report, files: int) -> str:
     ours = [finding.rule for finding in report.findings if finding.rule in all_rules()]
-    return counts(report, files) + (f" For more on a rule: rewardkg explain {ours[0]}" if ours else "")
+    return counts(report, files) + (f"\nFor more on a rule: rewardkg explain {ours[0]}" if ours else "")
 
 
 def counts(report: Report, files: int) -> str:
     def counted(count: int, noun: str) -> str:
         return f"{count} {noun}{'s' * (count != 1)}"
 
+    gaps = f"\n{printable(str(report.coverage))}" if str(report.coverage) else ""
     if not report.findings:
-        return f"Checked {counted(files, 'file')}: no findings."
+        return f"Checked {counted(files, 'file')}: no findings.{gaps}"
     found = f"{counted(len(report.errors), 'error')}, {counted(len(report.warnings), 'warning')}"
-    return f"Checked {counted(files, 'file')}: {found}."
+    return f"Checked {counted(files, 'file')}: {found}.{gaps}"
 
 
 def as_json(finding: Finding) -> dict[str, Any]:
     keys = ("rule", "severity", "message", "file", "line", "column", "help", "witness")
     pair = {"other_witness": finding.other_witness} if finding.other_witness else {}
-    return {key: getattr(finding, key) for key in keys} | pair | {"path": list(finding.place.path)}
+    python = (
+        {"python": {key: getattr(finding.python, key) for key in ("file", "line", "column")}} if finding.python else {}
+    )
+    return {key: getattr(finding, key) for key in keys} | pair | python | {"path": list(finding.place.path)}
 
 
 def _with_help(finding: Finding) -> str:
@@ -106,12 +118,12 @@ def as_annotation(finding: Finding) -> str:
     def escaped(text: str, special: str = "") -> str:
         return "".join(f"%{ord(c):02X}" if c in "%\r\n" + special else c for c in text)
 
-    column = finding.column or 1
+    at = finding.python or finding
     where = {
-        "file": _repository_path(finding.file or ""),
-        "line": finding.line or 1,
-        "col": column,
-        "endColumn": column + finding.width,
+        "file": _repository_path(at.file or ""),
+        "line": at.line or 1,
+        "col": at.column or 1,
+        "endColumn": (at.column or 1) + at.width,
         "title": finding.rule,
     }
     properties = ",".join(f"{key}={escaped(str(value), ':,')}" for key, value in where.items())
@@ -124,22 +136,26 @@ def as_sarif(report: Report) -> dict[str, Any]:
     def message(text: str) -> dict[str, str]:
         return {"text": text.replace("{", "{{").replace("}", "}}")}  # one brace would start a placeholder
 
-    def result(finding: Finding) -> dict[str, Any]:
-        path, column = _repository_path(finding.file or ""), finding.column or 1
-        location = {
+    def location(at: Finding | CodeLine) -> dict[str, Any]:
+        path, column = _repository_path(at.file or ""), at.column or 1
+        physical = {
             "artifactLocation": {"uri": Path(path).as_uri() if Path(path).is_absolute() else quote(os.fsencode(path))},
             "region": {
-                "startLine": finding.line or 1,
+                "startLine": at.line or 1,
                 "startColumn": column,
-                "endColumn": column + finding.width,
+                "endColumn": column + at.width,
             },
         }
+        return {"physicalLocation": physical}
+
+    def result(finding: Finding) -> dict[str, Any]:
         return {
             "ruleId": finding.rule,
             "ruleIndex": names.index(finding.rule),
             "level": finding.severity,
             "message": message(_with_help(finding)),
-            "locations": [{"physicalLocation": location}],
+            "locations": [location(finding.python or finding)],
+            **({"relatedLocations": [location(finding)]} if finding.python else {}),
         }
 
     rules: list[dict[str, Any]] = [
@@ -153,7 +169,9 @@ def as_sarif(report: Report) -> dict[str, Any]:
         for rule in all_rules().values()
     ]
     rules += [{"id": name} for name in names[len(rules) :]]  # a team's own
-    notes = [{"level": "note", "message": message(note)} for note in report.notes]
+    notes = [
+        {"level": "note", "message": message(note)} for note in filter(None, [*report.notes, str(report.coverage)])
+    ]
     run = {
         "tool": {"driver": {"name": "rewardkg", "version": rewardkg.__version__, "rules": rules}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],

@@ -134,7 +134,9 @@ def _print_entry(name: str, one: VersionHistory, level: Confidence | None) -> No
         lines.append(_run_line(run))
         if run.link:
             lines.append(f"  tracked at {run.link}")
-    lines += [f"probe {probe.id} ({probe.started.date()}): {probe.result}; {probe.reason}" for probe in one.probes]
+    for probe in one.probes:
+        setup = f"{probe.started.date()}" + ", of other code" * probe.is_of_other_code
+        lines.append(f"probe {probe.id} ({setup}): {probe.result}; {probe.reason}")
     typer.echo("".join(f"  {printable(line)}\n" for line in (*lines, *map(str, one.marks))))
 
 
@@ -157,11 +159,20 @@ def _entry_as_json(entry: VersionHistory, trust: Confidence | None) -> dict[str,
             "reevaluates": run.reevaluates,
             "verdict": run.verdict.word,
             "overrides": run.overrides,
+            "of_other_code": run.is_of_other_code,
             "metrics": {name: estimate.mean for name, estimate in run.trained.metrics.items()},
         }
         for run in entry.runs
     ]
-    probes = [{"probe": one.id, "started": one.started.isoformat(), "result": one.result} for one in entry.probes]
+    probes = [
+        {
+            "probe": one.id,
+            "started": one.started.isoformat(),
+            "result": one.result,
+            "of_other_code": one.is_of_other_code,
+        }
+        for one in entry.probes
+    ]
     marks = list(map(_mark_as_json, entry.marks))
     return vars(entry) | {
         "runs": runs,

@@ -19,7 +19,7 @@ from rewardkg.cli.common import (
     print_json,
 )
 from rewardkg.cli.diagnostics import printable
-from rewardkg.common.atomic_files import replacing
+from rewardkg.common.atomic_files import is_edited_spec, output_file
 from rewardkg.common.findings import RewardKGError
 
 if TYPE_CHECKING:
@@ -39,7 +39,9 @@ def import_(
             metavar="KEY=VALUE", help="An argument of the class or of gymnasium.make, or a path into mjlab's config."
         ),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the file if it exists, unless it is a spec that has been edited.")
+    ] = False,
     format: TextOrJson = "text",
 ) -> None:
     """Write a task's reward as a spec, verify it on a rollout, and check it. This runs the task's code."""
@@ -52,15 +54,22 @@ def import_(
     output = output or Path(f"{skeleton(task.rpartition(':')[2])['name']}.reward.yaml")
     if output.suffix.lower() not in (".yaml", ".yml") or not output.parent.is_dir():
         raise RewardKGError(f"cannot write {output}: give a file such as walk.reward.yaml, in a folder that exists")
+    if output.is_file() and is_edited_spec(output, "import"):
+        raise RewardKGError(
+            f"{output} already exists, and may hold what you wrote; `rewardkg sync {output}` updates it and keeps "
+            "that. To start again, delete it"
+        )
     if output.exists() and not force:
-        raise RewardKGError(f"{output} already exists; give another with -o, or replace it with --force")
+        raise RewardKGError(
+            f"{output} already exists; update it with `rewardkg sync`, give another with -o, or replace it with --force"
+        )
     options = {key: as_typed(key, text) for key, text in pairs("--option", option).items()}
     if kind == "mjlab":
         typer.echo(f"Making and tracing {printable(task)}. On a first run, mjlab compiles its kernels.", err=True)
     with contextlib.redirect_stdout(sys.stderr):
         imported = import_task(source, options)
-    with replacing(output) as partial:
-        partial.write_bytes(api.faithful_yaml(imported.spec, {"objective": OBJECTIVE_COMMENT}).encode())
+    with output_file(output, "import", force=True) as partial:
+        partial.write_bytes(api.faithful_yaml(imported.spec, {"objective": OBJECTIVE_COMMENT}, output.parent).encode())
 
     terms = list(imported.spec.base)
     report = api.own_findings(output)
@@ -97,7 +106,9 @@ def verify(
     from rewardkg.simulators.verify import verify as run
 
     with contextlib.redirect_stdout(sys.stderr):
-        result = run(api.checked(spec, store), steps, seed, env=env, tolerance=tolerance, skip=skip or ())
+        result = run(
+            api.checked(spec, store, may_be_stale=True), steps, seed, env=env, tolerance=tolerance, skip=skip or ()
+        )
     if format == "json":
         print_json(_as_json(result))
     else:

@@ -129,6 +129,7 @@ def tune(
     """Find the least change of weights that leaves no exploit. Exits with 1 if there is none."""
     from rewardkg.exploits.probe import Request
     from rewardkg.exploits.tune import tune_and_record
+    from rewardkg.importing.syncing.way_back import CodeEdits
     from rewardkg.simulators.policies.policy import Stated
     from rewardkg.store.store import open_store
 
@@ -159,6 +160,8 @@ def tune(
         typer.echo(
             printable(f"Wrote {spec}. If it is published, `revise` it next." if write else "To keep them, add --write.")
         )
+    if edits := str(CodeEdits([], result.patch, result.by_hand)):
+        typer.echo("\n".join(["", *map(printable, edits.split("\n"))]))
     raise typer.Exit(int(not result.repaired))
 
 

@@ -35,7 +35,11 @@ def _prose(text: str) -> str:
 
 
 def as_markdown(report: Report, files: int, reviews: Sequence[Review] | None, passed: bool) -> str:
-    lines = [f"## Rewards: {'passed' if passed else 'failed'}", "", counts(report, files), ""]
+    lines = [
+        f"## Rewards: {'passed' if passed else 'failed'}",
+        "",
+        *(f"{_prose(line)}\n" for line in counts(report, files).split("\n")),
+    ]
     if reviews is not None and not reviews:
         lines += ["No reward changed.", ""]
     for review in reviews or ():
@@ -115,7 +119,8 @@ def _ranking(found: Rescored) -> str:
 def _listed(findings: Sequence[Finding], with_place: bool = True) -> list[str]:
     rows = []
     for one in findings:
-        place = shown_path(one.file or "") + (f":{one.line}" if one.line else "")
+        at = one.python or one
+        place = shown_path(at.file or "") + (f":{at.line}" if at.line else "")
         rows.append(
             f"- **{one.severity}** {_code(one.rule)}{f' at {_code(place)}' * with_place}: {_prose(one.message)}"
         )

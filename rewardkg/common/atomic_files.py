@@ -16,7 +16,7 @@ from typing import Literal
 from rewardkg.common.cache import cache_folder
 from rewardkg.common.findings import RewardKGError
 
-Command = Literal["export", "replay", "report", "save"]
+Command = Literal["export", "import", "replay", "report", "save"]
 _MARKS = {"replay": b"episode,step,reward,return,return_truncated,", "report": b"<title>Reward report: "}
 _LOG_SUFFIXES = {".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".npz", ".h5", ".hdf5"}
 _SPEC_TEXT = re.compile(rb"""(?m)(^|[{,\xbf]) *["']?(rewardkg|extends|signals)["']? *:|urn:rewardkg:""")
@@ -71,6 +71,13 @@ def output_file(
         with contextlib.suppress(OSError):  # without the receipt, the next write asks for --force
             _receipt(path, command).parent.mkdir(parents=True, exist_ok=True)
             _receipt(path, command).write_bytes(_digest(path))
+
+
+def is_edited_spec(path: Path, command: Command) -> bool:
+    """Whether it is a spec, and not just as this command wrote it."""
+    with path.open("rb") as file:
+        start = file.read(_BYTES_LOOKED_AT)
+    return bool(_SPEC_TEXT.search(start.replace(b"\0", b""))) and not _is_earlier_output(path, command, start)
 
 
 def _loss(path: Path, command: Command, is_default_name: bool) -> str | None:

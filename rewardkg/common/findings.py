@@ -31,6 +31,17 @@ class Place:
 
 
 @dataclass(frozen=True)
+class CodeLine:
+    """A place in the user's Python."""
+
+    file: str
+    line: int
+    column: int
+    width: int
+    source_line: str
+
+
+@dataclass(frozen=True)
 class Finding:
     """One fault. `line` and `column` count from 1, and are None for a spec that has no file."""
 
@@ -46,10 +57,12 @@ class Finding:
     width: int = 1
     source_line: str | None = None
     other_witness: Mapping[str, Any] | None = field(default=None, hash=False)  # where two steps are compared
+    python: CodeLine | None = None  # of an imported spec, the code that the finding is about
 
     def __str__(self) -> str:
         where = ":".join(str(part) for part in (self.file, self.line, self.column) if part) or str(self.place)
         text = f"{self.severity}[{self.rule}]: {self.message}" + (f" ({self.help})" if self.help else "")
+        text += f" [{self.python.file}:{self.python.line}]" if self.python else ""
         return f"{where}: {text}" if where else text
 
 
@@ -83,11 +96,28 @@ def invalid(message: str, place: Place, help: str | None = None) -> Finding:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """How many terms there are, how many are opaque, the rules that lacked what they need, and what to do about it."""
+
+    terms: int = 0
+    opaque: int = 0
+    skipped: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        """Empty if all was checked."""
+        gaps = [f"{self.opaque} of {self.terms} terms"] * bool(self.opaque) + self.skipped
+        more = f" To check more: {'; '.join(self.advice)}." if self.advice else ""
+        return f"Not checked: {', '.join(gaps)}.{more}" if gaps else ""
+
+
+@dataclass(frozen=True)
 class Report:
-    """The result of `check`. `notes` name the analyses that could not finish."""
+    """The result of `check`. `notes` name the analyses that could not finish, and `coverage` what could not start."""
 
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    coverage: Coverage = field(default_factory=Coverage)
 
     @property
     def errors(self) -> list[Finding]:
@@ -104,7 +134,7 @@ class Report:
 
     def __str__(self) -> str:
         lines = [*map(str, self.findings), *(f"note: {note}" for note in self.notes)]
-        return "\n".join(lines if self.findings else [*lines, "no findings"])
+        return "\n".join(filter(None, [*lines, str(self.coverage), "" if self.findings else "no findings"]))
 
 
 class RewardKGError(Exception):

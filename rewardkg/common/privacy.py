@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from rewardkg.common.findings import RewardKGError
-from rewardkg.common.settings import folders_above
+from rewardkg.common.settings import project_folder
 
 _END = r"""\s"'`<>"""
 _ADDRESS_OR_PATH = re.compile(
@@ -34,9 +34,9 @@ def shareable(text: str) -> str:
     """An address loses its credentials. A path becomes relative if it is in the project, and else only its name."""
     if "/" not in text and "\\" not in text:
         return text
-    for folder in (_project(), Path.home()):  # a space in one would end the path too soon
+    for folder in (project_folder(), Path.home()):  # a space in one would end the path too soon
         if " " in str(folder):
-            text = text.replace(f"{folder}{os.sep}", "" if folder == _project() else "~/")
+            text = text.replace(f"{folder}{os.sep}", "" if folder == project_folder() else "~/")
     return _ADDRESS_OR_PATH.sub(_shareable_match, text)
 
 
@@ -44,7 +44,7 @@ def within_project(path: str) -> str | None:
     """The same file, from the working folder. None if it is outside the project. Links are not followed."""
     whole = Path(os.path.normpath(Path.cwd() / os.path.expanduser(path)))  # noqa: PTH111 (it takes any text)
     is_of_another_system = bool(PureWindowsPath(path).drive) and not whole.drive
-    if is_of_another_system or not whole.is_relative_to(_project()):
+    if is_of_another_system or not whole.is_relative_to(project_folder()):
         return None
     return Path(os.path.relpath(whole)).as_posix()
 
@@ -59,12 +59,6 @@ def refuse_private(name: str, data: Mapping[str, Any]) -> None:
                 "machine, and a record is for good. Read secrets from the environment. Write a path from the working "
                 "folder, as ./robot.xml, and for a file outside the project put a link to it there"
             )
-
-
-def _project() -> Path:
-    """The git repository, or else the working folder."""
-    top = folders_above(Path.cwd())[-1]
-    return top if (top / ".git").exists() else Path.cwd()
 
 
 def _shareable_match(found: re.Match[str]) -> str:

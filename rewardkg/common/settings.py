@@ -29,6 +29,12 @@ def folders_above(folder: Path) -> list[Path]:
     return folders
 
 
+def project_folder(folder: Path = Path()) -> Path:
+    """The root of the git repository that holds a folder, or else the working folder."""
+    top = folders_above(folder)[-1]
+    return top if (top / ".git").exists() else Path.cwd()
+
+
 def settings_for(folder: Path) -> Settings:
     for file in (above / "pyproject.toml" for above in folders_above(folder)):
         try:

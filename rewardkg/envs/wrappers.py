@@ -148,7 +148,9 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
     def _begin_episode(self, roots: Roots) -> dict[str, Array]:
         if self._wants_metrics and not self._has_metrics:
-            self.compiled = api.compile(self.compiled.spec, self._saved_kwargs["backend"], metrics=True)
+            self.compiled = api.compile(
+                api.checked(self.compiled.spec, may_be_stale=True), self._saved_kwargs["backend"], metrics=True
+            )
             self._has_metrics = True
             self._listen()
         self._at_reset = roots

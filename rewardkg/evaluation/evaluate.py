@@ -197,7 +197,7 @@ def evaluate(
 def trained_reward(
     source: api.Source | None, store: Store, overrides: Mapping[str, Any] | None = None
 ) -> RewardSpec | None:
-    return None if source is None else api.checked(source, store, overrides).spec
+    return None if source is None else api.checked(source, store, overrides, may_be_stale=True).spec
 
 
 def evaluate_and_record(

@@ -49,8 +49,8 @@ class HeldOut:
             attachments = {"episodes": "".join(logs).encode()} if logs else {}
             if poses := recorder.poses():
                 attachments["poses"] = json.dumps(poses, separators=(",", ":")).encode()
-            others = self._baselines(rollout)
-        return Observed(measured.evaluation(), others, measured.extents, list(policy.notes), attachments)
+            others, code = self._baselines(rollout), rollout.simulator.setup.code
+        return Observed(measured.evaluation(), others, measured.extents, list(policy.notes), attachments, code)
 
     def baselines(self) -> dict[str, Evaluation]:
         with self._rollout() as rollout:

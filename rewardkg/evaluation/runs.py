@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from rewardkg.common.git import git
 from rewardkg.simulators.policies.policy import Origin
+from rewardkg.source.identity import SimulatorCode
 from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.store.runs import new_run_id
 from rewardkg.verdicts.evaluation import Evaluation, Extents, beyond_ranges
@@ -30,6 +31,7 @@ class Observed:
     extents: Extents
     notes: list[str] = field(default_factory=list)
     attachments: dict[str, bytes] = field(default_factory=dict)
+    code: SimulatorCode | None = None
 
 
 class FinishedRun(NamedTuple):
@@ -62,6 +64,7 @@ def judged(resolved: ResolvedReward, observed: Observed, origin: Origin) -> Run:
         reevaluates=origin.run,
         notes=tuple(sorted([*observed.notes, *gaps])),
         extents=observed.extents,
+        code=observed.code,
     )
 
 

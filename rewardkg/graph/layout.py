@@ -24,6 +24,7 @@ _SCHEDULE = Part(
         {
             "points": Entries(RKG.point, (RKG.SchedulePoint,), _POINT, named=False),
             "interpolate": Value(RKG.interpolation),
+            "steps": Value(RKG.scheduleSteps),
         }
     ),
 )
@@ -47,7 +48,7 @@ class _FixedOrScheduled:
             self.fixed.write(out, subject, value, path)
             return
         points = [{"progress": at, "value": then} for at, then in value["schedule"].items()]
-        _SCHEDULE.write(out, subject, {"points": points, "interpolate": value["interpolate"]}, path)
+        _SCHEDULE.write(out, subject, {"points": points, **value}, path)
 
     def read(self, source: Reader, subject: Term, path: KeyPath) -> Any:
         fixed, scheduled = self.fixed.read(source, subject, path), _SCHEDULE.read(source, subject, path)
@@ -150,6 +151,7 @@ _SIGNAL = Fields(
         "rate_of": _OtherSignal(RKG.rateOf),
         "initial": Value(RKG.initial),
         "default": Value(RKG.defaultValue),
+        "code": Value(RKG.codeHash),
         "description": _DESCRIPTION,
     }
 )

@@ -6,12 +6,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rewardkg.importing import formulas
 from rewardkg.importing.endings import outcome_by_pay, outcome_of
 from rewardkg.importing.formulas import Formula, Leaf
-from rewardkg.importing.names import Names
+from rewardkg.importing.names import Names, Spots
 from rewardkg.importing.terms import Reward
 from rewardkg.importing.writer import USUAL_GAMMA, SpecWriter, skeleton
 from rewardkg.spec.authors import default_author
+from rewardkg.spec.entries import Key
 from rewardkg.spec.models import RewardSpec
 from rewardkg.verdicts.verification import Verification
 
@@ -55,3 +57,11 @@ def assembled(
         for label, term in reward.terms.items()
     }
     return data
+
+
+def spots_of(reward: Reward, endings: Mapping[str, Formula], data: dict[str, Any], names: Names) -> dict[Key, Spots]:
+    """Where the terms and the endings of an `assembled` spec are computed."""
+    spots = {("terms", name): term.spots for name, term in reward.terms.items()}
+    for name, test in zip(data["environment"]["endings"], endings.values(), strict=True):
+        spots["endings", name] = next(filter(None, map(names.spots.get, formulas.parts([test])[::-1])), ())
+    return spots

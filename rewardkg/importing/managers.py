@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +13,13 @@ import torch
 from rewardkg.common.findings import RewardKGError
 from rewardkg.importing import formulas, terms
 from rewardkg.importing.arrays.libraries import as_numpy, rows_agree
-from rewardkg.importing.assembly import Import, assembled
+from rewardkg.importing.assembly import Import, assembled, spots_of
+from rewardkg.importing.curricula import unreadable_curricula
 from rewardkg.importing.endings import outcome_of
 from rewardkg.importing.formulas import CONSTANT, Formula, Leaf, Untraceable, reading
 from rewardkg.importing.interpreter.effects import effects_of
 from rewardkg.importing.slots import ABSENT, Root, Slot, fetch
+from rewardkg.importing.syncing.record import CodeRead, code_hash, recorded
 from rewardkg.importing.terms import Reward, Term
 from rewardkg.importing.tracing.results import Results, traced
 from rewardkg.importing.tracing.subjects import Subject
@@ -24,10 +27,9 @@ from rewardkg.importing.tracing.tracer import Tracer
 from rewardkg.importing.watched_env import EnvironmentSource
 from rewardkg.importing.writer import USUAL_GAMMA
 from rewardkg.simulators.managers.paths import simulator_of, written
-from rewardkg.spec.loader import validate
-from rewardkg.spec.models import RewardSpec
+from rewardkg.simulators.managers.stages import curricula_of, first_weight, staged_weights
+from rewardkg.source.loaded import parts_of_simulator
 from rewardkg.spec.origins import Key
-from rewardkg.spec.sources import Sources
 
 
 def import_managers(
@@ -35,15 +37,16 @@ def import_managers(
     name: str,
     gamma: float | None,
     simulator: Mapping[str, Any] | None = None,
+    knows_gamma: bool = False,
     distrusted: Mapping[str, str] | None = None,
 ) -> Import:
     """`simulator` holds the environment's keys that name it. `distrusted` terms are made opaque, for these causes."""
     env = simulator_of(env)
     if env.num_envs < 2:
         raise RewardKGError("importing needs two environments or more, to tell the batch axis from the others")
-    importer = _Importer(env)
+    importer, unreadable = _Importer(env), unreadable_curricula(env)
     with torch.no_grad():
-        reward = importer.reward(distrusted or {})
+        reward = importer.reward(unreadable | dict(distrusted or {}))
         endings = importer.endings()
     if gamma is None:
         gamma = USUAL_GAMMA
@@ -53,10 +56,15 @@ def import_managers(
     data["environment"] |= {**(simulator or {}), "dt": float(f"{env.step_dt:.12g}"), **_time_limit(env)}
     for ending, keys in data["environment"]["endings"].items():
         keys["outcome"] = _outcome(ending)
+    weights = staged_weights(env) | {term: first_weight(env, term) for term in unreadable}
     for term, keys in data["base"].items():
         keys["per"] = "second" if getattr(env.reward_manager, "_scale_by_dt", True) else "step"
         keys["description"] = keys["description"] or importer.descriptions.get(term)
-    return Import(validate(RewardSpec, data, Sources()), reward.opaque, importer.notes)
+        keys["weight"] = weights[term]
+    names, parts = importer.source.names, parts_of_simulator(env)
+    parts += [config.func for config in curricula_of(env).values() if config.func]
+    read = CodeRead(parts, names.functions, spots_of(reward, endings, data, names), importer.hashes, knows_gamma)
+    return Import(recorded(data, read), reward.opaque, importer.notes)
 
 
 def _termination_configs(env: Any) -> dict[str, Any]:
@@ -71,6 +79,11 @@ def _time_limit(env: Any) -> dict[str, Any]:
     return {"max_steps": env.max_episode_length, "time_limit": "terminate" if env.cfg.is_finite_horizon else "truncate"}
 
 
+def _as_text(params: Mapping[str, Any]) -> str:
+    """The same in every process, and on every device."""
+    return re.sub(r" at 0x\w+|, device='[^']*'", "", repr(sorted(params.items())))
+
+
 def _outcome(ending: str) -> str:
     """The managers do not say, so this goes by the name."""
     return outcome_of(ending) or "failure"
@@ -82,6 +95,7 @@ class _Importer:
         self.source = EnvironmentSource(env.num_envs, env=env)
         self.updates: dict[Leaf, Formula] = {}
         self.descriptions: dict[str, str] = {}
+        self.hashes: dict[str, str] = {}  # of the code behind each opaque term, by its signal's `from`
         self.notes: list[str] = []
 
     def reward(self, distrusted: Mapping[str, str]) -> Reward:
@@ -93,7 +107,8 @@ class _Importer:
             formula = terms.within_limits(results.formulas[()])
             if cause := distrusted.get(name) or formula.cause:
                 formula, kept = terms.opaque_signal([name, f"{name}_value"], cause, f'reward["{name}"]'), []
-            found.terms[name] = Term(formula, config.weight)
+                self.hashes[f'reward["{name}"]'] = code_hash(config.func, given=_as_text(config.params))
+            found.terms[name] = Term(formula, spots=self.source.names.spots.get(results.formulas[()], ()))
             self.updates |= results.updates
             if kept:
                 self.descriptions[name] = (

@@ -1,9 +1,12 @@
-"""What the author calls each formula."""
+"""What the author calls each formula, and where they wrote it."""
 
 from __future__ import annotations
 
+import ast
 import re
+import types
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rewardkg.importing.formulas import Formula
 
@@ -20,10 +23,32 @@ def is_of_a_total(name: str) -> bool:
     return bool(_OF_A_TOTAL.fullmatch(name))
 
 
+class Spot(NamedTuple):
+    """Of an expression in a file."""
+
+    file: str
+    start: tuple[int, int]
+    end: tuple[int | None, int | None]
+
+    @staticmethod
+    def of(file: str, node: ast.expr) -> Spot:
+        return Spot(file, (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset))
+
+
+Spots = tuple[Spot, ...]  # several, where the same thing is written more than once
+
+
+def joined(*spots: Spots) -> Spots:
+    return tuple(dict.fromkeys(one for some in spots for one in some))
+
+
 @dataclass
 class Names:
     given: dict[Formula, list[str]] = field(default_factory=dict)  # variables, keys and functions, the first first
     as_added: dict[Formula, str] = field(default_factory=dict)  # the name under which it went into a sum
+    spots: dict[Formula, Spots] = field(default_factory=dict)
+    operands: dict[tuple[Formula, int], Spots] = field(default_factory=dict)  # of a sum or a difference, by position
+    functions: set[types.CodeType] = field(default_factory=set)  # all that were followed
 
     def note(self, formula: Formula, name: str) -> None:
         name = re.sub(r"^_*((get|compute|calc|calculate)_)?", "", re.sub(r"[ ./-]+", "_", name))
@@ -54,6 +79,8 @@ class Names:
             for name in names:
                 self.note(formula, name)
         self.as_added = other.as_added | self.as_added
+        self.spots, self.operands = other.spots | self.spots, other.operands | self.operands
+        self.functions |= other.functions
 
     def follow(self, new: dict[Formula, Formula]) -> None:
         """After formulas were rewritten."""
@@ -62,3 +89,8 @@ class Names:
                 self.note(formula, name)
             if old in self.as_added:
                 self.as_added.setdefault(formula, self.as_added[old])
+            if old in self.spots:
+                self.spots[formula] = joined(self.spots.get(formula, ()), self.spots[old])
+            for position in (0, 1) if old.operator == formula.operator else ():
+                if spots := self.operands.get((old, position)):
+                    self.operands[formula, position] = joined(self.operands.get((formula, position), ()), spots)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rewardkg.importing import formulas, logic
 from rewardkg.importing.formulas import CONSTANT, LEAF, Formula, applied, constant, elementwise
-from rewardkg.importing.names import Names, is_of_a_reward, is_of_a_total
+from rewardkg.importing.names import Names, Spots, is_of_a_reward, is_of_a_total, joined
 
 ONE = constant(1)
 _MOST_BRANCHED = 60  # parts that a branch may be split into
@@ -21,6 +21,11 @@ class Addend(NamedTuple):
     value: Formula
     when: Formula = logic.TRUE
     name: str | None = None
+    spots: Spots = ()
+
+    @property
+    def weight_and_when(self) -> tuple[float, Formula]:
+        return self.weight, self.when
 
     @property
     def formula(self) -> Formula:
@@ -45,9 +50,30 @@ def addends(total: Formula, names: Names | None = None) -> list[Addend]:
         if waiting := [one for one in _summed(part) if one not in found]:
             pending += waiting
             continue
-        parts = _joined(pending.pop(), found, None if part in wholes else names)
-        found[part] = _as_named(part, parts, names, part in wholes) if names else parts
+        inner = [_as_operand(part, position, found[one], names) for position, one in enumerate(_summed(part))]
+        parts = _joined(pending.pop(), inner, None if part in wholes else names)
+        found[part] = _placed(part, _as_named(part, parts, names, part in wholes), inner, names) if names else parts
     return found[total]
+
+
+def _as_operand(part: Formula, position: int, parts: list[Addend], names: Names | None) -> list[Addend]:
+    """A bare number or signal stands where it is added."""
+    spots = names.operands.get((part, position)) if names and part.operator in ("+", "-") else None
+    return (
+        [parts[0]._replace(spots=spots)]
+        if spots and len(parts) == 1 and (not part.args[position].args or not parts[0].spots)
+        else parts
+    )
+
+
+def _placed(part: Formula, parts: list[Addend], inner: list[list[Addend]], names: Names) -> list[Addend]:
+    """A term stands where it is last multiplied, since that is where its weight is."""
+    if len(parts) == 2 and part.operator == "*" and part in names.spots and is_change(parts[0].value, parts[1].value):
+        return [one._replace(spots=names.spots[part]) for one in parts]
+    if len(parts) != 1 or (parts[0].spots and part.operator != "*"):
+        return parts
+    within = joined(*(one.spots for some in inner for one in some))
+    return [parts[0]._replace(spots=names.spots.get(part) or within)]
 
 
 def _summed(part: Formula) -> tuple[Formula, ...]:
@@ -68,8 +94,7 @@ def _scaled(parts: list[Addend], factor: float) -> list[Addend]:
     return [one._replace(weight=float(f"{one.weight * factor:.15g}")) for one in parts]
 
 
-def _joined(part: Formula, found: dict[Formula, list[Addend]], names: Names | None) -> list[Addend]:
-    inner = [found[one] for one in _summed(part)]
+def _joined(part: Formula, inner: list[list[Addend]], names: Names | None) -> list[Addend]:
     if part.operator == CONSTANT and not part.shape and np.isfinite(part.detail):
         return [Addend(float(part.detail), ONE)] if part.detail else []
     if (
@@ -118,9 +143,10 @@ def _branched(part: Formula, then: list[Addend], otherwise: list[Addend]) -> lis
         twin = min(twins, key=lambda other: other.when is not one.when, default=None)
         if twin:
             others.remove(twin)
+            one = one._replace(spots=joined(one.spots, twin.spots))
         found.append(one._replace(when=logic.chosen(test, one.when, twin.when if twin else logic.FALSE, True)))
     found += [one._replace(when=logic.both(logic.negated(test), one.when)) for one in others]
-    return sorted(found, key=lambda one: not (one.when is logic.TRUE or one in otherwise))
+    return sorted(found, key=lambda one: not (one.when is logic.TRUE or one[:4] in [other[:4] for other in otherwise]))
 
 
 def _as_named(part: Formula, parts: list[Addend], names: Names, is_whole: bool) -> list[Addend]:

@@ -5,16 +5,21 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any
 
 from rewardkg.common.findings import RewardKGError, import_extra
 from rewardkg.common.privacy import within_project
+from rewardkg.common.processes import process_pools
 from rewardkg.importing.assembly import Import
 from rewardkg.importing.writer import skeleton
 from rewardkg.simulators.verify import verify
+from rewardkg.source.loaded import absolute
+from rewardkg.source.reach import is_users
 from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.sources import Sources
@@ -114,6 +119,26 @@ def split_source(source: str) -> tuple[str, str]:
 
 
 def import_task(source: str, options: Mapping[str, Any], gamma: float | None = None) -> Import:
+    """A module of the user's that is loaded already may have been edited since, so it is read in a new process."""
+    module = split_source(source)[1].rpartition(":")[0]
+    loaded = sys.modules.get(Path(module).stem if module.endswith(".py") else module)
+    is_loaded = module != "__main__" and is_users(absolute(getattr(loaded, "__file__", None) or ""))
+    return import_apart(source, options, gamma) if is_loaded else _import_here(source, options, gamma)
+
+
+def import_apart(
+    source: str, options: Mapping[str, Any], gamma: float | None = None, folders: Sequence[Path] = ()
+) -> Import:
+    """In a new process, which can also import from these folders."""
+    with process_pools() as start_pool:
+        try:
+            return start_pool(1).submit(_import_here, source, dict(options), gamma, folders).result()
+        except BrokenExecutor:
+            raise RewardKGError(f"the process that was reading `{source}` died; try making the task yourself") from None
+
+
+def _import_here(source: str, options: Mapping[str, Any], gamma: float | None, folders: Sequence[Path] = ()) -> Import:
+    sys.path += [str(folder.resolve()) for folder in folders]
     kind, task = split_source(source)
     options = {key: _portable(value) for key, value in options.items()}
     return (_from_mjlab if kind == "mjlab" else _from_gymnasium)(task, options, gamma)
@@ -137,6 +162,7 @@ def _from_mjlab(task: str, options: Mapping[str, Any], gamma: float | None) -> I
             task.rpartition(":")[2],
             gamma_of(task) if gamma is None else gamma,
             {"mjlab": task, "options": options},
+            gamma is None,
         )
         imported = import_managers(*arguments)
         verification = verify(imported.spec, env=env)
@@ -150,14 +176,15 @@ def _from_mjlab(task: str, options: Mapping[str, Any], gamma: float | None) -> I
 def _from_gymnasium(task: str, options: Mapping[str, Any], gamma: float | None) -> Import:
     gymnasium = import_extra("gymnasium", "sim")
     from rewardkg.importing.gym.importing import import_environment
-    from rewardkg.simulators.gym.factory import make_one
+    from rewardkg.simulators.gym.factory import make_one, maker_of
 
     simulator = {"gymnasium": task, "options": options}
-    env = make_one(validate(RewardSpec, skeleton("task") | {"environment": simulator}, Sources()))
+    named = validate(RewardSpec, skeleton("task") | {"environment": simulator}, Sources())
+    env = make_one(named)
     if not isinstance(env, gymnasium.Env):
         raise RewardKGError(
             f"`{task}` makes a {type(env).__name__}, which is no Gymnasium Env; in Python, give a live environment "
             "to rewardkg.import_reward, or a function to rewardkg.trace"
         )
     with contextlib.closing(env):
-        return import_environment(env, task.rpartition(":")[2], simulator, gamma)
+        return import_environment(env, task.rpartition(":")[2], simulator, gamma, [maker_of(named)])

@@ -10,7 +10,7 @@ from typing import Any
 from rewardkg.expr import limits
 from rewardkg.importing import formulas, logic, sums
 from rewardkg.importing.formulas import CONSTANT, LEAF, Formula, Leaf, constant, elementwise
-from rewardkg.importing.names import Names, is_of_a_total
+from rewardkg.importing.names import Names, Spots, is_of_a_total, joined
 from rewardkg.importing.sums import ONE, Addend
 
 _DEEPEST = limits.EXPRESSION_DEPTH * 2 // 3  # a `define` on the way counts as a level too
@@ -22,6 +22,7 @@ class Term:
     formula: Formula
     weight: float = 1.0
     after_clip: bool = False
+    spots: Spots = ()
 
     @property
     def cause(self) -> str | None:
@@ -77,7 +78,7 @@ def split(total: Formula, names: Names, own: list[str], origin: str | None, whol
     """
     reward = Reward()
     parts = _with_changes_joined(sums.addends(total, names))
-    clipped = [one for one in parts if one[::2] == (1, logic.TRUE) and _clip_of(one.value, names)]
+    clipped = [one for one in parts if one.weight_and_when == (1, logic.TRUE) and _clip_of(one.value, names)]
     after: list[Addend] = []
     if len(clipped) == 1 and not total.cause:
         inner, reward.clip = _clip_of(clipped[0].value, names) or (total, None)
@@ -91,7 +92,7 @@ def split(total: Formula, names: Names, own: list[str], origin: str | None, whol
             if is_unknown(formula := within_limits(part.formula)):
                 unknown.append((name if part.name else "rest", str(formula.cause)))
             else:
-                reward.terms[free_name(name, reward.terms)] = Term(formula, part.weight, is_after)
+                reward.terms[free_name(name, reward.terms)] = Term(formula, part.weight, is_after, part.spots)
                 known.append(Addend(-part.weight, _frozen(formula)))
     if unknown and reward.clip:
         return split(formulas.unknown(unknown[0][1]), names, own, origin, whole)
@@ -130,15 +131,17 @@ def _clip_of(formula: Formula, names: Names) -> tuple[Formula, tuple[float | Non
 
 def _with_changes_joined(parts: list[Addend]) -> list[Addend]:
     """`prev(d) - d` is one term."""
-    joined: list[Addend] = []
+    found: list[Addend] = []
     for part in parts:
-        last = joined[-1] if joined else None
+        last = found[-1] if found else None
         if last and (last.weight, last.when) == (-part.weight, part.when) and sums.is_change(last.value, part.value):
             first, second = (last, part) if last.weight > 0 else (part, last)
-            joined[-1] = Addend(first.weight, elementwise("-", first.value, second.value), part.when)
+            change = elementwise("-", first.value, second.value)
+            spots = joined(first.spots, second.spots)
+            found[-1] = Addend(first.weight, change, part.when, spots=spots)
         else:
-            joined.append(part)
-    return joined
+            found.append(part)
+    return found
 
 
 def _named(parts: list[Addend], names: Names) -> list[tuple[str, Addend]]:
@@ -158,12 +161,13 @@ def _named(parts: list[Addend], names: Names) -> list[tuple[str, Addend]]:
         ).append(part)
     found = []
     for (name, *_), (first, *others) in groups.items():
-        if all(one[::2] == first[::2] for one in others):
+        first = first._replace(spots=joined(*(one.spots for one in (first, *others))))
+        if all(one.weight_and_when == first.weight_and_when for one in others):
             found.append(
                 (name, first._replace(value=sums.total_of([Addend(1.0, one.value) for one in (first, *others)])))
             )
         else:
-            found.append((name, Addend(1.0, sums.total_of([first, *others]))))
+            found.append((name, Addend(1.0, sums.total_of([first, *others]), spots=first.spots)))
     return found
 
 

@@ -11,19 +11,18 @@ import numpy as np
 from rewardkg.common.findings import RewardKGError
 from rewardkg.importing import terms
 from rewardkg.importing.arrays.libraries import as_numpy, beside
-from rewardkg.importing.assembly import Import, assembled
+from rewardkg.importing.assembly import Import, assembled, spots_of
 from rewardkg.importing.endings import TERMINATED, endings_of, reasons_to_end
 from rewardkg.importing.formulas import CONSTANT, LEAF, Formula, Leaf, Untraceable
 from rewardkg.importing.interpreter.effects import effects_of
 from rewardkg.importing.slots import Root, Slot, fetch
+from rewardkg.importing.syncing.record import CodeRead, recorded
 from rewardkg.importing.tracing.results import traced
 from rewardkg.importing.tracing.sources import SignalSource
 from rewardkg.importing.tracing.subjects import Subject
 from rewardkg.importing.tracing.tracer import Tracer
 from rewardkg.importing.writer import USUAL_GAMMA
-from rewardkg.spec.loader import validate
-from rewardkg.spec.models import RewardSpec
-from rewardkg.spec.sources import Sources
+from rewardkg.source.loaded import parts_of_simulator
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,8 @@ def import_vectorised(env: Any, style: Style, name: str, gamma: float | None) ->
         notes.append(
             f"an environment does not say its gamma, so that is {USUAL_GAMMA}; set the one that you train with"
         )
-    return Import(validate(RewardSpec, data, Sources()), reward.opaque, notes)
+    read = CodeRead(parts_of_simulator(env), source.names.functions, spots_of(reward, endings, data, source.names))
+    return Import(recorded(data, read), reward.opaque, notes)
 
 
 def _weigh_by_scales(reward: terms.Reward) -> None:

@@ -104,7 +104,9 @@ class RewardCallback(BaseCallback):
                 "the model's environments are not paid by a spec; make each with rewardkg.wrap(env, spec)"
             )
         paying = self.training_env.get_attr("reward_spec")
-        reward = api.checked(paying[0] if self._given is None else self._given, self._store)
+        reward = api.checked(
+            paying[0] if self._given is None else self._given, self._store, may_be_stale=True
+        )  # `wrap` has looked
         if any(meaning_of(spec).fingerprint != meaning_of(reward.spec).fingerprint for spec in paying):
             raise RewardKGError(
                 f"an environment is wrapped with another reward than {reward.spec.name} {reward.spec.version}, or with "

@@ -8,6 +8,7 @@ environment:
   signals:
     achieved: {from: obs.achieved_goal, shape: [3], unit: m}
     desired: {from: obs.desired_goal, shape: [3], unit: m}
+  endings: {}
 provenance:
   author: rewardkg
   source: Hindsight Experience Replay (Andrychowicz et al., 2017)

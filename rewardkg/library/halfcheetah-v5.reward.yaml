@@ -10,6 +10,7 @@ environment:
   signals:
     x_velocity: {from: info.x_velocity, unit: m/s}
     action: {from: action, shape: [6], range: [-1, 1]}
+  endings: {}
 provenance:
   author: rewardkg
   source: Gymnasium (Farama Foundation), HalfCheetah-v5

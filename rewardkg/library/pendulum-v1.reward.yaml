@@ -12,6 +12,7 @@ environment:
     sin_angle: {from: "obs[1]", range: [-1, 1]}
     speed: {from: "obs[2]", unit: rad/s, range: [-8, 8]}
     action: {from: action, shape: [1], unit: N*m, range: [-2, 2]}
+  endings: {}
 provenance:
   author: rewardkg
   source: Gymnasium (Farama Foundation), Pendulum-v1

@@ -6,6 +6,7 @@ environment:
   signals:
     temperature: {unit: °C, range: [-10, 50]}
     action: {range: [0, 1], description: The share of full power.}
+  endings: {}
 provenance:
   author: rewardkg
 objective:

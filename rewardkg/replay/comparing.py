@@ -46,7 +46,7 @@ def agreement(
     """
     from scipy.stats import kendalltau
 
-    old, new = api.checked(old), api.checked(new)
+    old, new = api.checked(old, may_be_stale=True), api.checked(new)
     hints = _settled(old, new, log, Hints(columns or {}, layout))
     # Rounded, so that the last bit of a sum does not break a tie.
     returns = [

@@ -117,7 +117,8 @@ def _section(store: Store, entry: VersionHistory, entries: list[VersionHistory],
         by_term = term_curves(spec, next((curve for run, curve in curves if run is featured), []))
         poses = json.loads(attachment(store, featured, "poses")) if "poses" in featured.hashes else None
     probes = probes_meaning(entries, entry.fingerprint)
-    probe = exploit_among(entry.probes) or next(reversed(entry.probes), None)
+    shown = [one for one in entry.probes if not one.is_of_other_code] or entry.probes
+    probe = exploit_among(shown) or next(reversed(shown), None)
     probe_poses = {}
     for side in probe.behaviours if probe else ():
         if probe and f"{side}.json" in probe.hashes:
@@ -150,7 +151,9 @@ def _section(store: Store, entry: VersionHistory, entries: list[VersionHistory],
 
 def _featured(runs: list[Run], subjects: Sequence[str]) -> Run | None:
     """The run that was asked for; or of the longest, the newest, with any that went wrong coming first."""
-    candidates = [run for run in runs if run.id in subjects] or longest(runs)
+    candidates = [run for run in runs if run.id in subjects] or longest(
+        [run for run in runs if not run.is_of_other_code] or runs
+    )
     return max(reversed(candidates), key=lambda run: run.verdict.word in ("gamed", "unsafe"), default=None)
 
 

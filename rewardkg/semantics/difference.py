@@ -27,7 +27,7 @@ _KINDS = ("reward", "shaping", "discount", "objective", "constraint", "state", "
 
 @dataclass(frozen=True)
 class Change:
-    """`kind` is None for a term's name or group, and for a parameter, define or memory, whose readers are listed."""
+    """`kind` is None for a term's name, and for a parameter, define or memory, whose readers are listed."""
 
     kind: str | None
     what: str
@@ -62,9 +62,13 @@ def difference(old: RewardSpec, new: RewardSpec) -> Difference:
     for role, kind in (("base", "reward"), ("shaping", "shaping")):
         if _rows(before, role) == _rows(after, role) and (role == "shaping" or not _differ(before.clip, after.clip)):
             kinds.discard(kind)  # terms may have swapped names
+    is_regrouped = _is_regrouped(before, after)
+    kinds |= {"shaping"} if is_regrouped else set()
     if kinds - {None}:
         changes += _helpers(old, new)
-    return Difference(_class_of(before, after, kinds - {None}), [kind for kind in _KINDS if kind in kinds], changes)
+    return Difference(
+        _class_of(before, after, kinds - {None}, is_regrouped), [kind for kind in _KINDS if kind in kinds], changes
+    )
 
 
 def _rows(meaning: Meaning, role: str | None = None) -> list[TermMeaning]:
@@ -72,12 +76,20 @@ def _rows(meaning: Meaning, role: str | None = None) -> list[TermMeaning]:
     return sorted(term for term in meaning.terms.values() if (term.role == role if role else not term.is_potential))
 
 
-def _class_of(before: Meaning, after: Meaning, kinds: set[str | None]) -> ChangeClass:
+def _is_regrouped(before: Meaning, after: Meaning) -> bool:
+    """Whether a term is in another group, and so reaches another critic. It may have been renamed too."""
+    old, new = (sorted((term, one.groups.get(name, "")) for name, term in one.terms.items()) for one in (before, after))
+    if [term for term, _ in old] == [term for term, _ in new]:
+        return old != new
+    return any(before.groups.get(name) != after.groups.get(name) for name in before.terms.keys() & after.terms.keys())
+
+
+def _class_of(before: Meaning, after: Meaning, kinds: set[str | None], is_regrouped: bool) -> ChangeClass:
     if not kinds:
         return "cosmetic"
     if kinds - {"reward", "shaping"}:
         return "objective"
-    if _is_rescaled(before, after):
+    if _is_rescaled(before, after) and not is_regrouped:
         return "policy-preserving"
     return "objective" if "reward" in kinds else "shaping"
 
@@ -101,7 +113,9 @@ def _is_rescaled(before: Meaning, after: Meaning) -> bool:
 def _written(value: Any) -> str | None:
     """A part of a spec, much as its YAML has it."""
     if isinstance(value, Schedule):
-        return f"{value.interpolate} schedule {_written(dict(value.schedule))}"
+        return f"{value.interpolate} schedule {_written(dict(value.schedule))}" + f" over {value.steps} steps" * bool(
+            value.steps
+        )
     if isinstance(value, BaseModel):
         fields = type(value).model_fields
         kept = {field.alias or name: getattr(value, name) for name, field in fields.items() if name != "description"}
@@ -160,7 +174,7 @@ def _others(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) -
     if _differ(before.return_, after.return_):
         yield Change("discount", "return", "", _written(old.return_), _written(new.return_))
     groups = before.groups, after.groups
-    yield from _entries(None, "group of", groups, groups)
+    yield from _entries("shaping" if _is_regrouped(before, after) else None, "group of", groups, groups)
     signals = old.environment.signals, new.environment.signals
     yield from _entries(
         "objective", "metric", (before.metrics, after.metrics), (old.objective.metrics, new.objective.metrics)

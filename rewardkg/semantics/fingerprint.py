@@ -73,6 +73,7 @@ def meaning_of(reward: Resolvable) -> Meaning:
     signals = {
         name: (signal.from_ and _without_spaces(signal.from_), signal.shape, env.initial(name))
         + (() if signal.default is None else (signal.default,))
+        + (() if signal.code is None else (signal.code,))
         for name, signal in env.signals.items()
     }
     dynamics: Any = env.dynamics
@@ -143,7 +144,7 @@ def _over_time(value: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     if not isinstance(value, Schedule):
         return (), (value + 0.0,)
     points, values = zip(*sorted(value.schedule.items()), strict=True)
-    return (value.interpolate, *points), values
+    return (f"{value.interpolate} over {value.steps}" if value.steps else value.interpolate, *points), values
 
 
 def _as_numbers(value: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,10 +36,17 @@ class Prover:
         self.resolved = resolved
         self.ranges = Ranges(resolved)
         self.notes: dict[str, None] = {}
+        self.skipped: dict[str, None] = {}  # the rules that lacked what they need
         self._budget = _BUDGET
 
     def note(self, text: str) -> None:
         self.notes[text] = None
+
+    def skip(self, rules: Sequence[str], cause: str) -> None:
+        self.skipped |= dict.fromkeys(rules)
+        self.note(
+            f"{' and '.join(f'`{rule}`' for rule in rules)} {'were' if rules[1:] else 'was'} not checked: {cause}"
+        )
 
     @functools.cached_property
     def finite(self) -> FiniteSteps | None:

@@ -11,6 +11,7 @@ from rewardkg.checking.api import CheckedReward
 from rewardkg.common.findings import RewardKGError
 from rewardkg.compiler.state import SignalNames, signal_names
 from rewardkg.simulators.protocol import Simulator
+from rewardkg.source.identity import code_of
 from rewardkg.spec.origins import parse_origin
 from rewardkg.spec.user_code import allow_imports_beside, imported
 
@@ -30,17 +31,15 @@ def open_simulator(
     with contextlib.ExitStack() as undo:
         if env is not None:
             simulator = _given(env, needs, width, undo)
-            undo.callback(setattr, simulator, "setup", simulator.setup)
-            simulator.setup = dataclasses.replace(simulator.setup, is_users=True)
         elif declared.mjlab:
             from rewardkg.simulators.managers.mjlab_tasks import made
 
             allow_imports_beside(reward.spec)
-            task = undo.enter_context(made(declared.mjlab, max(width, _SMALLEST_MJLAB_BATCH), declared.options))
+            made_here = undo.enter_context(made(declared.mjlab, max(width, _SMALLEST_MJLAB_BATCH), declared.options))
 
             from rewardkg.simulators.managers.simulator import ManagerSimulator
 
-            simulator = ManagerSimulator(task, needs, undo, is_ours=True)
+            simulator = ManagerSimulator(made_here, needs, undo, is_ours=True)
         elif declared.gymnasium:
             from rewardkg.simulators.gym.opening import named_by_spec
 
@@ -51,6 +50,10 @@ def open_simulator(
                 "or `gymnasium: module:Class`, or pass the simulator as `env` (--env module:function). "
                 "`replay` and `evaluate --log` take a log instead"
             )
+        task = None if env is not None else declared.mjlab or declared.gymnasium
+        undo.callback(setattr, simulator, "setup", simulator.setup)
+        code = code_of(simulator.code_parts(), task)
+        simulator.setup = dataclasses.replace(simulator.setup, is_users=env is not None, code=code)
         yield simulator
 
 

@@ -71,6 +71,10 @@ class Simulator(abc.ABC):
         array = to_numpy(observations)
         return array.reshape(self.num_envs, -1) if array.dtype.kind in "biuf" else np.zeros((self.num_envs, 0))
 
+    def code_parts(self) -> list[Any]:
+        """Give the classes and functions that make it what it is. A run records a hash of those that are yours."""
+        return list(type(self).__mro__)
+
     def robot(self) -> Robot | None:
         """Give the MuJoCo model for the report to draw, if there is one."""
         return None

@@ -11,6 +11,7 @@ from typing import Any
 
 from rewardkg.common.known_wrappers import changed_by
 from rewardkg.common.patching import replaced
+from rewardkg.source.identity import SimulatorCode
 
 NORMALISERS = ("NormalizeObservation", "VecNormalize")
 # These leave alone what a policy sees and does. Stable-Baselines3 moves an image's channels by itself.
@@ -27,6 +28,7 @@ class Setup:
     wrappers: tuple[str, ...] = ()  # the names of those that a policy would notice, innermost first
     blank_normaliser: str | None = None  # one that had no statistics, and so was switched off
     is_users: bool = False  # whether the user gave it as `env`
+    code: SimulatorCode | None = None  # if it is the user's own
 
 
 def noticeable(names: Iterable[str]) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ def verify(
     Raises:
         RewardKGError: If the simulator cannot be made, or lacks a signal.
     """
-    reward = api.checked(spec)
+    reward = api.checked(spec, may_be_stale=True)
     if steps < 1 or (tolerance is not None and not 0 <= tolerance < 0.5):
         raise RewardKGError("`steps` must be 1 or more, and `tolerance` from 0 to below 0.5")
     if unknown := set(skip) - {name for _, name, _ in reward.spec.terms()}:

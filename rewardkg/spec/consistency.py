@@ -157,6 +157,13 @@ def _values(spec: RewardSpec) -> Iterator[Finding]:
 
 
 def _terms(spec: RewardSpec) -> Iterator[Finding]:
+    for role, name, term in spec.terms() if spec.environment.gymnasium else ():
+        if getattr(term.weight, "steps", None):
+            yield invalid(
+                "`steps` is for a task with a reward manager",
+                Place((role, name, "weight", "steps")),
+                "give `wrap` the `total_steps` instead",
+            )
     for role, name, term in spec.terms():
         if (term.expr is None) == (term.potential is None):
             yield invalid("a term has one of `expr` and `potential`", Place((role, name), on_key=True))

@@ -58,6 +58,8 @@ class Schedule(Model):
     ]
     """Training progress in [0, 1]: the value from that point on."""
     interpolate: Literal["step", "linear"] = "step"
+    steps: Annotated[Whole, Field(ge=1)] | None = None
+    """For a weight under `attach`: progress is 1 after this many steps of each environment, as in a curriculum."""
 
 
 # Tags in angle brackets are left out of the paths in findings.
@@ -79,10 +81,17 @@ def _form_of_value(value: Any) -> str:
     return "<schedule>" if isinstance(value, Mapping | Schedule) else "<fixed>"
 
 
+def _by_progress(value: Any) -> Any:
+    if isinstance(value, Schedule) and value.steps:
+        raise ValueError("only the schedule of a weight can have `steps`")
+    return value
+
+
 class Parameter(Model):
     value: Annotated[
         Annotated[ValuesOrMask, Tag("<fixed>")] | Scheduled | Annotated[ByLabel, Tag("<labelled>")],
         Discriminator(_form_of_value),
+        AfterValidator(_by_progress),
     ]
     unit: Text | None = None
 
@@ -121,6 +130,8 @@ class Signal(Model):
     """The value before the first step. It wins over what a reset passes."""
     default: Values | None = None
     """The value on a step, or at a reset, whose `info` lacks the key."""
+    code: Text | None = None
+    """Of a reward that other code works out: a hash of that code, which `import` writes."""
     description: Text | None = None
 
     if TYPE_CHECKING:  # the fields hold tuples, and take any sequence
@@ -138,6 +149,7 @@ class Signal(Model):
             rate_of: str | None = ...,
             initial: Any = ...,
             default: Any = ...,
+            code: str | None = ...,
             description: str | None = ...,
         ) -> None: ...
 

@@ -23,8 +23,10 @@ from rewardkg.common.findings import (
 )
 from rewardkg.expr import limits
 from rewardkg.library import bundled
+from rewardkg.spec import import_record
 from rewardkg.spec.environment import FORMAT_VERSION, Environment
 from rewardkg.spec.extending import extended
+from rewardkg.spec.import_record import ImportRecord
 from rewardkg.spec.models import Return, RewardSpec, with_sources
 from rewardkg.spec.sources import Document, Sources
 from rewardkg.spec.yaml_reader import read_yaml
@@ -80,6 +82,8 @@ def _reward_data(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any]
     data = _read_versioned(document)
     if "signals" in data and "environment" not in data:
         raise InvalidReward([sources.locate(invalid("this is an environment, and a reward is needed", Place()))])
+    if import_record.KEY in data:
+        sources.imported = _import_record(data.pop(import_record.KEY), document)
     named_environment = data.get("environment") if isinstance(data.get("environment"), str) else None
     if "extends" in data:
         parent_file = _named_file(data.pop("extends"), "extends", path, document)
@@ -94,6 +98,15 @@ def _reward_data(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any]
         sources.environment = Document.read(environment_file, limits.SPEC_BYTES)
         data["environment"] = _read_versioned(sources.environment)
     return data, sources
+
+
+def _import_record(data: Any, document: Document) -> ImportRecord:
+    try:
+        return ImportRecord.read(import_record.Written.model_validate(data), Path(document.file).parent)
+    except ValidationError:
+        span = document.span_of(Place((import_record.KEY,), on_key=True))
+        help = "restore it from git, or delete all of it and run `rewardkg sync`"
+        raise document.refusal(f"`{import_record.KEY}` is not as `rewardkg sync` wrote it", span, help) from None
 
 
 def _named_file(name: Any, key: str, path: Path, document: Document) -> Path:

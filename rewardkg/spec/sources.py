@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rewardkg.common.findings import Finding, InvalidReward, KeyPath, Place, Span, SpecNotFound, invalid
+from rewardkg.spec.import_record import ImportRecord
 
 
 class Offsets(NamedTuple):
@@ -102,12 +103,20 @@ class Sources:
     reward: Document | None = None
     environment: Document | None = None
     parent: Sources | None = None  # of the reward that this one extends
+    imported: ImportRecord | None = None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sources)
 
     def __hash__(self) -> int:
         return 0
+
+    def of_the_import(self) -> Sources | None:
+        """These, or those of the reward that this one extends, if they hold the record of an import."""
+        return self if self.imported else self.parent and self.parent.of_the_import()
+
+    def has(self, path: KeyPath) -> bool:
+        return self.reward is not None and self._written(Place(path))[0] == len(path)
 
     def locate(self, finding: Finding) -> Finding:
         _, document, place = self._written(finding.place)

@@ -11,21 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from rewardkg.common.findings import RewardKGError
+from rewardkg.common.settings import project_folder
 from rewardkg.spec.models import RewardSpec, sources_of
 from rewardkg.spec.sources import Sources
 
 
 def allow_imports_beside(spec: RewardSpec | None) -> None:
-    """Let modules be found beside the spec's files and in the working folder, after all that is installed."""
-    for folder in _folders(spec):
+    """Let modules be found beside the spec, in the working folder and in the project's, after all that is installed."""
+    for folder in folders_of(spec):
         if str(folder.resolve()) not in sys.path:
             sys.path.append(str(folder.resolve()))
     importlib.invalidate_caches()
 
 
-def _folders(spec: RewardSpec | None) -> list[Path]:
+def folders_of(spec: RewardSpec | None) -> list[Path]:
     sources = sources_of(spec) if spec else Sources()
-    return [*(Path(document.file).parent for document in (sources.reward, sources.environment) if document), Path()]
+    beside = [Path(document.file).parent for document in (sources.reward, sources.environment) if document]
+    return [*beside, Path(), project_folder(*beside[:1])]
 
 
 def names_modules(spec: RewardSpec) -> bool:
@@ -43,7 +45,8 @@ def module_named(name: str, spec: RewardSpec) -> Any:
     """A module's dotted name, or the path of a Python file, from beside the spec or from the working folder."""
     if not name.endswith(".py"):
         return __import__(name, fromlist=["_"])
-    file = next((path.resolve() for folder in _folders(spec) if (path := folder / name).is_file()), None)
+    folders = [*folders_of(spec), *map(Path, sys.path)]
+    file = next((path.resolve() for folder in folders if (path := folder / name).is_file()), None)
     if file is None:
         raise RewardKGError(f"there is no file {name}")
     top = next(folder for folder in file.parents if not (folder / "__init__.py").exists())

@@ -102,6 +102,7 @@ def _written(probe: Probe) -> bytes:
         RKG.seconds: probe.seconds,
         RKG.note: list(probe.notes),
         PROV.startedAtTime: probe.started,
+        **out.code(probe.code),
     }
     out.describe(root, [RKG.Probe, PROV.Activity], facts)
     return out.turtle()
@@ -128,6 +129,7 @@ def _read(probe_id: str, body: bytes) -> Probe:
     return Probe(
         id=probe_id,
         version=probed,
+        code=source.code(root),
         result=source.one(root, RKG.probeResult),
         reason=source.one(root, RKG.reason),
         ranked_by=source.one(root, RKG.rankedBy),

@@ -86,6 +86,7 @@ def write_run(run: Run) -> bytes:
                 out.describe(part_iri(root, "extents", n), [RKG.Extent], {RKG.name: n, RKG.lowest: lo, RKG.highest: hi})
                 for n, (lo, hi) in run.extents.items()
             ],
+            **out.code(run.code),
             RKG.gitCommit: commit,
             RKG.gitDirty: is_dirty,
             MLS.hasInput: [
@@ -173,6 +174,7 @@ def read_run(run_id: str, turtle: bytes) -> Run:
         settings={name: source.one(node, MLS.hasValue) for name, node in source.named(root, MLS.hasInput).items()},
         overrides=tuple(source.all(root, RKG.override)),
         packages={name: source.one(node, RKG.version) for name, node in source.named(root, RKG.package).items()},
+        code=source.code(root),
         git=commit and (commit, source.one(root, RKG.gitDirty)),
         hashes={kind: found for kind in ATTACHMENTS if (found := source.one(part_iri(root, kind), RKG.sha256))},
         trainer=source.one(root, RKG.trainer, BUILT_IN_TRAINER),

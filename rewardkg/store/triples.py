@@ -14,6 +14,7 @@ from rewardkg.common.privacy import shareable
 from rewardkg.graph.formats import serialize
 from rewardkg.graph.vocabulary import RKG, double, new_graph, part_iri, text_literal
 from rewardkg.returns.estimate import Estimate
+from rewardkg.source.identity import SimulatorCode
 from rewardkg.store.identity import file_of
 from rewardkg.store.queries import plain
 from rewardkg.verdicts.records import StoredVersion
@@ -53,6 +54,9 @@ class RecordWriter:
             self.describe(node, [RKG.Estimate], figures)
         return self.describe(node, [], facts)
 
+    def code(self, code: SimulatorCode | None) -> dict[URIRef, Any]:
+        return {RKG.codeRoot: list(code.roots), RKG.codeHash: code.hash} if code else {}
+
     def turtle(self) -> bytes:
         return serialize(self._graph, "turtle").encode()
 
@@ -74,6 +78,10 @@ class RecordReader:
             return None
         usages = (one for one in self.all(root, PROV.qualifiedUsage) if self.one(one, PROV.entity) == iri)
         return StoredVersion(iri, file_of(iri), self.one(next(usages, ""), RKG.usedFingerprint, ""))
+
+    def code(self, root: str) -> SimulatorCode | None:
+        found = self.one(root, RKG.codeHash)
+        return SimulatorCode(tuple(self.all(root, RKG.codeRoot)), found) if found else None
 
     def named(self, node: str, predicate: URIRef) -> dict[str, str]:
         return {self.one(part, RKG.name): part for part in self.all(node, predicate)}

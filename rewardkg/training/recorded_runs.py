@@ -12,7 +12,7 @@ from rewardkg.common.findings import RewardKGError
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.runs import has_run, load_run
-from rewardkg.store.store import Store
+from rewardkg.store.store import Store, stored_name
 from rewardkg.verdicts.comparison import compare
 from rewardkg.verdicts.confidence import longest
 from rewardkg.verdicts.records import Comparison, Run
@@ -62,6 +62,8 @@ def rank_recorded(
             raise RewardKGError(f"{label} has one training to compare, and an interval over seeds needs two or more")
         if unknown := sum(run.seed is None for run in samples[label]):
             notes.append(f"{unknown} run(s) of {label} have no training seed, and are taken to be separate trainings")
+    if len({run.code and run.code.hash for runs in samples.values() for run in runs} - {None}) > 1:
+        notes.append("the simulator's code was edited between these runs, so more than the reward may differ")
     comparison = compare({label: reward.spec for label, reward in designs.items()}, samples)
     comparison.notes.extend(notes)
     return add_comparison(store, comparison), comparison, designs
@@ -76,7 +78,14 @@ def _runs_named(subject: api.Source, store: Store, steps: int | None) -> tuple[C
             raise RewardKGError(f"run {run.id} was trained on {run.trained_on}, so it says nothing of {run.version}")
         return api.checked(store.read_spec(run.version.file)), [run]
     reward = api.checked(subject, store)
-    trained = [run for run in runs_on(store, reward.spec) if not run.reevaluates]
+    trained = [run for run in runs_on(store, reward.spec, any_code=True) if not run.reevaluates]
+    if trained and isinstance(subject, str) and stored_name(subject):  # it is history, so its newest code stands
+        trained = [run for run in trained if run.code == trained[-1].code]
+    elif trained and not (trained := [run for run in trained if not run.is_of_other_code]):
+        raise RewardKGError(
+            f"every run of {reward.spec.name} is of other code, since its simulator has been edited; train it again, "
+            "or name the runs by their ids"
+        )
     runs = longest(trained) if steps is None else [run for run in trained if run.steps == steps]
     if not runs:
         lengths = ", ".join(f"{length:,}" for length in sorted({run.steps for run in trained if run.steps}))

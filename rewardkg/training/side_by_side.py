@@ -74,7 +74,7 @@ def compare_and_record(
 
 def _is_run_of(job: Job, run: Run) -> bool:
     """A resumed run started new episodes on the way, so it is not what its seed gives."""
-    if run.trainer != BUILT_IN_TRAINER or "policy" not in run.hashes:
+    if run.trainer != BUILT_IN_TRAINER or "policy" not in run.hashes or (job.code and not run.code):
         return False
     asked = job.steps, job.seed, job.episodes, dataclasses.asdict(job.settings), ()
     return (run.steps, run.seed, run.trained.steps.samples, run.settings, run.resumed_at) == asked

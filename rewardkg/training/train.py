@@ -90,6 +90,11 @@ def start_of(
         if value != (before := getattr(saved.settings, name, value)):
             raise RewardKGError(f"run {saved} was started with {flag(name)} {before:g}, and must go on with that")
     job = plan(reward, store, saved.steps, saved.seed, episodes or saved.episodes, overrides, saved.settings)
+    if saved.code and job.code and saved.code != job.code.hash:
+        raise RewardKGError(
+            f"the simulator's code has changed since the unfinished run {saved}; undo the edit, or start afresh "
+            "without `--resume`"
+        )
     saved.progress.resumed_at.append(saved.progress.done)
     return Start(job, saved.progress, archive)
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from rewardkg.returns.estimate import Estimate
+from rewardkg.source.identity import SimulatorCode
 from rewardkg.verdicts.evaluation import Evaluation, Extents
 from rewardkg.verdicts.verdict import Verdict
 
@@ -62,6 +63,8 @@ class Run:
     notes: tuple[str, ...] = ()
     extents: Extents = field(default_factory=dict)
     trained_before_on: StoredVersion | None = None  # for a policy that this run only judged, where it is known
+    code: SimulatorCode | None = None  # of a simulator of the user's own
+    is_of_other_code: bool = False  # whether that has been edited since; a reward's history works it out
 
     @property
     def trained_on(self) -> StoredVersion | None:
@@ -80,7 +83,7 @@ class Run:
     @property
     def setup(self) -> list[str]:
         """What tells this run from the others of its version, in words."""
-        words = []
+        words = ["of other code"] * self.is_of_other_code
         if self.reevaluates:
             words.append(f"the policy of run {self.reevaluates}")
         if self.was_trained_elsewhere:
@@ -168,6 +171,8 @@ class Probe:
     exploited: tuple[str, str] | None = None  # the role and name of the term that pays most of the difference
     notes: tuple[str, ...] = ()
     hashes: dict[str, str] = field(default_factory=dict)  # of the files that come with it, by their names' endings
+    code: SimulatorCode | None = None
+    is_of_other_code: bool = False
 
     @property
     def behaviours(self) -> dict[str, Conduct]:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rewardkg.checking import api
 from rewardkg.checking.files import File, check_each
-from rewardkg.common.findings import Finding, Place, Report, StoreError, error
-from rewardkg.common.git import git
+from rewardkg.common.findings import Finding, Place, Report, RewardKGError, StoreError, error
+from rewardkg.common.git import git, is_left_out
 from rewardkg.store.files import SECTIONS
 from rewardkg.store.marks import marks_of
 from rewardkg.store.store import Store, open_store
@@ -28,15 +28,20 @@ def against_base(
 ) -> tuple[dict[File, Report], list[Review]]:
     """The reports on the specs and on their stores, and a review of each reward that changed."""
     of_stores: dict[File, Report] = {}
-    for folder in _stores_to_hold(
-        base.root, base.commit, names, [one.store for one in standards.values() if one.store]
-    ):
+    used = {one.store.files.root.resolve() for one in standards.values() if one.store}
+    for folder in _stores_to_hold(base.root, base.commit, names, used):
+        if not folder.exists() and is_left_out(base.root, folder / "store.json"):
+            if folder in used:
+                raise RewardKGError(f"this sparse checkout lacks the store {folder.relative_to(base.root)}; add it")
+            continue
         of_stores[folder] = _held_to_base(
             base.root, base.commit, folder, api.team_rules_for(folder, more_shapes(folder))
         )
     specs = {file: one for file, one in standards.items() if Path(file).resolve() not in of_stores}
     try:
         reports = check_each(specs)
+        for file, cause in base.broken.items():
+            reports[file].findings.append(_unreadable_base(file, cause))
         return reports | of_stores, reviews(base, reports, specs)
     except StoreError:
         if all(report.ok for report in of_stores.values()):
@@ -44,13 +49,17 @@ def against_base(
         return of_stores, []  # which name the damage
 
 
-def _stores_to_hold(root: Path, commit: str, names: Iterable[str], used: Iterable[Store]) -> list[Path]:
+def _unreadable_base(file: File, cause: str) -> Finding:
+    message = f"this reward cannot be held to the base, where it cannot be read: {cause}"
+    return _at(Path(file), error("base-unreadable", message, Place(), "give --base a revision at which it can be read"))
+
+
+def _stores_to_hold(root: Path, commit: str, names: Iterable[str], own: set[Path]) -> list[Path]:
     """Those under the paths that are checked, now or at the base, and those that the specs are held to."""
     then = git("ls-tree", "-r", "-z", "--name-only", commit, folder=root) or ""
     now = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "*store.json", folder=root) or ""
     markers = {root / name for name in f"{then}\0{now}".split("\0") if Path(name).name == "store.json"}
     ours = [marker for marker in markers if "rewardkg-store" in _marker_text(root, commit, marker)]
-    own = {store.files.root.resolve() for store in used}
     paths = [Path(name).resolve() for name in names]
     return sorted(one.parent for one in ours if one.parent in own or any(one.is_relative_to(path) for path in paths))
 

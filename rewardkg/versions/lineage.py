@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from rewardkg.checking import api
 from rewardkg.common.findings import SpecNotFound, StoreError, did_you_mean
 from rewardkg.semantics.fingerprint import meaning_of
+from rewardkg.source.identity import of_other_code, of_present_code
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.binding import Binding, is_lost, version_key
 from rewardkg.store.catalogue import catalogue
@@ -109,10 +110,13 @@ def lineage(
         return by_iri[version.iri]
 
     judged = {run.id: run for run in runs_of(store, name, on_damage, formulas) if not is_lost(run.version.iri)}
+    probes = probes_of(store, name)
+    records: list[Run | Probe] = [*judged.values(), *probes]
+    outdated = {record.id for record in of_other_code(sorted(records, key=lambda record: record.started))}
     for run in judged.values():
-        entry_of(run.version).runs.append(run)
-    for probe in probes_of(store, name):
-        entry_of(probe.version).probes.append(probe)
+        entry_of(run.version).runs.append(replace(run, is_of_other_code=run.id in outdated))
+    for probe in probes:
+        entry_of(probe.version).probes.append(replace(probe, is_of_other_code=probe.id in outdated))
     for mark in marks_of(store, name):
         version = mark.version or (judged[mark.run].version if mark.run in judged else None)
         if version and version.iri in by_iri:
@@ -163,32 +167,37 @@ def term_history(store: Store, name: str, term: str) -> list[dict[str, Any]]:
 
 def probes_meaning(entries: Sequence[VersionHistory], fingerprint: str) -> list[Probe]:
     probes = [probe for entry in entries if entry.fingerprint == fingerprint for probe in entry.probes]
-    return sorted(probes, key=lambda probe: probe.started)
+    return sorted((probe for probe in probes if not probe.is_of_other_code), key=lambda probe: probe.started)
 
 
-def probes_on(store: Store, spec: RewardSpec) -> list[Probe]:
+def probes_on(store: Store, spec: RewardSpec, any_code: bool = False) -> list[Probe]:
     """Of this very meaning, whatever its version."""
     fingerprint = meaning_of(spec).fingerprint
     probes = probes_of(store, spec.name)
     meanings = {file: meaning_of(store.read_spec(file)).fingerprint for file in {one.version.file for one in probes}}
-    return [probe for probe in probes if meanings[probe.version.file] == fingerprint]
+    found = [probe for probe in probes if meanings[probe.version.file] == fingerprint]
+    return found if any_code else of_present_code(found)
 
 
-def runs_meaning(entries: Sequence[VersionHistory], fingerprint: str) -> list[Run]:
-    """A policy that was trained on another reward, and only judged under this one, says nothing of this one."""
+def runs_meaning(entries: Sequence[VersionHistory], fingerprint: str, any_code: bool = False) -> list[Run]:
+    """A policy that was trained on another reward, and only judged under this one, says nothing of this one.
+
+    Nor does one whose simulator has been edited since, unless `any_code` asks for history.
+    """
     runs = [run for entry in entries if entry.fingerprint == fingerprint for run in entry.runs]
     trained_here = {None, *(run.id for run in runs)}
-    return sorted(
+    found = sorted(
         (run for run in runs if run.reevaluates in trained_here and not run.was_trained_elsewhere),
         key=lambda run: run.started,
     )
+    return [run for run in found if any_code or not run.is_of_other_code]
 
 
-def runs_on(store: Store, spec: RewardSpec, on_damage: OnDamage = None) -> list[Run]:
+def runs_on(store: Store, spec: RewardSpec, on_damage: OnDamage = None, any_code: bool = False) -> list[Run]:
     """The runs of this reward that were paid by this very meaning, whatever its version."""
     if not _version_files(store, spec.name):
         return []
-    return runs_meaning(lineage(store, spec.name, on_damage), meaning_of(spec).fingerprint)
+    return runs_meaning(lineage(store, spec.name, on_damage), meaning_of(spec).fingerprint, any_code)
 
 
 def confidence_in(

@@ -41,7 +41,7 @@ def publish(spec: api.Source, store: api.StoreLike | None = None, *, shapes: api
     store = open_store(store)
     folder = api.folder_of(spec)
     spec = api.read(spec, store) if python_spec(spec) else spec  # so that its file is run once
-    report = api.check_against(spec, Standards(store, api.team_rules_for(folder, shapes)))
+    report = api.check_against(spec, Standards(store, api.team_rules_for(folder, shapes), is_gate=True))
     if not report.ok:
         raise InvalidReward(report.errors)
     spec = api.as_spec(spec, store)

@@ -36,9 +36,9 @@ class Rescored:
 def rescored(store: Store, old: RewardSpec, new: RewardSpec) -> Rescored | str | None:
     """None if the store has no episodes of `old`. Text says why those that it has cannot be used."""
     logs = []
-    for run in runs_on(store, old)[-_MOST_RECORDS:]:
+    for run in runs_on(store, old, any_code=True)[-_MOST_RECORDS:]:
         logs += [attachment(store, run, "episodes")] if "episodes" in run.hashes else []
-    for probe in probes_on(store, old)[-_MOST_RECORDS:]:
+    for probe in probes_on(store, old, any_code=True)[-_MOST_RECORDS:]:
         logs += [probe_attachment(store, probe, ending) for ending in probe.hashes if ending.endswith(".csv")]
     if not logs:
         return None

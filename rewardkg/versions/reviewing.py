@@ -18,17 +18,22 @@ from rewardkg.checking import api
 from rewardkg.checking.files import File
 from rewardkg.checking.spec_files import ENVIRONMENT_ENDINGS, REWARD_ENDINGS
 from rewardkg.common.findings import Finding, InvalidReward, Report, RewardKGError, SpecNotFound
-from rewardkg.common.git import commit_named, copy_revision, repository_root
+from rewardkg.common.git import commit_named, copy_revision, git, is_left_out, read_at, repository_root
 from rewardkg.common.settings import settings_for
 from rewardkg.library import bundled
 from rewardkg.semantics.difference import Difference, difference
+from rewardkg.source.loaded import absolute
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.python_specs import python_spec
 from rewardkg.store.ancestry import is_numbered_by_the_store
 from rewardkg.store.binding import version_key
+from rewardkg.store.store import stored_name
 from rewardkg.validators.checker import Standards
+from rewardkg.versions.earlier import Revision
 from rewardkg.versions.numbering import PARTS
 from rewardkg.versions.rescoring import Rescored, rescored
+
+_OF_THE_PRESENT = ("version-reused", "stale-import")  # the store and the code have moved on since the base
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Base:
     """The rewards of a revision, as copies."""
 
     earlier: dict[File, RewardSpec]  # by the file that has each now
-    broken: set[File]  # those that were there, and could not be read
+    broken: dict[File, str]  # those that were there, and why they could not be read
     removed: dict[str, RewardSpec]
     root: Path  # of the repository
     commit: str
@@ -79,38 +84,81 @@ class Base:
 def base_of(revision: str, names: Sequence[str], files: Sequence[File]) -> Iterator[Base]:
     """A reward that was moved is known by its name."""
     rewards = [file for file in files if _is_reward(file)]
-    root = repository_root(rewards[0].parent if rewards else Path())
-    if root is None:
-        raise RewardKGError("--base compares with a git revision, and these files are in no git repository")
+    root = _root_for(rewards)
     commit = commit_named(root, revision)
     in_python = (".py",) if any(map(python_spec, rewards)) else ()
     with tempfile.TemporaryDirectory() as temporary:
         (scratch := Path(temporary).resolve()).joinpath(".git").mkdir()  # settings are looked for no higher
-        endings = (".yaml", ".yml", ".ttl", "pyproject.toml", *REWARD_ENDINGS, *in_python)
-        copies = copy_revision(root, commit, endings, scratch)
-        by_path = {root / copy.relative_to(scratch): copy for copy in copies}
+        copies = copy_revision(
+            root, commit, (".yaml", ".yml", ".ttl", "pyproject.toml", *REWARD_ENDINGS, *in_python), scratch
+        )
+        then, base = Revision(root, commit, scratch), Base({}, {}, {}, root, commit, scratch)
+        was_there = [root / copy.relative_to(scratch) for copy in copies]
         gone = {
-            path: _read(copy)
-            for path, copy in by_path.items()
-            if path.name.endswith(REWARD_ENDINGS) and not path.exists()
+            path: _read_at(then, path)
+            for path in was_there
+            if path.name.endswith(REWARD_ENDINGS) and not path.exists() and not is_left_out(root, path)
         }
-        base = Base({}, set(), {}, root, commit, scratch)
         for file in rewards:
             path, name = python_spec(file) or (file, None)
-            if copy := by_path.get(path.resolve()):
-                spec = _read(copy) if name is None else _run_apart(copy, name, scratch)
-                if spec is None:
-                    base.broken.add(file)
-            else:
-                now = _read(file)
-                moved = next((path for path, old in gone.items() if old and now and old.name == now.name), None)
+            spec = _read_at(then, _within(root, path)) if name is None else _run_apart(then, _within(root, path), name)
+            if spec is None and (now := _read(file)):
+                moved = next((path for path, old in gone.items() if _may_be(old, now, path.name == file.name)), None)
                 spec = gone.pop(moved) if moved else None
-            if spec:
+            if isinstance(spec, str):
+                base.broken[file] = spec
+            elif spec:
                 base.earlier[file] = spec
-        for path, spec in gone.items():
-            if spec and any(path.is_relative_to(Path(name).resolve()) for name in names):
-                base.removed[os.path.relpath(path)] = spec
+        for name in (
+            name for name in names if not python_spec(name) and not stored_name(name) and name not in bundled("reward")
+        ):
+            named = Path(name).resolve()
+            if not named.exists() and not any(path.is_relative_to(named) for path in was_there):
+                raise SpecNotFound(f"{name}: no such file, here or at {revision}")
+            base.removed.update(
+                (os.path.relpath(path), old)
+                for path, old in gone.items()
+                if isinstance(old, RewardSpec) and path.is_relative_to(named)
+            )
         yield base
+
+
+def _root_for(rewards: Sequence[Path]) -> Path:
+    """The revision is the working folder's, also for a file in one of its submodules."""
+    here, roots = repository_root(Path()), set()
+    for folder in {file.parent for file in rewards} or {Path()}:
+        root = outer = repository_root(folder)
+        while outer and outer != here:
+            outer = (
+                Path(above) if (above := git("rev-parse", "--show-superproject-working-tree", folder=outer)) else None
+            )
+        roots.add(outer or root)
+    if None in roots:
+        raise RewardKGError("--base compares with a git revision, and these files are in no git repository")
+    if len(roots) > 1:
+        raise RewardKGError(
+            f"--base names a revision of one repository; check each apart: {', '.join(sorted(map(str, roots)))}"
+        )
+    return next(filter(None, roots))
+
+
+def _within(root: Path, file: Path) -> Path:
+    """A link is followed as the base has it, since the change may have pointed it elsewhere."""
+    return path if (path := absolute(file)).is_relative_to(root) else file.parent.resolve() / file.name
+
+
+def _may_be(old: RewardSpec | str | None, now: RewardSpec, has_its_file_name: bool) -> bool:
+    return old.name == now.name if isinstance(old, RewardSpec) else has_its_file_name
+
+
+def _read_at(then: Revision, file: Path) -> RewardSpec | str | None:
+    """None if it was not there. Text says why it cannot be read."""
+    try:
+        return api.as_spec(copy) if (copy := then.copy_of(file)) else None
+    except InvalidReward as fault:
+        return fault.findings[0].message
+    except RewardKGError as fault:
+        return str(fault)
 
 
 def _is_reward(file: File) -> TypeGuard[Path]:
@@ -126,12 +174,19 @@ def _read(path: Path) -> RewardSpec | None:
         return None
 
 
-def _run_apart(copy: Path, name: str, root: Path) -> RewardSpec | None:
+def _run_apart(then: Revision, file: Path, name: str) -> RewardSpec | str | None:
     """In a process of its own, so that the modules which it imports are the base's too."""
+    copy = then.scratch / file.resolve().relative_to(then.root)
+    if not copy.is_file():
+        return None if read_at(then.root, then.commit, file.relative_to(then.root)) is None else "it is in a submodule"
     command = [sys.executable, "-m", "rewardkg", "export", f"{copy}:{name}", "--format", "yaml"]
-    ran = subprocess.run(command, cwd=root, capture_output=True, check=False)
+    ran = subprocess.run(command, cwd=then.scratch, capture_output=True, check=False)
     (exported := copy.with_suffix(".exported")).write_bytes(ran.stdout)
-    return None if ran.returncode else _read(exported)
+    if ran.returncode and name.encode() not in copy.read_bytes():  # the change has added it
+        return None
+    return (
+        None if ran.returncode else _read(exported)
+    ) or f"running it failed: {ran.stderr.decode(errors='replace').strip()[-200:]}"
 
 
 def reviews(base: Base, reports: Mapping[File, Report], standards: Mapping[File, Standards]) -> list[Review]:
@@ -153,7 +208,7 @@ def _changed(file: str, old: RewardSpec, new: RewardSpec, findings: list[Finding
     change, store = difference(old, new), standards.store
     assert store is not None
     before = api.check_against(old, dataclasses.replace(standards, earlier=None)).findings
-    before = [finding for finding in before if finding.rule != "version-reused"]  # that is the store's doing
+    before = [finding for finding in before if finding.rule not in _OF_THE_PRESENT]
     bump = _bump(old.version, new.version)
     is_enough = not change.kinds or (bump is not None and PARTS.index(bump) <= PARTS.index(change.least_bump))
     return Review(

@@ -10,7 +10,7 @@ from typing import Any
 
 from rewardkg.checking import api
 from rewardkg.common.findings import InvalidReward, KeyPath, RewardKGError, SpecNotFound
-from rewardkg.common.git import copy_revision, git, repository_root
+from rewardkg.common.git import git, repository_root
 from rewardkg.semantics.difference import Bump
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.spec.authors import git_user
@@ -20,6 +20,7 @@ from rewardkg.store.binding import Binding, version_key
 from rewardkg.store.probes import has_probe
 from rewardkg.store.runs import load_run
 from rewardkg.store.store import Store, open_store
+from rewardkg.versions.earlier import Revision
 from rewardkg.versions.lineage import probes_on, runs_on
 from rewardkg.versions.numbering import PARTS, next_version
 from rewardkg.versions.rewriting import rewrite
@@ -62,8 +63,8 @@ def revise(
     spec = api.as_spec(spec, store)
     parents = _parents(spec, store, [merge] if isinstance(merge, str) else merge, revert)
     if evidence is None:
-        runs = [run.id for parent in parents for run in runs_on(store, parent)]
-        probes = [probe.id for parent in parents for probe in probes_on(store, parent)]
+        runs = [run.id for parent in parents for run in runs_on(store, parent, any_code=True)]
+        probes = [probe.id for parent in parents for probe in probes_on(store, parent, any_code=True)]
         evidence = list(dict.fromkeys(runs + probes))
     else:
         for run in evidence:
@@ -110,8 +111,7 @@ def _being_merged(path: Path, name: str, store: Store) -> list[str]:
     binding, versions = Binding(store.files), []
     for side in ("HEAD", "MERGE_HEAD"):
         with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(InvalidReward, SpecNotFound, ValueError):
-            copy_revision(root, side, (".yaml", ".yml"), Path(scratch))
-            then = api.as_spec(scratch / path.resolve().relative_to(root))
+            then = api.as_spec(Revision(root, side, Path(scratch)).copy_of(path.resolve()) or Path(scratch))
             formula = meaning_of(then).fingerprint
             same = [
                 one

@@ -137,7 +137,11 @@ def test_an_attached_spec_pays_and_logs_as_the_manager_does_through_a_curriculum
         env = make(CARTPOLE, change=own_terms)
         if attaches:
             spec = imported(env)
-            assert [name for name, term in spec.base.items() if term.description] == ["sorted", "clock"]
+            assert [name for name, term in spec.base.items() if term.description] == [
+                "smooth_reward",
+                "sorted",
+                "clock",
+            ]
             attachment = integration.attach(env, spec, mode)
         torch.manual_seed(1)
         found = []

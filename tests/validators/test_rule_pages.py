@@ -9,8 +9,8 @@ import rewardkg
 from rewardkg.replay import replay
 from rewardkg.validators.rules import all_rules
 
-# Their pages are run in test_probe.py and test_gate.py.
-ON_STORES = [all_rules()["known-exploit"], all_rules()["store-rewritten"]]
+# These need a store, git or Python. See test_probe.py, test_gate.py, test_any_base.py and test_staleness.py.
+ON_STORES = [all_rules()[name] for name in ("known-exploit", "store-rewritten", "base-unreadable", "stale-import")]
 ON_LOGS = [rule for rule in all_rules().values() if "```csv" in rule.page]
 
 

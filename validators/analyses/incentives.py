@@ -51,9 +51,7 @@ def _can_judge(prover: Prover, rule: str) -> bool:
     opaque = (signals[name] for name in read if is_own_reward(signals[name].from_))
     if prover.finite is not None or all(len(set(ends(signal.range))) == 1 for signal in opaque):
         return True
-    prover.note(
-        f"`{rule}` was not checked: the reward reads one that the simulator works out, which could pay anything"
-    )
+    prover.skip([rule], "the reward reads one that the simulator works out, which could pay anything")
     return False
 
 
@@ -72,8 +70,12 @@ def _note_unbounded_costs(prover: Prover, rule: str, when: Node) -> None:
         paid = midway(resolved, payment.paid)
         is_cost = payment.fixed_scale < 0 and not payment.is_potential
         if is_cost and prover.highest(paid, when, enough=_LARGEST) == math.inf:
-            prover.note(f"`{rule}` was not checked: `{payment.name}` has no upper bound; give its signals a `range`")
+            prover.skip([rule], f"`{payment.name}` has no upper bound; give its signals a `range`")
             return
+    signals = resolved.spec.environment.signals
+    read = (leaf.detail.name for leaf in resolved.inputs([resolved.incentive]) if leaf.detail.kind == "signal")
+    if not all(signals[name].range for name in read):
+        prover.skipped[rule] = None
 
 
 def _main_term(prover: Prover, extreme: Callable[..., Payment]) -> Place:
@@ -139,7 +141,7 @@ def endings_without_outcome(prover: Prover) -> Iterator[Finding]:
     if resolved.ending("failure") is FALSE and resolved.ending("success") is FALSE:
         read = set(ordered([resolved.incentive]))
         for name in [name for name, ending in resolved.endings.items() if ending not in read][:1]:
-            prover.note(f"`dying-pays` and `stalling-pays` were not checked: the ending `{name}` has no `outcome`")
+            prover.skip(["dying-pays", "stalling-pays"], f"the ending `{name}` has no `outcome`")
     yield from ()
 
 

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rewardkg.common.findings import RewardKGError
 from rewardkg.importing import formulas, terms
-from rewardkg.importing.assembly import Import, assembled
+from rewardkg.importing.assembly import Import, assembled, spots_of
 from rewardkg.importing.endings import TERMINATED, endings_of
 from rewardkg.importing.formulas import Formula, Leaf
 from rewardkg.importing.gym.info_parts import from_info
 from rewardkg.importing.gym.recording import Recording
 from rewardkg.importing.gym.scaffold import clock_of, signals_of
 from rewardkg.importing.gym.steps import Step, read_step
+from rewardkg.importing.syncing.record import CodeRead, recorded
 from rewardkg.importing.terms import Reward
 from rewardkg.simulators.verify import STEPS, verify
-from rewardkg.spec.loader import validate
-from rewardkg.spec.models import RewardSpec
-from rewardkg.spec.sources import Sources
+from rewardkg.source.loaded import parts_of_simulator
 
 _SECONDS_TO_VERIFY = 1.0
 _FEWEST_STEPS = 4
 _SUCCESS = ("is_success", "success")
 
 
-def import_environment(env: Any, name: str, simulator: Mapping[str, Any], gamma: float | None) -> Import:
-    """`simulator` holds the keys that name it in the spec. The environment is reset and stepped."""
+def import_environment(
+    env: Any, name: str, simulator: Mapping[str, Any], gamma: float | None, makers: Sequence[Any] = ()
+) -> Import:
+    """`simulator` holds the keys that name it in the spec, and `makers` the code that made it. It is stepped."""
     recording, clock = Recording(env), clock_of(env)
     step = read_step(env, recording, clock.get("dt"))
     recording.may_end = bool(step.reasons_to_end)
@@ -34,7 +35,7 @@ def import_environment(env: Any, name: str, simulator: Mapping[str, Any], gamma:
         clock |= dict(zip(("max_steps", "time_limit"), step.time_limit, strict=True))
     steps = int(min(max(recording.steps_a_second * _SECONDS_TO_VERIFY, _FEWEST_STEPS), STEPS))
     try:
-        imported = _verified(env, name, {**simulator, **clock}, gamma, recording, step, steps)
+        imported = _verified(env, makers, name, {**simulator, **clock}, gamma, recording, step, steps)
         findings = imported.verification.findings if imported.verification else []
         cause = next((f"its formula failed a rollout: {one.message}" for one in findings), None)
     except RewardKGError as fault:
@@ -43,12 +44,13 @@ def import_environment(env: Any, name: str, simulator: Mapping[str, Any], gamma:
         return imported
     ended = [formulas.reading(TERMINATED)] * bool(step.reasons_to_end)
     return _verified(
-        env, name, {**simulator, **clock}, gamma, recording, Step(formulas.unknown(cause), ended), steps, False
+        env, makers, name, {**simulator, **clock}, gamma, recording, Step(formulas.unknown(cause), ended), steps, False
     )
 
 
 def _verified(
     env: Any,
+    makers: Sequence[Any],
     name: str,
     keys: Mapping[str, Any],
     gamma: float | None,
@@ -60,6 +62,7 @@ def _verified(
     reward = terms.split(step.reward, step.names, ["own_reward"], "reward", "original")
     if may_use_info and "original" in reward.opaque:
         reward = from_info(recording, reward.opaque["original"]) or reward
+    parts = [*parts_of_simulator(env), *makers]
     declared, notes = signals_of(env, recording, [key for key in step.info_keys if key in _SUCCESS])
     endings = endings_of(step.reasons_to_end, step.names)
     _use_declared(declared, reward, endings, step)
@@ -88,7 +91,7 @@ def _verified(
         notes.append(
             "one term is the task's own reward less the others, so a rollout cannot test how the reward was divided"
         )
-    spec = validate(RewardSpec, data, Sources())
+    spec = recorded(data, CodeRead(parts, step.names.functions, spots_of(reward, endings, data, step.names)))
     if gamma is None:
         notes.append(f"a task does not say its gamma, so that is {spec.return_.gamma}; set the one that you train with")
     return Import(spec, reward.opaque, notes, verify(spec, steps, env=env))

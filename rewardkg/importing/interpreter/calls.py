@@ -93,6 +93,7 @@ def _follow(run: Run, function: Any, args: list[Any], options: dict[str, Any], i
                 run.because(f"`{function.__name__}` does too much, or comes after too much, to be followed")
             )
         run.depth += 1
+        run.names.functions.add(function.__code__)
         if tree := tree_of(function):
             result = statements.run_function(run, function, tree, args, options)
         else:

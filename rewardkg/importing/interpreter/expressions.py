@@ -60,21 +60,23 @@ def evaluate(run: Run, frame: Frame, node: ast.expr, is_statement: bool = False)
             return slice(*(end and of(end) for end in (lower, upper, step)))
         case ast.BinOp(left, operator, right):
             a, b = of(left), of(right)
-            if isinstance(operator, ast.Add | ast.Sub):
-                note_addends(run, (left, a), (right, b))
-            return operators.binary(run, BINARY[type(operator)], a, b)
+            is_sum = isinstance(operator, ast.Add | ast.Sub)
+            note_addends(run, *[(left, a), (right, b)] * is_sum)
+            result = operators.binary(run, BINARY[type(operator)], a, b)
+            run.note_sum(result, [(left, a), (right, b)] * is_sum)
+            return run.placed(node, result)
         case ast.UnaryOp(ast.Not(), operand):
             return operators.negation(run, of(operand))
         case ast.UnaryOp(operator, operand):
-            return operators.unary(run, _UNARY[type(operator)], of(operand))
+            return run.placed(node, operators.unary(run, _UNARY[type(operator)], of(operand)))
         case ast.BoolOp(operator, operands):
             return _short_circuit(run, isinstance(operator, ast.And), [functools.partial(of, one) for one in operands])
         case ast.Compare(left, tests, others):
-            return _chain(run, frame, of(left), list(zip(tests, others, strict=True)))
+            return run.placed(node, _chain(run, frame, of(left), list(zip(tests, others, strict=True))))
         case ast.IfExp(test, then, otherwise):
             return branch(run, condition(run, frame, test), lambda: of(then), lambda: of(otherwise))
         case ast.Call():
-            return _call(run, frame, node, is_statement)
+            return run.placed(node, _call(run, frame, node, is_statement))
         case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
             found = _spread(run, frame, parts)
             kind = {ast.Tuple: tuple, ast.List: list, ast.Set: set}[type(node)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from rewardkg.importing.arrays.libraries import is_numeric, shape_of
 from rewardkg.importing.formulas import Formula, Leaf, Untraceable
 from rewardkg.importing.interpreter.journal import WHOLE, Journal
 from rewardkg.importing.interpreter.values import LOST, Ref, Traced, Unknown, cause_in, formula_of
-from rewardkg.importing.names import Names, is_of_a_total
+from rewardkg.importing.names import Names, Spot, is_of_a_reward, is_of_a_total, joined
 from rewardkg.importing.slots import ABSENT, Slot, fetch, item_step
 
 Order = Literal["wxyz", "xyzw"]
@@ -137,6 +138,29 @@ class Run:
     def note_addend(self, value: Any, name: str) -> None:
         if (type(value) in (int, float) or (type(value) is Traced and value.now.formula)) and not is_of_a_total(name):
             self.names.as_added.setdefault(formula_of(value), name.strip("_"))
+
+    def placed(self, node: ast.expr, value: Any) -> Any:
+        """Note where a value is computed, and give it back. A call may only pass on what was computed elsewhere."""
+        formula = value.now.formula if type(value) is Traced else None
+        is_noted = formula is not None and formula.args and "site-packages" not in self.file
+        if formula is not None and is_noted and (isinstance(node, ast.BinOp) or formula not in self.names.spots):
+            self.names.spots[formula] = joined(self.names.spots.get(formula, ()), (Spot.of(self.file, node),))
+        return value
+
+    def note_number(self, node: ast.expr, value: Any, name: str) -> None:
+        """A plain number that is given to a reward's variable, or that a reward's function returns."""
+        if type(value) in (int, float) and abs(value) < 1e300 and (is_of_a_total(name) or is_of_a_reward(name)):
+            formula = formulas.constant(value)
+            self.names.spots[formula] = joined(self.names.spots.get(formula, ()), (Spot.of(self.file, node),))
+
+    def note_sum(self, result: Any, operands: Sequence[tuple[ast.expr | None, Any]]) -> None:
+        formula = result.now.formula if type(result) is Traced else None
+        for position, (node, value) in enumerate(operands):
+            if formula is None and type(value) in (int, float) and value and abs(value) < 1e300:
+                self.names.spots.pop(formulas.constant(value), None)  # it is now part of another number too
+            elif formula is not None and node and not is_of_a_total(getattr(node, "id", "")):
+                known = self.names.operands.get((formula, position), ())
+                self.names.operands[formula, position] = joined(known, (Spot.of(self.file, node),))
 
     def pin(self, formula: Formula | None) -> None:
         if formula is not None:

@@ -99,14 +99,22 @@ def tree_of(function: types.FunctionType) -> Function | None:
 @functools.lru_cache(maxsize=4096)
 def _tree(code: types.CodeType, text: str) -> Function | None:
     nodes, compiled = _parsed(text)
-    again = compiled.get((code.co_name, code.co_firstlineno), ())
-    if code not in again and _gist(code) not in map(_gist, again):
+    if not _is_among(code, compiled.get((code.co_name, code.co_firstlineno), [])):
         return None
     places = [place for place in code.co_positions() if None not in place and place[2:] != (0, 0)]
     found = nodes.get((code.co_name, code.co_firstlineno), [])
     if len(found) > 1:  # lambdas on one line
         return next((one for one in found[::-1] if isinstance(one.body, ast.expr) and _holds(one.body, places)), None)
     return found[0] if found else None
+
+
+def is_as_written(code: types.CodeType, text: str) -> bool:
+    """Whether a file still has this code, on whichever line."""
+    return any(_is_among(code, again) for (name, _), again in _parsed(text)[1].items() if name == code.co_name)
+
+
+def _is_among(code: types.CodeType, others: list[types.CodeType]) -> bool:
+    return code in others or _gist(code) in map(_gist, others)
 
 
 def _holds(node: ast.expr, places: list[Any]) -> bool:

@@ -140,15 +140,19 @@ def _execute(run: Run, frame: Frame, node: ast.stmt) -> None:
         case ast.Expr(value):
             of(value, is_statement=True)
         case ast.Assign(targets, value):
-            result = of(value)
+            result = run.placed(value, of(value))
             for target in targets:
+                run.note_number(value, result, getattr(target, "id", ""))
                 assign(run, frame, target, result)
         case ast.AnnAssign(target, _, value) if value:
             assign(run, frame, target, of(value))
         case ast.AugAssign():
             _augment(run, frame, node)
         case ast.Return(value):
-            run.journal.write(frame.variables, _RESULT, value and of(value))
+            result = value and run.placed(value, of(value))
+            if value:
+                run.note_number(value, result, frame.name)
+            run.journal.write(frame.variables, _RESULT, result)
             run.journal.write(frame.variables, RETURNED, True)
         case ast.If(test, then, otherwise):
             branch(run, expressions.condition(run, frame, test), lambda: block(then), lambda: block(otherwise))
@@ -223,9 +227,12 @@ def _augment(run: Run, frame: Frame, node: ast.AugAssign) -> None:
     elif isinstance(target, ast.Subscript):
         target = ast.Subscript(ast.Constant(of(target.value)), ast.Constant(of(target.slice)))
     old, other = of(target), of(node.value)
-    if isinstance(node.op, ast.Add | ast.Sub):
-        expressions.note_addends(run, (node.value, other))
-    assign(run, frame, target, operators.binary(run, BINARY[type(node.op)], old, other, in_place=True))
+    is_sum = isinstance(node.op, ast.Add | ast.Sub)
+    expressions.note_addends(run, *[(node.value, other)] * is_sum)
+    result = operators.binary(run, BINARY[type(node.op)], old, other, in_place=True)
+    run.note_sum(result, [(None, old), (node.value, other)] * is_sum)
+    run.note_number(node.value, result, getattr(target, "id", ""))
+    assign(run, frame, target, run.placed(node.value, result))
 
 
 def _attempt(run: Run, frame: Frame, body: list[ast.stmt], handlers: list[list[ast.stmt]], otherwise: Any = ()) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,16 +10,15 @@ from typing import Any
 from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.importing import terms
 from rewardkg.importing.arrays.libraries import as_numpy, is_array, is_numeric, like, shape_of
-from rewardkg.importing.assembly import assembled
+from rewardkg.importing.assembly import assembled, spots_of
 from rewardkg.importing.endings import endings_of, reasons_to_end
+from rewardkg.importing.syncing.record import CodeRead, recorded
 from rewardkg.importing.terms import Reward, Term
 from rewardkg.importing.tracing.results import traced
 from rewardkg.importing.tracing.sources import SignalSource
 from rewardkg.importing.tracing.subjects import Subject
 from rewardkg.importing.tracing.tracer import Place
-from rewardkg.spec.loader import validate
 from rewardkg.spec.models import RewardSpec
-from rewardkg.spec.sources import Sources
 
 _ROWS_FOR_ONE = 7  # with one row, the batch axis could not be told from any other of size 1
 
@@ -61,7 +61,9 @@ def trace(
         elif (formula := terms.within_limits(formula)).cause:
             reward.terms[label] = Term(terms.opaque_signal([label, f"{label}_value"], formula.cause))
         else:
-            reward.terms[label] = terms.weighted(formula)
+            reward.terms[label] = dataclasses.replace(
+                terms.weighted(formula), spots=source.names.spots.get(formula, ())
+            )
     for label, cause in reward.opaque.items():
         warnings.warn(f"the term `{label}` is opaque, because {cause}", stacklevel=2)
     reasons = [one for place in ending for one in reasons_to_end(results.formulas[place], source.names)]
@@ -71,7 +73,7 @@ def trace(
         name or own_name, gamma, reward, source.names, source.pinned, results.updates, endings, results.unused
     )
     data["provenance"]["source"] = f"Traced from {own_name}"
-    return validate(RewardSpec, data, Sources())
+    return recorded(data, CodeRead([function], source.names.functions, spots_of(reward, endings, data, source.names)))
 
 
 def _results_and_batch(subject: Subject) -> tuple[list[Place], list[Place], int]:

@@ -82,6 +82,12 @@ def _check_arguments(task: Callable[..., Any], spec: RewardSpec) -> None:
         ) from None
 
 
+def maker_of(spec: RewardSpec) -> Callable[..., Any]:
+    """The class or the function that makes the spec's simulator."""
+    task = find_task(spec)
+    return creator_of(task) if isinstance(task, EnvSpec) else task
+
+
 def creator_of(task: EnvSpec) -> Callable[..., Any]:
     entry = task.entry_point or task.vector_entry_point
     return load_env_creator(entry) if isinstance(entry, str) else entry  # type: ignore[return-value]

@@ -32,6 +32,7 @@ def named_by_spec(needs: SignalNames, width: int, threads: int, undo: contextlib
     else:
         known = {"options": options_of(task, options)}
     simulator.setup = dataclasses.replace(simulator.setup, **known)
+    simulator.makers = [creator_of(task) if isinstance(task, EnvSpec) else task]
     simulator.uses_one_core = isinstance(batch, SideBySide)
     return simulator
 

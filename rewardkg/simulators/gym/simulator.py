@@ -29,6 +29,7 @@ from rewardkg.simulators.policies.stored import flattened
 from rewardkg.simulators.poses import Robot
 from rewardkg.simulators.protocol import Signals, Simulator
 from rewardkg.simulators.setups import Setup, freeze_normalisers, noticeable, wrapper_names
+from rewardkg.source.loaded import parts_of_simulator
 from rewardkg.spec.origins import ORIGINAL_REWARD
 
 
@@ -64,7 +65,12 @@ class GymnasiumSimulator(Simulator):
         blank = freeze_normalisers([*around, *(layer for one in self._singles for layer in layers(one))], undo)
         names = [*(wrapper_names(descriptions[0]) if descriptions else ()), *(type(one).__name__ for one in around)]
         self.setup = Setup(wrappers=tuple(name for name in noticeable(names) if name != blank), blank_normaliser=blank)
+        self.makers: list[Any] = []  # the code that made it
         self._has_masks = self._any_has("action_masks")
+
+    def code_parts(self) -> list[Any]:
+        stack = layers(self._singles[0]) if self._singles else [self._base]
+        return [*(part for one in stack for part in parts_of_simulator(one)), *map(type, stack), *self.makers]
 
     def _describe_members(self) -> list[str]:
         return list(self._base.call("__str__") if isinstance(self._base, AsyncVectorEnv) else map(str, self._singles))

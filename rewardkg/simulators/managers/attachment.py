@@ -17,7 +17,7 @@ from rewardkg.compiler.results import RewardOutput
 from rewardkg.compiler.reward import CompiledReward, Guard
 from rewardkg.compiler.schedules import FollowsSchedules
 from rewardkg.compiler.state import StateLayout
-from rewardkg.simulators.managers.curricula import Curricula
+from rewardkg.simulators.managers.curricula import Curricula, refuse_other_weights
 from rewardkg.simulators.managers.paths import (
     SignalReader,
     called_term,
@@ -27,8 +27,10 @@ from rewardkg.simulators.managers.paths import (
     simulator_of,
 )
 from rewardkg.simulators.managers.shadow import REST, TOLERANCE, Shadow
+from rewardkg.simulators.managers.stages import weight_after
 from rewardkg.spec.models import RewardSpec
-from rewardkg.spec.resolver import PROGRESS, SIMULATOR_TERMINATED
+from rewardkg.spec.overrides import overridden
+from rewardkg.spec.resolver import SIMULATOR_TERMINATED
 from rewardkg.verdicts.verification import Verification
 
 Mode = Literal["shadow", "replace"]
@@ -88,13 +90,15 @@ class Attachment(FollowsSchedules):
         manager = env.reward_manager
         if "compute" in vars(manager):
             raise RewardKGError("a spec is already attached to this environment; call `detach` on that one first")
-        resolved = api.checked(spec).resolved
+        resolved = api.checked(spec, may_be_stale=mode == "shadow").resolved
         self.spec = resolved.spec
         self._warns = warns
-        self._follow(warns and PROGRESS in resolved.total(resolved.payments).inputs, total_steps)
+        if mode == "replace":
+            refuse_other_weights(env, self.spec)
 
         self._curricula = Curricula(env, self.spec)
-        paid = _without_redundant_limit(self.spec, env)
+        live = {f"{name}.weight": weight_after(0, one) for name, one in self._curricula.schedules.items()}
+        paid = _without_redundant_limit(overridden(self.spec, live), env)
         self._adds_endings = resolved.terminated is not SIMULATOR_TERMINATED
         self._adds_limit = paid.environment.max_steps is not None
         self._has_state = self._adds_limit or bool(
@@ -105,6 +109,7 @@ class Attachment(FollowsSchedules):
         except RewardKGError:  # some parameter must be a constant
             self._curricula.keep_only([name for name in self._curricula.live if name.endswith(".weight")])
             self._reward = CompiledReward(paid, "torch", guard, False, self._curricula.live)
+        self._follow(warns and self._reward.is_scheduled, total_steps)
         own_term = functools.partial(computed_term if mode == "shadow" else called_term, env)
         self._reader = SignalReader(env, self.spec.environment, self._reward.signals, own_term)
         if early := self._reader.own_terms.keys() & self._reward.reset_signals:
@@ -156,6 +161,8 @@ class Attachment(FollowsSchedules):
 
     def _reset(self, env_ids: Any = None) -> dict[str, Any]:
         logged: dict[str, Any] = self._own_reset(env_ids)
+        if self._warns:  # else it is being verified, and the task's curricula stand still
+            self._curricula.advance()
         ids = slice(None) if env_ids is None else env_ids
         if self._has_state:
             self._restarting[ids] = True

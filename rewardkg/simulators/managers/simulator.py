@@ -23,6 +23,7 @@ from rewardkg.simulators.managers.shadow import TOLERANCE
 from rewardkg.simulators.managers.snapshot import restored_afterwards
 from rewardkg.simulators.protocol import Signals, Simulator, to_numpy
 from rewardkg.simulators.reward_checks import RewardCheck
+from rewardkg.source.loaded import parts_of_simulator
 from rewardkg.verdicts.verification import Verification
 
 
@@ -61,6 +62,9 @@ class ManagerSimulator(Simulator):
         undo.enter_context(replaced(base.curriculum_manager, "compute", lambda *_, **__: None))
         if not getattr(base.cfg, "auto_reset", True):
             undo.enter_context(replaced(base.cfg, "auto_reset", True))
+
+    def code_parts(self) -> list[Any]:
+        return parts_of_simulator(self.base)
 
     def catch_up(self, clock: int) -> None:
         """Bring a new environment's curricula to where a checkpoint's training was. A live one stays where it is."""

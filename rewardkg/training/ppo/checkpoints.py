@@ -31,6 +31,7 @@ class Checkpoint:
     overrides: tuple[str, ...]
     settings: Settings
     progress: Progress
+    code: str | None = None  # the hash of a simulator of the user's own
 
     def __str__(self) -> str:
         setup = "".join(f", --set {setting}" for setting in self.overrides)
@@ -51,7 +52,16 @@ class Checkpoints:
         return self._folder / f"{run}.npz"
 
     def save(self, job: Job, progress: Progress, arrays: Mapping[str, Array]) -> None:
-        about = Checkpoint(self._fingerprint, job.steps, job.seed, job.episodes, job.overrides, job.settings, progress)
+        about = Checkpoint(
+            self._fingerprint,
+            job.steps,
+            job.seed,
+            job.episodes,
+            job.overrides,
+            job.settings,
+            progress,
+            job.code and job.code.hash,
+        )
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with replacing(self.file(progress.run)) as partial:

@@ -20,6 +20,7 @@ from rewardkg.simulators.opening import open_simulator
 from rewardkg.simulators.policies.policy import Origin, refuse_blank_normaliser
 from rewardkg.simulators.policies.stored import StoredPolicy, check_spaces, to_archive
 from rewardkg.simulators.rollout import Rollout
+from rewardkg.source.identity import SimulatorCode
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.runs import new_run_id
 from rewardkg.store.store import Store
@@ -40,6 +41,7 @@ class Job:
     overrides: tuple[str, ...] = ()
     git: tuple[str, bool] | None = None
     settings: Settings = field(default_factory=Settings)
+    code: SimulatorCode | None = None  # of the simulator, as it was when the job was planned
 
     @property
     def spec(self) -> RewardSpec:
@@ -78,8 +80,11 @@ def plan(
         Rollout(simulator, reward.resolved)
         check_spaces(simulator.observation_space, simulator.action_space)
         refuse_blank_normaliser(simulator)
+        code = simulator.setup.code
     version = store.keep_version(reward.resolved)
-    return Job(reward, version, settings.whole_rollouts(steps), seed, episodes, tuple(overrides), git_state(), settings)
+    return Job(
+        reward, version, settings.whole_rollouts(steps), seed, episodes, tuple(overrides), git_state(), settings, code
+    )
 
 
 def carry_out(job: Job, threads: int = 0) -> FinishedRun:

@@ -1,0 +1,1 @@
+"""Keep a spec in step with the code that it was imported from."""
