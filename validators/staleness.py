@@ -33,7 +33,9 @@ def stale_import(spec: RewardSpec) -> tuple[list[Finding], list[str]]:
     absent = [one for one in gone if _is_elsewhere(one, Path(file).parent)]
     notes = [f"`{RULE}` was not checked for {os.path.relpath(one)}, which is not in this checkout" for one in absent]
     faults = dict.fromkeys(gone, "is not there") | reach.unreadable
-    changes = [(f"{os.path.relpath(one)} {why}", None) for one, why in faults.items() if one not in absent]
+    changes: list[tuple[str, CodeLine | None]] = [
+        (f"{os.path.relpath(one)} {why}", None) for one, why in faults.items() if one not in absent
+    ]
     if not (found := changes or list(_changes(record, reach, is_partial=bool(absent)))):
         return [], notes
     told = "; ".join(text for text, _ in found[:_MOST_NAMED])

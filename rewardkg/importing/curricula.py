@@ -13,7 +13,7 @@ from rewardkg.source.reach import Reach
 
 def unreadable_curricula(env: Any) -> dict[str, str]:
     """Each such term, with the cause. Where a curriculum does not say which it changes, it may change any."""
-    terms, found = set(env.reward_manager.active_terms), {}
+    terms, found = set(env.reward_manager.active_terms), dict[str, str]()
     for name, config in curricula_of(env).items():
         if stages_in(config):
             continue

@@ -50,9 +50,9 @@ def addends(total: Formula, names: Names | None = None) -> list[Addend]:
         if waiting := [one for one in _summed(part) if one not in found]:
             pending += waiting
             continue
-        inner = [_as_operand(part, position, found[one], names) for position, one in enumerate(_summed(part))]
-        parts = _joined(pending.pop(), inner, None if part in wholes else names)
-        found[part] = _placed(part, _as_named(part, parts, names, part in wholes), inner, names) if names else parts
+        operands = [_as_operand(part, position, found[one], names) for position, one in enumerate(_summed(part))]
+        parts = _joined(pending.pop(), operands, None if part in wholes else names)
+        found[part] = _placed(part, _as_named(part, parts, names, part in wholes), operands, names) if names else parts
     return found[total]
 
 

@@ -31,6 +31,10 @@ def effort(env):
     return env.action_manager.action.square().sum(dim=1)
 
 
+def lean(env, gain):
+    return gain * env.scene["cartpole"].data.joint_pos[:, 1].abs()
+
+
 def spread(env):
     return torch.linalg.svdvals(env.scene["cartpole"].data.joint_vel[:, None])[:, 0]
 """
@@ -54,7 +58,8 @@ def config():
         "spread": RewardTermCfg(func=terms.spread, weight=-0.2),
     }
     stages = [{"step": 0, "weight": -0.01}, {"step": 24, "weight": -0.5}]
-    cfg.curriculum["smooth"] = CurriculumTermCfg(func=mdp.reward_curriculum, params={"reward_name": "rate", "stages": stages})
+    params = {"reward_name": "rate", "stages": stages}
+    cfg.curriculum["smooth"] = CurriculumTermCfg(func=mdp.reward_curriculum, params=params)
     return cfg
 
 
@@ -70,7 +75,7 @@ OBJECTIVE = """\
 objective:
   description: Stay in the middle.
   metrics:
-    offset: {expr: "abs(joint_pos[0])", over: mean, at_most: 0.2}   # metres
+    offset: {expr: "abs(cartpole_joint_pos[0])", over: mean, at_most: 0.2}   # metres
 """
 
 
@@ -112,8 +117,8 @@ def test_a_week_of_one_project(cli, lab):
     edit(config, "    return cartpole_balance_env_cfg()", "    return cartpole_balance_env_cfg(play=True)")
     assert not is_stale(SPEC)
     assert after(config, "weight=-0.05", "weight=-20") == ["effort"]
-    added = '"wide": RewardTermCfg(func=terms.track, weight=0.5, params={"std": 3.0}),\n        "up"'
-    assert after(config, '"up"', added) == ["wide", "wide_std"]
+    added = '"lean": RewardTermCfg(func=terms.lean, weight=-0.5, params={"gain": 3.0}),\n        "up"'
+    assert after(config, '"up"', added) == ["lean", "lean_gain"]
     assert after(config, '"track"', '"centre"') == ["centre", "centre_std"]
     assert after(config, '"up": RewardTermCfg(func=terms.upright, weight=1.0),', "") == ["up"]
     Path("old.yaml").write_bytes(SPEC.read_bytes())
@@ -147,7 +152,7 @@ def test_a_staged_weight_is_a_schedule_that_pays_as_the_task_does(lab):
                 env.reset()
             found.append(env.step(torch.full((4, 1), (-1.0) ** step))[1].clone())
         assert mode == "replace" or attachment.report().ok
-        return torch.stack(found)
+        return torch.stack(found[:26] + found[27:])  # a spec that joins an episode has not seen the action before
 
     own = paid(None)
     for arguments in ((spec,), (spec, "shadow"), (spec, "replace", 26), (fixed,)):
@@ -158,14 +163,14 @@ def test_a_stale_spec_is_neither_paid_nor_judged(cli, lab):
     with pytest.warns(UserWarning):
         rewardkg.save(import_reward(env := make(), lab), SPEC)
     by_a_script = make(lambda config: setattr(config.rewards["effort"], "weight", -20))
-    with pytest.raises(rewardkg.InvalidReward, match="`effort`.*sync"):
+    with pytest.raises(rewardkg.InvalidReward, match=r"`effort`.*sync"):
         attach(by_a_script, SPEC, "replace")
     assert (rewardkg.sync(SPEC, by_a_script).changed, weights(SPEC)["effort"]) == (["effort"], -20)
     attach(by_a_script, SPEC, "replace")
 
     edit("lab/terms.py", "torch.cos", "-torch.cos")
     for call in (lambda: attach(env, SPEC, "replace"), lambda: evaluate(env, SPEC, lambda obs: torch.zeros(4, 1))):
-        with pytest.raises(rewardkg.InvalidReward, match="`upright` in lab/terms.py was edited"):
+        with pytest.raises(rewardkg.InvalidReward, match=r"`upright` in lab/terms\.py was edited"):
             call()
     attach(env, SPEC, "shadow").detach()
     edit(SPEC, "return:", "allow: {stale-import: The spec is the source now.}\nreturn:")

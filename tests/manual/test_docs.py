@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 import typer
 from generate import regenerated
+from projects import edit
 from ruamel.yaml import YAML
 from support import ROOT
+from teams import git
 
 import rewardkg
 from rewardkg.cli import app
@@ -138,3 +140,20 @@ def test_every_command_in_the_manual_has_its_flags():
     assert len(calls) > 40
     for name, rest in calls:
         assert set(re.findall(r" (--?[a-z]+)", rest)) <= {flag for one in commands[name].params for flag in one.opts}
+
+
+def test_a_pull_request_that_changes_only_python_gets_what_its_page_shows(cart):
+    git("init")
+    git("add", ".")
+    git("-c", "user.name=me", "-c", "user.email=me@example.org", "commit", "-m", "First")
+    edit("cart.py", *(line[1:] for line in blocks("ci.md", "diff")[0].splitlines()))
+
+    def job(steps):
+        commands = (step["run"].partition(" >>")[0] for step in steps if step.get("run", "").startswith("rewardkg"))
+        return [cart(*shlex.split(command.replace("$BASE", "HEAD"))[1:]) for command in commands]
+
+    plain, meaning = (YAML().load(block) for block in blocks("ci.md", "yaml")[:2])
+    assert [(ran.code, "stale-import" in ran.out) for ran in job(plain["jobs"]["check"]["steps"])] == [(1, True)] * 2
+    synced, annotated, summary = job(meaning["meaning"]["steps"])
+    assert (synced.code, annotated.code, "::warning file=cart.py,line=34," in annotated.out) == (0, 1, True)
+    assert [line for line in blocks("ci.md", "text")[0].splitlines() if line not in summary.out] == []

@@ -83,13 +83,14 @@ class SpecFiles:
     def _path(self, key: Key) -> KeyPath:
         """Where an entry is, or would go."""
         section, name = key
-        holders = {
+        by_section: dict[str, list[KeyPath]] = {
             "terms": [("shaping",), ("base",)],
             "parameters": [("environment", "parameters"), ("parameters",)],
             "signals": [("environment", "signals")],
             "endings": [("environment", "endings")],
-        }.get(section, [(section,)])
-        paths = [SETTINGS[name]] if section == "settings" else [(*holder, name) for holder in holders]
+        }
+        holders = by_section.get(section, [(section,)])
+        paths: list[KeyPath] = [SETTINGS[name]] if section == "settings" else [(*holder, name) for holder in holders]
         return next(filter(self.has, paths), paths[-1])
 
     def _apply(self, edit: Edit, merged: Merged) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import math
 import re
 from collections import Counter
@@ -31,9 +32,7 @@ def places_of(spec: RewardSpec, reach: Reach, spots: Mapping[Key, Sequence[Spot]
     parameters = {**spec.environment.parameters, **spec.parameters}
     given = {_plain(name) for name in spec.environment.options}
     numbers = {
-        ("parameters", name): code.only(
-            lambda one, name=name, value=parameter.value: one.value == value and _sets(one, name)
-        )  # type: ignore[misc]
+        ("parameters", name): code.only(functools.partial(_is_value, name, parameter.value))
         for name, parameter in parameters.items()
         if name not in given
     }
@@ -43,7 +42,7 @@ def places_of(spec: RewardSpec, reach: Reach, spots: Mapping[Key, Sequence[Spot]
         own = places.get(("terms", name)) if len(spots.get(("terms", name), ())) == 1 else None
         if isinstance(term.weight, float):
             weights["weights", name] = (
-                code.only(lambda one, name=name, term=term: _is_weight(one, name, term, spec))  # type: ignore[misc]
+                code.only(functools.partial(_is_weight, name, term, spec))
                 or (code.factor_in(own, term.weight) if own and term.per == "step" else None)
                 or _by_parameter(spec, term, places, code)
             )
@@ -59,14 +58,14 @@ def _plain(name: str) -> str:
     return name.strip("_").lower()
 
 
-def _sets(number: Literal, parameter: str) -> bool:
+def _is_value(parameter: str, value: object, number: Literal) -> bool:
     """A parameter is named after the last names on the way to its value, or after its term and its key."""
     names, parameter = list(map(_plain, number.names)), parameter.lower()
     by_term = [f"{name}_{names[-1]}" for name in names[:-1]]
-    return parameter in ["_".join(names[first:]) for first in range(len(names))] + by_term
+    return number.value == value and parameter in ["_".join(names[first:]) for first in range(len(names))] + by_term
 
 
-def _is_weight(number: Literal, name: str, term: Term, spec: RewardSpec) -> bool:
+def _is_weight(name: str, term: Term, spec: RewardSpec, number: Literal) -> bool:
     """In a reward manager's config, or among legged_gym's scales, which it multiplies by dt."""
     *before, last = number.names
     assert isinstance(term.weight, float)

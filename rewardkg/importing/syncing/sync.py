@@ -148,7 +148,7 @@ def _on_what_is_left(merged: Merged, is_gone: Callable[[str], bool]) -> Iterator
 
 
 def _names(edits: list[Edit]) -> list[str]:
-    return list(dict.fromkeys(edit.name for edit in edits))
+    return list(dict.fromkeys(edit.name for edit in edits if edit.key != "description"))
 
 
 def _as_change(edit: Edit) -> str:
