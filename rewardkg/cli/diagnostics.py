@@ -85,18 +85,18 @@ def _excerpt(at: Finding | CodeLine, margin: str, colour: str) -> list[str]:
 
 def summary(report: Report, files: int) -> str:
     ours = [finding.rule for finding in report.findings if finding.rule in all_rules()]
-    return counts(report, files) + (f"\nFor more on a rule: rewardkg explain {ours[0]}" if ours else "")
+    more = f" For more on a rule: rewardkg explain {ours[0]}" if ours else ""
+    return f"{counts(report, files)}{more}\n{printable(str(report.coverage))}".rstrip()
 
 
 def counts(report: Report, files: int) -> str:
     def counted(count: int, noun: str) -> str:
         return f"{count} {noun}{'s' * (count != 1)}"
 
-    gaps = f"\n{printable(str(report.coverage))}" if str(report.coverage) else ""
     if not report.findings:
-        return f"Checked {counted(files, 'file')}: no findings.{gaps}"
+        return f"Checked {counted(files, 'file')}: no findings."
     found = f"{counted(len(report.errors), 'error')}, {counted(len(report.warnings), 'warning')}"
-    return f"Checked {counted(files, 'file')}: {found}.{gaps}"
+    return f"Checked {counted(files, 'file')}: {found}."
 
 
 def as_json(finding: Finding) -> dict[str, Any]:

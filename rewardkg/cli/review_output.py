@@ -38,7 +38,7 @@ def as_markdown(report: Report, files: int, reviews: Sequence[Review] | None, pa
     lines = [
         f"## Rewards: {'passed' if passed else 'failed'}",
         "",
-        *(f"{_prose(line)}\n" for line in counts(report, files).split("\n")),
+        *(f"{_prose(line)}\n" for line in filter(None, [counts(report, files), str(report.coverage)])),
     ]
     if reviews is not None and not reviews:
         lines += ["No reward changed.", ""]

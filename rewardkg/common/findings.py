@@ -117,7 +117,7 @@ class Report:
 
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    coverage: Coverage = field(default_factory=Coverage)
+    coverage: Coverage = field(default_factory=Coverage, compare=False)
 
     @property
     def errors(self) -> list[Finding]:

@@ -78,6 +78,8 @@ def _rows(meaning: Meaning, role: str | None = None) -> list[TermMeaning]:
 
 def _is_regrouped(before: Meaning, after: Meaning) -> bool:
     """Whether a term is in another group, and so reaches another critic. It may have been renamed too."""
+    if not before.groups:  # no trainer can have relied on them yet
+        return False
     old, new = (sorted((term, one.groups.get(name, "")) for name, term in one.terms.items()) for one in (before, after))
     if [term for term, _ in old] == [term for term, _ in new]:
         return old != new

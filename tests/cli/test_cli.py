@@ -36,6 +36,9 @@ def test_a_finding_reads_like_a_compilers(cli):
         "          ranges\n"
         "\n"
         "Checked 1 file: 1 error, 0 warnings. For more on a rule: rewardkg explain wrong-sign\n"
+        "Not checked: blind-to-objective, dying-pays, flat-at-target, objective-unpaid, opposes-objective, "
+        "pays-on-failure, stalling-pays. To check more: declare how an episode can end, under `endings`, or write "
+        "`endings: {}` if it cannot; give the objective a metric with a target.\n"
     )
 
 

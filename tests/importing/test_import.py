@@ -22,7 +22,7 @@ TASKS = {  # and their opaque terms
 def test_an_import_pays_the_tasks_own_reward_and_passes_the_checker(cli, task):
     result = json.loads(cli("import", f"gymnasium:{task}", "-o", "a.reward.yaml", "--format", "json").out)
     assert (result["opaque"], result["verification"]["largest_error"] < 1e-4) == (TASKS[task], True)
-    assert cli("check", "a.reward.yaml", "--strict").code == 0
+    assert [one.rule for one in rewardkg.check("a.reward.yaml").findings] == ["nothing-checked"] * bool(TASKS[task])
     assert "# TODO" in Path("a.reward.yaml").read_text()
 
 

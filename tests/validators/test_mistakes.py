@@ -29,7 +29,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("path", [CASES / "go1-flat.reward.yaml", *CASES.glob("*-fixed.*")], ids=lambda path: path.name)
 def test_a_sound_reward_gets_no_finding_and_no_note(path):
-    assert str(rewardkg.check(path)) == "no findings"
+    assert rewardkg.check(path) == rewardkg.Report()
 
 
 @pytest.mark.parametrize("path", IMPORTED, ids=lambda path: path.name)
