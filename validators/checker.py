@@ -149,12 +149,19 @@ def _analysed(
         broken, notes = standards.team.findings(resolved, standards.store)
         findings += broken
         prover.notes |= dict.fromkeys(notes)
+    findings = _without_echoes(findings)
     findings.extend(_bad_allowances(resolved.spec, standards.team, prover.note))
     kept = (f for f in findings if f.severity == "error" or not resolved.spec.allow.get(f.rule, "").strip())
     located = with_python_lines(resolved.spec, map(sources.locate, dict.fromkeys(kept)))
     return Report(
         sorted(located, key=lambda f: (f.file or "", f.line or 0, f.column or 0)), list(prover.notes), covered
     )
+
+
+def _without_echoes(findings: list[Finding]) -> list[Finding]:
+    """A term's name is weak evidence, and adds nothing where another rule has found what it pays for."""
+    found = {one.place.path for one in findings if one.rule == "unbounded-bonus"}
+    return [one for one in findings if one.rule != "inverted-term" or one.place.path not in found]
 
 
 def _bad_allowances(spec: RewardSpec, team: TeamRules | None, note: Callable[[str], None]) -> Iterator[Finding]:

@@ -29,7 +29,7 @@ def coverage(prover: Prover) -> tuple[Coverage, list[Finding]]:
         findings.append(warning("nothing-checked", message, place, "write a formula for at least one term"))
     if opaque:
         advice.append(f"write a formula for {_listed(opaque)}")
-    if not env.endings and not _is_known_not_to_end(resolved):
+    if not env.endings and not is_known_not_to_end(resolved):
         skipped += _OF_ENDINGS
         advice.append("declare how an episode can end, under `endings`, or write `endings: {}` if it cannot")
     if not any(metric.has_target for metric in spec.objective.metrics.values()):
@@ -54,7 +54,7 @@ def _any_opaque(resolved: ResolvedReward, names: list[str]) -> bool:
     return any((one.kind == "reward" or is_own_reward(one.from_)) and len(set(ends(one.range))) > 1 for one in signals)
 
 
-def _is_known_not_to_end(resolved: ResolvedReward) -> bool:
+def is_known_not_to_end(resolved: ResolvedReward) -> bool:
     """An import would have found any ending, and `endings: {}` says that there is none."""
     sources = sources_of(resolved.spec)
     return bool(sources.of_the_import()) or sources.has(("environment", "endings"))

@@ -11,6 +11,7 @@ environment:
       from: env.scene["cartpole"].data.joint_pos
       shape: [2]
       labels: [slider, hinge_1]
+      range: [[-2.7, 2.7], [null, null]]
     action: {from: action, shape: [1]}
     cartpole_joint_vel:
       from: env.scene["cartpole"].data.joint_vel

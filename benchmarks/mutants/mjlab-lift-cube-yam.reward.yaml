@@ -21,6 +21,7 @@ environment:
       from: env.scene["robot"].data.joint_pos
       shape: [8]
       labels: &joint_pos_labels [joint1, joint2, joint3, joint4, joint5, joint6, left_finger, right_finger]
+      range: [[-4.04, 4.48], [-0.92, 4.59], [-0.92, 4.59], [-2.36, 2.36], [-2.36, 2.36], [-3.15, 3.15], [-0.02, 0.05], [-0.05, 0.02]]
     soft_joint_pos_limits:
       from: env.scene["robot"].data.soft_joint_pos_limits
       shape: [8, 2]

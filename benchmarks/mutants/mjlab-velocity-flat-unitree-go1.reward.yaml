@@ -17,11 +17,13 @@ environment:
       shape: [13, 4]
       labels: &body_link_quat_w_labels [trunk, FR_hip, FR_thigh, FR_calf, FL_hip, FL_thigh, FL_calf, RR_hip, RR_thigh, RR_calf, RL_hip, RL_thigh, RL_calf]
       frame: world
-    gravity_vec_w: {from: 'env.scene["robot"].data.gravity_vec_w', shape: [3], frame: world}
+      range: [-1, 1]
+    gravity_vec_w: {from: 'env.scene["robot"].data.gravity_vec_w', shape: [3], frame: world, range: [-1, 1]}
     joint_pos:
       from: env.scene["robot"].data.joint_pos
       shape: [12]
       labels: &joint_pos_labels [FR_hip_joint, FR_thigh_joint, FR_calf_joint, FL_hip_joint, FL_thigh_joint, FL_calf_joint, RR_hip_joint, RR_thigh_joint, RR_calf_joint, RL_hip_joint, RL_thigh_joint, RL_calf_joint]
+      range: [[-1.3, 1.3], [-1.99, 5.8], [-3.31, -0.4], [-1.3, 1.3], [-1.99, 5.8], [-3.31, -0.4], [-1.3, 1.3], [-1.99, 5.8], [-3.31, -0.4], [-1.3, 1.3], [-1.99, 5.8], [-3.31, -0.4]]
     default_joint_pos:
       from: env.scene["robot"].data.default_joint_pos
       shape: [12]
@@ -41,6 +43,7 @@ environment:
       from: env.scene["feet_ground_contact"].data.current_air_time
       shape: [4]
       labels: &current_air_time_labels [FR_foot_collision, FL_foot_collision, RR_foot_collision, RL_foot_collision]
+      range: [0, null]
     scan_heights: {from: 'env.scene["foot_height_scan"].data.heights', shape: [4]}
     site_lin_vel_w:
       from: env.scene["robot"].data.site_lin_vel_w
@@ -51,6 +54,7 @@ environment:
       from: env.scene["feet_ground_contact"].data.found
       shape: [4]
       labels: *current_air_time_labels
+      range: [0, null]
     first_contact:
       from: env.scene["feet_ground_contact"].first_contact
       shape: [4]
@@ -60,7 +64,7 @@ environment:
       from: env.scene["feet_ground_contact"].data.force
       shape: [4, 3]
       labels: *current_air_time_labels
-    projected_gravity_b: {from: 'env.scene["robot"].data.projected_gravity_b', shape: [3], frame: body}
+    projected_gravity_b: {from: 'env.scene["robot"].data.projected_gravity_b', shape: [3], frame: body, range: [-1, 1]}
   endings:
     fell_over:
       when: abs(acos(clip(-projected_gravity_b[2], -1, 1))) > fell_over_limit_angle

@@ -17,11 +17,13 @@ environment:
       shape: [30, 4]
       labels: &body_link_quat_w_labels [pelvis, left_hip_pitch_link, left_hip_roll_link, left_hip_yaw_link, left_knee_link, left_ankle_pitch_link, left_ankle_roll_link, right_hip_pitch_link, right_hip_roll_link, right_hip_yaw_link, right_knee_link, right_ankle_pitch_link, right_ankle_roll_link, waist_yaw_link, waist_roll_link, torso_link, left_shoulder_pitch_link, left_shoulder_roll_link, left_shoulder_yaw_link, left_elbow_link, left_wrist_roll_link, left_wrist_pitch_link, left_wrist_yaw_link, right_shoulder_pitch_link, right_shoulder_roll_link, right_shoulder_yaw_link, right_elbow_link, right_wrist_roll_link, right_wrist_pitch_link, right_wrist_yaw_link]
       frame: world
-    gravity_vec_w: {from: 'env.scene["robot"].data.gravity_vec_w', shape: [3], frame: world}
+      range: [-1, 1]
+    gravity_vec_w: {from: 'env.scene["robot"].data.gravity_vec_w', shape: [3], frame: world, range: [-1, 1]}
     joint_pos:
       from: env.scene["robot"].data.joint_pos
       shape: [29]
       labels: &joint_pos_labels [left_hip_pitch_joint, left_hip_roll_joint, left_hip_yaw_joint, left_knee_joint, left_ankle_pitch_joint, left_ankle_roll_joint, right_hip_pitch_joint, right_hip_roll_joint, right_hip_yaw_joint, right_knee_joint, right_ankle_pitch_joint, right_ankle_roll_joint, waist_yaw_joint, waist_roll_joint, waist_pitch_joint, left_shoulder_pitch_joint, left_shoulder_roll_joint, left_shoulder_yaw_joint, left_elbow_joint, left_wrist_roll_joint, left_wrist_pitch_joint, left_wrist_yaw_joint, right_shoulder_pitch_joint, right_shoulder_roll_joint, right_shoulder_yaw_joint, right_elbow_joint, right_wrist_roll_joint, right_wrist_pitch_joint, right_wrist_yaw_joint]
+      range: [[-3.89, 4.24], [-1.4, 3.84], [-4.14, 4.14], [-0.83, 3.63], [-1.23, 0.88], [-0.4, 0.4], [-3.89, 4.24], [-3.84, 1.4], [-4.14, 4.14], [-0.83, 3.63], [-1.23, 0.88], [-0.4, 0.4], [-3.93, 3.93], [-0.78, 0.78], [-0.78, 0.78], [-4.53, 4.12], [-2.55, 3.22], [-3.93, 3.93], [-1.84, 2.88], [-2.96, 2.96], [-2.43, 2.43], [-2.43, 2.43], [-4.53, 4.12], [-3.22, 2.55], [-3.93, 3.93], [-1.84, 2.88], [-2.96, 2.96], [-2.43, 2.43], [-2.43, 2.43]]
     default_joint_pos:
       from: env.scene["robot"].data.default_joint_pos
       shape: [29]
@@ -41,6 +43,7 @@ environment:
       from: env.scene["feet_ground_contact"].data.current_air_time
       shape: [2]
       labels: [left_ankle_roll_link, right_ankle_roll_link]
+      range: [0, null]
     scan_heights: {from: 'env.scene["foot_height_scan"].data.heights', shape: [2]}
     site_lin_vel_w:
       from: env.scene["robot"].data.site_lin_vel_w
@@ -51,6 +54,7 @@ environment:
       from: env.scene["feet_ground_contact"].data.found
       shape: [2]
       labels: [left_ankle_roll_link, right_ankle_roll_link]
+      range: [0, null]
     first_contact:
       from: env.scene["feet_ground_contact"].first_contact
       shape: [2]
@@ -64,7 +68,7 @@ environment:
       from: env.scene["self_collision"].data.force_history
       shape: [1, 4, 3]
       labels: [pelvis]
-    projected_gravity_b: {from: 'env.scene["robot"].data.projected_gravity_b', shape: [3], frame: body}
+    projected_gravity_b: {from: 'env.scene["robot"].data.projected_gravity_b', shape: [3], frame: body, range: [-1, 1]}
   endings:
     fell_over:
       when: abs(acos(clip(-projected_gravity_b[2], -1, 1))) > fell_over_limit_angle

@@ -111,6 +111,7 @@ def _as_json(result: Replay) -> dict[str, Any]:
         "episodes": episodes,
         **_extents(result),
         "clipped_share": result.clipped_share,
+        "event_shares": result.event_shares,
         "notes": result.notes,
         "reading": result.reading,
     }
@@ -136,11 +137,17 @@ def _print_episodes(result: Replay) -> None:
         typer.echo("A return that was cut short lacks whatever would have followed.")
     typer.echo()
     extents = result.term_extents
+    fired = {name: f"{100 * share:.3g}% of steps" for name, share in result.event_shares.items()}
     terms = (
-        (name, role, *(f"{x:.6g}" for x in (result.terms[name].mean(), extents[name].low, extents[name].high)))
+        (
+            name,
+            role,
+            *(f"{x:.6g}" for x in (result.terms[name].mean(), extents[name].low, extents[name].high)),
+            fired.get(name, ""),
+        )
         for role, name, _ in result.spec.terms()
     )
-    print_table(("term", "role", "sum an episode", "lowest", "highest"), terms)
+    print_table(("term", "role", "sum an episode", "lowest", "highest", "fires on" if fired else ""), terms)
     if result.spec.clip:
         typer.echo(f"The clip changed {result.clipped_share:.1%} of the steps.")
 

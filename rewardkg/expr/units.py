@@ -18,6 +18,7 @@ from typing import Any
 from rewardkg.expr.syntax import ExpressionError
 
 _LONGEST, _LARGEST_EXPONENT = 100, 100
+_CURRENCIES = ("usd", "eur", "gbp", "cny", "jpy", "chf", "$", "€", "£", "¥", "dollar", "euro", "cent", "ct")
 _SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
 
 
@@ -118,6 +119,14 @@ def _reduced(unit: Unit) -> tuple[float, dict[str, float]]:
         scale += label_scale * exponent
         base.update({name: power * exponent for name, power in label_base.items()})
     return scale, {name: power for name, power in base.items() if abs(power) > 1e-6}
+
+
+def seconds_of_a_price(unit: Unit) -> float | None:
+    """For an amount of money in some time, such as USD/MWh times MW, that time in seconds."""
+    if not any(label.lower() in _CURRENCIES for label, _ in unit.powers):
+        return None
+    scale, base = _reduced(Unit.of(pair for pair in unit.powers if pair[0].lower() not in _CURRENCIES))
+    return math.exp(-scale) if base == {"second": -1} else None
 
 
 def _mismatch(message: str, help: str) -> ExpressionError:

@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 
-from rewardkg.importing.arrays.libraries import shares_memory
+from rewardkg.importing.arrays.libraries import as_numpy, shares_memory
 from rewardkg.importing.formulas import Leaf, applied, reading
 from rewardkg.importing.interpreter.values import Handle, Traced
+from rewardkg.importing.known_ranges import range_in_managers
 from rewardkg.importing.slots import Slot
 from rewardkg.importing.tracing.sources import Feed, SignalSource
 from rewardkg.simulators.managers.paths import SENSOR_METHODS, follow, is_proxy, labels_at, written
@@ -115,6 +116,11 @@ class EnvironmentSource(SignalSource):
         shape = tuple(value.shape[has_rows:])
         return feed(Leaf("unknown", ["unknown"], shape, cause=f"it reads `{written(path)}`, which {why}"), value)
 
+    def _joint_limits(self, path: Path) -> Any:
+        is_of_joints = path[0] == "scene" and path[2:] == ("data", "joint_pos")
+        limits = getattr(self.env.scene[path[1]].data, "joint_pos_limits", None) if is_of_joints else None
+        return None if limits is None else as_numpy(getattr(limits, "torch", limits))
+
     def _signal(self, path: Path, value: torch.Tensor) -> Leaf:
         if path not in self.signals:
             shape = tuple(value.shape[1:])
@@ -125,6 +131,8 @@ class EnvironmentSource(SignalSource):
                 keys["frame"] = frame
             if value.dtype == torch.bool:
                 keys["range"] = 0, 1
+            elif bounds := range_in_managers(str(path[-1]), as_numpy(value), self._joint_limits(path)):
+                keys["range"] = bounds
             is_sensor = path[0] == "scene" and len(path) > 1 and path[1] in self.env.scene.sensors
             leaf = self.signals[path] = Leaf("signal", _names(path, is_sensor), shape, keys=keys)
             if path in _EARLIER_ACTIONS:

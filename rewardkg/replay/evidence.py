@@ -19,12 +19,14 @@ from rewardkg.replay.incentives import ConstantTerms, LivingCosts
 from rewardkg.replay.table import Table
 from rewardkg.replay.transitions import LoggedEpisodes
 from rewardkg.replay.violations import Violations
-from rewardkg.semantics.classes import is_terminal
+from rewardkg.semantics.classes import is_event, is_terminal
 from rewardkg.semantics.ranges import Ranges, extent_is_outside, outside
+from rewardkg.semantics.words import MISHAPS, has_word
 from rewardkg.spec.fields import ends, is_by_element
-from rewardkg.spec.resolved import ResolvedReward
+from rewardkg.spec.resolved import Payment, ResolvedReward
 
 _MOSTLY, _DOMINANT = 0.5, 0.95
+_FEWEST_STEPS = 50
 _LAG_FITS = 0.1  # the misfits left by a shift, as a share of those without it
 
 
@@ -51,7 +53,9 @@ class Evidence:
         self._terminal = [p.name for p in resolved.payments if is_terminal(resolved, ranges, p.paid)]
         self.signals: dict[str, Extent] = {}
         self.terms: dict[str, Extent] = {}
-        self._steps = 0
+        self._ranges = ranges
+        self._events = [p.name for p in resolved.payments if not p.is_off and is_event(p.raw)]
+        self._steps = self._successes = 0
         self._sizes = dict.fromkeys((payment.name for payment in resolved.payments), 0.0)
         self._culprits = Culprits()
         self._living_costs = LivingCosts(resolved)
@@ -62,6 +66,30 @@ class Evidence:
     @property
     def clipped_share(self) -> float:
         return self._counts["clipped", ""] / self._steps
+
+    @property
+    def event_shares(self) -> dict[str, float]:
+        """For each term that is zero unless something happens, the share of the steps on which it is not."""
+        return {name: self._counts["fired", name] / self._steps for name in self._events}
+
+    def notes(self) -> list[str]:
+        """A poor policy never reaches the goal, and a good one never crashes, so these alone are no faults."""
+        payments = (one for one in self._resolved.payments if not one.is_off and not self._is_overdue(one))
+        silent = [f"`{one.name}`" for one in payments if not self._sizes[one.name]]
+        constant = [f"`{name}`" for name, share in self.event_shares.items() if share == 1 and self._steps > 1]
+        return [
+            f"{', '.join(names)} fired on {how} step, so this log does not test {'them' if names[1:] else 'it'}"
+            for names, how in ((silent, "no"), (constant, "every"))
+            if names
+        ]
+
+    def _is_overdue(self, payment: Payment) -> bool:
+        """A bonus that even a success does not earn."""
+        return self._successes > 0 and self._ranges.bounds.span(payment.paid)[1] > 0 and not payment.is_potential
+
+    def _is_a_mishap(self, payment: Payment) -> bool:
+        is_named_so = payment.name in self._events and has_word([payment.name], MISHAPS)
+        return is_named_so and self._steps >= _FEWEST_STEPS and self.terms[payment.name].high < 0
 
     def _count(self, key: tuple[str, str], where: Any, logged: LoggedEpisodes, *shown: Array) -> None:
         if found := int(np.count_nonzero(where)):
@@ -81,6 +109,8 @@ class Evidence:
         for name, paid in scored.terms.items():
             self.terms.setdefault(name, Extent()).take_in(paid)
             self._sizes[name] += float(np.abs(paid).sum())
+            self._count(("fired", name), paid != 0, logged)
+        self._successes += int(np.count_nonzero(scored.extras["success"]))
         if resolved.spec.clip:
             inside = sum(
                 (scored.terms[p.name] for p in resolved.payments if p.is_clipped), np.zeros(len(scored.rewards))
@@ -208,12 +238,15 @@ class Evidence:
             extent = self.terms[payment.name]
             if constant := self._constant_terms.finding(payment, extent.low, extent.high, self._steps):
                 yield constant
-            elif size == 0 and not payment.is_off:
+            elif self._counts["fired", payment.name] == self._steps and self._is_a_mishap(payment):
+                message = f"`{payment.name}` charges on all {self._steps:,} steps"
+                yield warning("constant-term", message, place, "check its threshold, and what it counts as one")
+            elif size == 0 and self._is_overdue(payment):
                 yield warning(
                     "never-fires",
-                    f"`{payment.name}` is zero on all {self._steps:,} steps",
+                    f"`{payment.name}` is zero on all {self._steps:,} steps, though {self._successes:,} episode(s) succeed",
                     place,
-                    "check its threshold, or add shaping that leads to it",
+                    "check its threshold, and the signal that it reads",
                 )
             elif _DOMINANT * whole < size < whole:
                 message = f"`{payment.name}` makes up {size / whole:.1%} of all that is paid or charged"

@@ -41,6 +41,7 @@ class Replay:
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)
     reading: str = ""  # the layout that the log was taken to have, and the columns that were ignored
+    event_shares: dict[str, float] = field(default_factory=dict)  # of the steps on which each event term fires
 
     def by_episode(self, values: Array) -> list[Array]:
         """Split `rewards` or `returns` into an array for each episode."""
@@ -123,7 +124,8 @@ def replay(
         term_extents=evidence.terms,
         clipped_share=evidence.clipped_share,
         findings=findings,
-        notes=scored_log.notes,
+        notes=[*scored_log.notes, *evidence.notes()],
+        event_shares=evidence.event_shares,
         reading=scored_log.reading,
     )
 

@@ -36,7 +36,7 @@ class ScoredLog:
         """For "metric" or "constraint" and its name, a signal that the log lacks."""
         constraints = self._measurable("constraint", resolved.violations)
         metrics = self._measurable("metric", resolved.metrics)
-        extras = {"own_ending": own_ending(resolved), **nodes_to_score(resolved)}
+        extras = {"own_ending": own_ending(resolved), "success": resolved.ending("success"), **nodes_to_score(resolved)}
         self._scorer = RewardScorer(resolved, metrics, constraints, extras)
         self._reader = TransitionReader(log, self._scorer.layout)
         self.refuse_without_flags(resolved.violations)

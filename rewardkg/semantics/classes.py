@@ -58,7 +58,7 @@ def derived_classes(resolved: ResolvedReward, ranges: Ranges, payment: Payment) 
 def is_sparse(resolved: ResolvedReward, ranges: Ranges, payment: Payment) -> bool:
     if is_terminal(resolved, ranges, payment.raw if payment.is_off else payment.paid):
         return True
-    return _is_event(payment.raw) and _is_uncommon(ranges, payment.raw)
+    return is_event(payment.raw) and _is_uncommon(ranges, payment.raw)
 
 
 def is_terminal(resolved: ResolvedReward, ranges: Ranges, paid: Node) -> bool:
@@ -120,22 +120,22 @@ def _sampled(leaf: Node, lo: float, hi: float, count: int, random: np.random.Gen
     return np.clip(normal, lo, hi)
 
 
-def _is_event(root: Node) -> bool:
+def is_event(root: Node) -> bool:
     """Whether a value is zero unless some condition holds. `not fell` is no event: it is the usual case."""
     events: set[Node] = set()
     for node in ordered([root]):
         name = node.op.name
         zero_by_default = [arg in events or arg.scalar == 0 for arg in node.args]
         if name == "not":
-            is_event = not zero_by_default[0]
+            is_one = not zero_by_default[0]
         elif name in ("*", "and"):
-            is_event = any(zero_by_default)
+            is_one = any(zero_by_default)
         elif name == "where":
-            is_event = zero_by_default[2] and (zero_by_default[0] or zero_by_default[1])
+            is_one = zero_by_default[2] and (zero_by_default[0] or zero_by_default[1])
         elif name in _KEEP_ZERO:
-            is_event = all(zero_by_default)
+            is_one = all(zero_by_default)
         else:
-            is_event = node.boolean or (name == "/" and zero_by_default[0])
-        if is_event and node.inputs - {PROGRESS}:
+            is_one = node.boolean or (name == "/" and zero_by_default[0])
+        if is_one and node.inputs - {PROGRESS}:
             events.add(node)
     return root in events

@@ -12,6 +12,7 @@ from rewardkg.expr.bounds import Bounds
 from rewardkg.expr.functions import TRUE
 from rewardkg.expr.intervals import Interval
 from rewardkg.expr.nodes import Array, Node, call, ordered
+from rewardkg.expr.units import Unit
 from rewardkg.semantics.draws import landmarks
 from rewardkg.semantics.dynamics import table_of
 from rewardkg.semantics.finite import FiniteSteps, NotFinite
@@ -37,6 +38,7 @@ class Prover:
         self.ranges = Ranges(resolved)
         self.notes: dict[str, None] = {}
         self.skipped: dict[str, None] = {}  # the rules that lacked what they need
+        self.units: dict[Node, Unit | None] = {}  # `unit-mismatch` fills it, before the rules that only warn
         self._budget = _BUDGET
 
     def note(self, text: str) -> None:

@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from rewardkg.common.findings import Finding, KeyPath, Place, did_you_mean, error
 from rewardkg.expr import indexing, limits, syntax, units
@@ -74,6 +74,10 @@ def _patterns(key: Tree) -> list[Text]:
     items = key.args if isinstance(key, Call) and key.operator == syntax.LIST else (key,)
     texts = [item for item in items if isinstance(item, Text)]
     return texts if len(texts) == len(items) else []
+
+
+def _is_labels_of(key: Tree) -> TypeGuard[Call]:
+    return isinstance(key, Call) and key.operator == "labels" and len(key.args) == 1 and not key.keywords
 
 
 def _keeps_axes(tree: Call) -> bool:
@@ -198,7 +202,9 @@ class Resolver:
         if name == syntax.INDEX:
             operands = [self._node(tree.args[0], path, context)]
             for position, written in enumerate(tree.args[1:]):
-                if position == 0 and _patterns(written):
+                if position == 0 and _is_labels_of(written):
+                    operands.append(self._aligned(tree.args[0], written, path, context))
+                elif position == 0 and _patterns(written):
                     operands.append(self._by_label(tree.args[0], written, path, context))
                 else:
                     operands.append(self._key(written, path, context))
@@ -249,6 +255,19 @@ class Resolver:
         self.by_label[Place(path, key.span)] = positions[0] if is_one else tuple(positions)
         return constant(positions[0] if is_one else positions)
 
+    def _aligned(self, indexed: Tree, key: Call, path: KeyPath, context: Context) -> Node:
+        """`x[labels(y)]` has the entries of x in the order of y's labels."""
+        own, wanted = (self._labels(one, path, context) for one in (indexed, key.args[0]))
+        if not own or not wanted:
+            at = key.args[0] if own else indexed
+            raise ExpressionError("this has no labels to align by", at.span, "give the signal its `labels`")
+        if lacking := [label for label in wanted if label not in own]:
+            raise ExpressionError(
+                f"there is no `{lacking[0]}` among the labels of this", indexed.span, rule="unknown-name"
+            )
+        self.by_label[Place(path, key.span)] = positions = tuple(map(own.index, wanted))
+        return constant(positions)
+
     def _labels(self, tree: Tree, path: KeyPath, context: Context) -> tuple[str, ...]:
         """Of a value's first axis. They pass through `prev`, defines and whatever works on each element."""
         signals = self._spec.environment.signals
@@ -262,6 +281,13 @@ class Resolver:
             if section == "parameters" and isinstance(value := self._spec.parameter(tree.name).value, ByLabel):
                 return signals[value.like].labels
             return signals[tree.name].labels if section == "signals" else ()
+        if (
+            isinstance(tree, Call)
+            and tree.operator == syntax.INDEX
+            and len(tree.args) == 2
+            and _is_labels_of(key := tree.args[1])
+        ):
+            return self._labels(key.args[0], path, context)
         if not isinstance(tree, Call) or not _keeps_axes(tree):
             return ()
         rank = len(self._node(tree, path, context).shape)
@@ -279,6 +305,8 @@ class Resolver:
         name, split = tree.operator, len(tree.args) - len(tree.keywords)
         if name in (syntax.NONE, syntax.ELLIPSIS, syntax.SLICE):
             raise ExpressionError(f"expected a number here, not `{name}`")
+        if name == "labels":
+            raise ExpressionError("`labels` takes one value, and stands only as a first index, as in `x[labels(y)]`")
         if name not in FUNCTIONS:
             known = [function for function in (*FUNCTIONS, "prev") if function.isidentifier()]
             span = tree.span[0], tree.span[0] + len(name)

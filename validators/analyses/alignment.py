@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from rewardkg.expr.nodes import Array, Node
 from rewardkg.semantics.dependence import elements_read, may_read_anything, signals_read
 from rewardkg.semantics.direction import clear_change, typical
 from rewardkg.semantics.draws import Draws, landmarks
+from rewardkg.semantics.progress import compared_signals
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.trials import Trials
 from rewardkg.semantics.witness import figure
@@ -71,10 +72,13 @@ class _Changes:
     """Pairs of steps, on the second of which a metric is further from its target."""
 
     trials: Trials
-    steps: list[tuple[Draws, Draws, int]]  # the nearer, the further, and the episode in them
+    # The nearer, the further, and the episode in them: for most terms, and for those in `two_step`.
+    steps: tuple[list[tuple[Draws, Draws, int]], ...]
     metric: Array  # [2, pairs]
     paid: dict[str, Array]  # by term, [2, pairs]
     are_off_target: Array  # whether the nearer step is off target too
+    is_exact: bool  # whether the target is known for one step
+    two_step: set[str]  # the terms that compare the metric's signals with their past, which only they see change
 
     def gains(self, terms: list[Payment]) -> Array:
         return clear_change(*sum((self.paid[one.name] for one in terms), np.zeros(self.metric.shape)))
@@ -84,8 +88,21 @@ class _Changes:
         gains = self.gains(terms) * self.are_off_target
         if np.count_nonzero(gains) < _FEWEST_CHANGES and not only_off_target:
             gains = self.gains(terms)
+            if self.is_exact and self.are_off_target.sum() >= _FEWEST_CHANGES and self._is_best_on_target(terms):
+                gains = np.minimum(gains, 0)
         changed = np.count_nonzero(gains)
         return np.count_nonzero(gains > 0) / changed if changed >= _FEWEST_CHANGES else math.nan
+
+    def _is_best_on_target(self, terms: list[Payment]) -> bool:
+        """As `min(speed, 30)` is under a limit of 32."""
+        nearer, further = sum((self.paid[one.name] for one in terms), np.zeros(self.metric.shape))
+        on_target = nearer[~self.are_off_target & np.isfinite(nearer)]
+        return bool(on_target.size) and not (clear_change(on_target.max(), further) > 0).any()
+
+    def pays_for_regress(self, term: Payment) -> bool:
+        """A cost of changing, which moving away merely avoids, does not."""
+        is_opposed = self.gains([term]) > 0
+        return self.opposed_share([term]) >= _NEARLY_ALL and bool((self.paid[term.name][1][is_opposed] > 0).any())
 
 
 @analysis()
@@ -111,7 +128,11 @@ def opposes_objective(prover: Prover) -> Iterator[Finding]:
 
 def _culprit(prover: Prover, metric: str, terms: list[Payment], changes: _Changes) -> Payment | None:
     resolved = prover.resolved
-    if not terms:
+    if regress := next(
+        (term for term in terms if term.name in changes.two_step and changes.pays_for_regress(term)), None
+    ):
+        return regress
+    if not (terms := [term for term in terms if term.name not in changes.two_step]):
         return None
     worst = max(terms, key=lambda term: np.count_nonzero(changes.gains([term]) > 0))
     reads_no_more = _driving(resolved, worst.paid).keys() <= _driving(resolved, resolved.metrics[metric]).keys()
@@ -127,7 +148,7 @@ def _culprit(prover: Prover, metric: str, terms: list[Payment], changes: _Change
 
 def _opposing(resolved: ResolvedReward, metric: str, term: Payment, changes: _Changes) -> Finding:
     pair = typical(changes.gains([term]))
-    *draws, episode = changes.steps[pair]
+    *draws, episode = changes.steps[term.name in changes.two_step][pair]
     paid = changes.paid[term.name][:, pair]
     nearer, further = (changes.trials.witness(one, episode, value) for one, value in zip(draws, paid, strict=True))
     was, now = map(figure, changes.metric[:, pair])
@@ -148,7 +169,7 @@ def _changes(prover: Prover, name: str, terms: list[Payment]) -> _Changes | None
     metric, failure = resolved.metrics[name], resolved.ending("failure")
     drivers = dict(list(_driving(resolved, metric).items())[:_MOST_SIGNALS])
     nodes = [metric, failure, *(term.paid for term in terms), *(resolved.signals[driver] for driver in drivers)]
-    trials = prover.trials(nodes, experiments=len(drivers) + 2)
+    trials = prover.trials(nodes, experiments=2 * len(drivers) + 2)
     if trials is None:
         return None
     # A term may read the state before the step, so that is changed too, unless the metric compares the two.
@@ -156,11 +177,17 @@ def _changes(prover: Prover, name: str, terms: list[Payment]) -> _Changes | None
     first = _integrated(resolved, trials, trials.ordinary)
     before = trials.values(first)
     low, high, is_exact = _target_for_a_step(resolved, name)
+    measured_on = signals_read(resolved, [metric])
+    two_step = {term.name for term in terms if throughout and compared_signals(resolved, term.paid) & measured_on}
 
-    steps, columns, are_off_target = [], [], []
+    steps: tuple[list[tuple[Draws, Draws, int]], ...] = [], []
+    columns, are_off_target = [], []
     for driver, elements in drivers.items():
         second = _integrated(resolved, trials, trials.moved(first, driver, elements, throughout))
-        after = trials.values(second)
+        after, late = trials.values(second), _with_past_of(first, second)
+        if two_step:
+            at_last = trials.values(late)
+            after |= {term.paid: at_last[term.paid] for term in terms if term.name in two_step}
         with np.errstate(all="ignore"):
             gaps = np.array([np.maximum(low - one[metric], one[metric] - high) for one in (before, after)])
         counts = (clear_change(*gaps) != 0) & (before[failure] == after[failure])
@@ -170,10 +197,16 @@ def _changes(prover: Prover, name: str, terms: list[Payment]) -> _Changes | None
         is_swapped = gaps[0] > gaps[1]
         columns.append(np.where(is_swapped, values[::-1], values)[..., counts])
         episodes = np.flatnonzero(counts).tolist()
-        steps += [(second, first, at) if is_swapped[at] else (first, second, at) for at in episodes]
+        for own, other in zip(steps, (second, late), strict=True):
+            own.extend((other, first, at) if is_swapped[at] else (first, other, at) for at in episodes)
     measured, *paid = np.concatenate(columns, axis=-1).swapaxes(0, 1)
     by_term = dict(zip([term.name for term in terms], paid, strict=True))
-    return _Changes(trials, steps, measured, by_term, np.concatenate(are_off_target))
+    return _Changes(trials, steps, measured, by_term, np.concatenate(are_off_target), is_exact, two_step)
+
+
+def _with_past_of(past: Draws, present: Draws) -> Draws:
+    signals = {name: np.concatenate([values[:-1], present.signals[name][-1:]]) for name, values in past.signals.items()}
+    return replace(past, signals=signals)
 
 
 def _target_for_a_step(resolved: ResolvedReward, name: str) -> tuple[float, float, bool]:

@@ -23,7 +23,7 @@ from rewardkg.spec.origins import is_own_reward
 from rewardkg.spec.resolved import Payment, ResolvedReward
 from rewardkg.validators.analyses import analysis
 
-_MOST_SIGNALS = 8
+_MOST_SIGNALS, _MOST_ELEMENTS = 8, 3
 # An array with no range may be a list of magnitudes. One that is named or measured so takes both signs.
 _SIGNED_NAME = re.compile(r"vel|acc|torque|gyro|gravity|command|(joint|dof)_pos")
 _MAGNITUDE_NAME = re.compile(r"norm|abs|mag|speed|err|limit")
@@ -43,10 +43,12 @@ def unbounded_bonuses(prover: Prover) -> Iterator[Finding]:
         if formula_bounds.span(payment.paid)[1] < math.inf:
             continue
         signals = _beside_the_objective(prover, payment)
-        trials = prover.trials([payment.paid], experiments=2 * len(signals) + 1) if signals else None
+        trials = prover.trials([payment.paid], experiments=(2 + _MOST_ELEMENTS) * len(signals) + 1) if signals else None
         for name, elements in signals.items() if trials else ():
             assert trials
-            if how := _how_it_grows(resolved, trials, payment, name, elements):
+            if how := _how_it_grows(resolved, trials, payment, name, elements) or _by_one(
+                resolved, trials, payment, name, elements
+            ):
                 yield _finding(prover, payment, how)
                 break
 
@@ -99,6 +101,18 @@ def _how_it_grows(resolved: ResolvedReward, trials: Trials, payment: Payment, na
             ways |= pushed.is_unlimited.any(1)
     up, down = np.ravel(ways)
     return f"the {'lower' if down else 'higher'} `{name}` is" if up or down else None
+
+
+def _by_one(resolved: ResolvedReward, trials: Trials, payment: Payment, name: str, elements: Array) -> str | None:
+    """One element of a short vector may have lost its square inside a kernel, where the others would hide that."""
+    if not 1 < elements.sum() <= _MOST_ELEMENTS or not _takes_both_signs(resolved.spec.environment, name):
+        return None
+    for position in np.flatnonzero(elements):
+        alone = (np.arange(elements.size) == position).reshape(elements.shape)
+        up, down = growth(trials, payment.paid, name, alone, throughout=True).is_exponential.any(1)
+        if up or down:
+            return f"the {'lower' if down else 'higher'} element {position} of `{name}` is"
+    return None
 
 
 def _takes_both_signs(env: Environment, name: str) -> bool:

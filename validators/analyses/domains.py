@@ -30,6 +30,8 @@ def undefined_math(prover: Prover) -> Iterator[Finding]:
         """The condition under which the node is undefined, unless that is proved never to hold."""
         assert node.op.domain is not None
         safe = node.op.domain(*node.args)
+        if node.op.name == "log" and node.args[0].op.name == "/":  # an interval would let the quotient reach 0
+            safe |= call(">", node.args[0].args[0], 0.0) & call(">", node.args[0].args[1], 0.0)
         for guard in reversed(guards):
             safe = call("where", guard, safe, TRUE)
         unsafe = as_number(~call("all", safe))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rewardkg.common.findings import Finding, Place, warning
+from rewardkg.expr.functions import sum_of
 from rewardkg.expr.nodes import Node, call, ordered, substitute
 from rewardkg.semantics.failures import failures, supposing
 from rewardkg.semantics.prover import Prover
@@ -29,6 +30,9 @@ def pays_on_failure(prover: Prover) -> Iterator[Finding]:
             fails = failure & ~resolved.ending("success")
             # A cost that stops on the failing step is harmless if another term charges more for the failure.
             pays_in_all = fails & call(">", gain(resolved.incentive), 0.0)
+            if prover.ranges.bounds.span(payment.paid)[1] <= 0:  # a dense bonus that stops too is beside the point
+                costs = (one for one in resolved.payments if prover.ranges.bounds.span(one.paid)[1] <= 0)
+                pays_in_all &= call(">", gain(sum_of(one.paid for one in costs)), 0.0)
             if prover.highest(own, fails, enough=0) <= 0 or not (witness := prover.witness(own, 0, pays_in_all)):
                 continue
             # So is a term of either sign that merely stops there.

@@ -7,14 +7,17 @@ cannot tell stays silent. Potential terms are left out, and progress is 1.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+
+import numpy as np
 
 from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.functions import FALSE, TRUE
-from rewardkg.expr.nodes import Node, ordered, substitute
+from rewardkg.expr.nodes import Node, constant, ordered, substitute
 from rewardkg.returns.horizon import discounted_steps
 from rewardkg.semantics.failures import failures, supposing
 from rewardkg.semantics.finite import MIDWAY
+from rewardkg.semantics.progress import is_progress
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import Witness, figure
 from rewardkg.spec.fields import ends
@@ -55,10 +58,10 @@ def _can_judge(prover: Prover, rule: str) -> bool:
     return False
 
 
-def _best_success(prover: Prover) -> float:
+def _best_success(prover: Prover, paid: Node) -> float:
     """A failure on the same step is a failure, unless there is no success without one."""
     resolved = prover.resolved
-    reward, success = midway(resolved, resolved.incentive), midway(resolved, resolved.ending("success"))
+    reward, success = midway(resolved, paid), midway(resolved, resolved.ending("success"))
     clean = prover.highest(reward, success & ~midway(resolved, resolved.ending("failure")))
     return clean if clean > -math.inf else prover.highest(reward, success)
 
@@ -78,15 +81,15 @@ def _note_unbounded_costs(prover: Prover, rule: str, when: Node) -> None:
         prover.skipped[rule] = None
 
 
-def _main_term(prover: Prover, extreme: Callable[..., Payment]) -> Place:
-    """The term that pays least or most while the episode goes on."""
+def _paying_least(prover: Prover) -> Place:
+    """The term that pays least while the episode goes on."""
     resolved = prover.resolved
     goes_on = ~midway(resolved, resolved.terminated)
 
     def best(payment: Payment) -> float:
         return prover.highest(midway(resolved, payment.paid), goes_on, enough=math.inf)
 
-    payment = extreme((payment for payment in resolved.payments if not payment.is_potential), key=best)
+    payment = min((payment for payment in resolved.payments if not payment.is_potential), key=best)
     return Place((payment.role, payment.name), on_key=True)
 
 
@@ -101,7 +104,7 @@ def dying_pays(prover: Prover) -> Iterator[Finding]:
     reward, fails = midway(resolved, resolved.incentive), failure & ~success
     step = prover.highest(reward, ~midway(resolved, resolved.terminated))
     # Living on is some ordinary steps and then another ending, so its best is at one extreme: at once or never.
-    ways_out = [_best_success(prover), prover.highest(reward, ~failure & neutral)]
+    ways_out = [_best_success(prover, resolved.incentive), prover.highest(reward, ~failure & neutral)]
     if horizon:
         last = prover.highest(midway(resolved, resolved.incentive, at_limit=True), ~failure)
         living = max(*ways_out, _held(step, gamma, horizon - 1) + gamma ** (horizon - 1) * max(last, *ways_out))
@@ -117,7 +120,7 @@ def dying_pays(prover: Prover) -> Iterator[Finding]:
         yield warning(
             "dying-pays",
             f"failing now returns {figure(witness.value)}{when}, and living on returns at most {figure(living)}",
-            _main_term(prover, min),
+            _paying_least(prover),
             "pay a bonus for each step alive"
             + (f", or make failure cost {figure(witness.value - living)} more" if living > -math.inf else ""),
             witness.example,
@@ -145,6 +148,21 @@ def endings_without_outcome(prover: Prover) -> Iterator[Finding]:
     yield from ()
 
 
+def _paying_most(prover: Prover, still: Witness) -> Place:
+    """The term that pays most on the last step of a witness that holds still."""
+    resolved = prover.resolved
+    step = still.example["steps"][-1]
+
+    def paid(payment: Payment) -> float:
+        node = midway(resolved, payment.paid)
+        signals = [leaf for leaf in node.inputs if leaf.detail.kind == "signal" and leaf.detail.name in step]
+        values = {leaf: constant(np.broadcast_to(step[leaf.detail.name], leaf.shape).astype(float)) for leaf in signals}
+        return prover.ranges.bounds.span(substitute(node, values))[1]
+
+    payment = max((payment for payment in resolved.payments if not payment.is_potential), key=paid)
+    return Place((payment.role, payment.name), on_key=True)
+
+
 def _steady(prover: Prover, above: float) -> tuple[Witness, str] | None:
     resolved = prover.resolved
     reward, goes_on = midway(resolved, resolved.incentive), ~midway(resolved, resolved.terminated)
@@ -163,7 +181,10 @@ def stalling_pays(prover: Prover) -> Iterator[Finding]:
     if resolved.ending("success") is FALSE or not _can_judge(prover, "stalling-pays"):
         return
     env, gamma = resolved.spec.environment, resolved.spec.return_.discount
-    success = _best_success(prover)
+    success = _best_success(prover, resolved.incentive)
+    if success == math.inf:  # a policy can collect the pay for progress first, and then stall
+        others = (one for one in resolved.payments if not one.is_potential and not is_progress(one.paid))
+        success = _best_success(prover, resolved.total(others))
     if success == math.inf:
         _note_unbounded_costs(prover, "stalling-pays", midway(resolved, resolved.ending("success")))
     if not math.isfinite(success):
@@ -177,7 +198,7 @@ def stalling_pays(prover: Prover) -> Iterator[Finding]:
             "stalling-pays",
             f"{holding}, which returns {figure(_held(witness.value, gamma, env.horizon))}; "
             f"the best success pays {figure(success)}",
-            _main_term(prover, max),
+            _paying_most(prover, witness),
             "make the dense term a `potential`, shift it below zero, or raise the success bonus; "
             "mark speeds with `rate_of`",
             witness.example,

@@ -24,13 +24,29 @@ def blind_to_objective(prover: Prover) -> Iterator[Finding]:
     for name, metric in resolved.spec.objective.metrics.items():
         if metric.has_target and _is_blind(resolved, name):
             needed = signals_read(resolved, [resolved.metrics[name]])
+            listed = ", ".join(f"`{one}`" for one in sorted(needed))
+            message = f"`{name}` is measured on {listed}, which no term or ending reads"
+            if any(_may_follow_from_others(resolved, signal) for signal in needed):
+                prover.note(f"{message}; that is sound if the simulator works it out from what they do read")
+                continue
             yield warning(
                 "blind-to-objective",
-                f"`{name}` is measured on {', '.join(f'`{one}`' for one in sorted(needed))}, "
-                "which no term or ending reads",
+                message,
                 Place(("objective", "metrics", name, "expr")),
                 "pay for what is measured; if a term reads its rate, say so with the signal's `rate_of`",
             )
+
+
+def _may_follow_from_others(resolved: ResolvedReward, signal: str) -> bool:
+    """Whether it and what the reward reads may be one thing: `info` and attributes hold whatever the code computes.
+
+    A spec that gives its rate has said how the signal could be paid for.
+    """
+    env = resolved.spec.environment
+    if any(signal in (name, one.rate_of) for name, one in env.signals.items() if one.rate_of):
+        return False
+    involved = {signal, *signals_read(resolved, [resolved.incentive, *_endings(resolved)])}
+    return any((env.signals[name].from_ or "").startswith(("info", "env")) for name in involved)
 
 
 def _endings(resolved: ResolvedReward) -> list[Node]:
@@ -64,7 +80,8 @@ def objective_unpaid(prover: Prover) -> Iterator[Finding]:
         off = _switched_off_reader(resolved, unpaid)
         # What the simulator works out may pay for it unseen, so more evidence is needed then.
         is_wholly_unpaid = all(signal in unpaid and (unpaid[signal] == needed[signal]).all() for signal in needed)
-        if off or not (may_read_anything(resolved, [resolved.incentive]) or is_wholly_unpaid):
+        is_independent = all(signal not in paid and _may_follow_from_others(resolved, signal) for signal in unpaid)
+        if off or not (is_independent or may_read_anything(resolved, [resolved.incentive]) or is_wholly_unpaid):
             listed = ", ".join(_written(signal, elements, needed[signal]) for signal, elements in unpaid.items())
             yield warning(
                 "objective-unpaid",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.syntax import Call, Name, Tree
+from rewardkg.expr.units import seconds_of_a_price
 from rewardkg.semantics.classes import is_sparse
 from rewardkg.semantics.dependence import linked_signals, signals_read
 from rewardkg.semantics.proportion import Forms
@@ -76,6 +77,25 @@ def mixed_timebase(prover: Prover) -> Iterator[Finding]:
             Place((payment.role, payment.name), on_key=True),
             "add `per: second`" if few == "step" else "pay all of them `per: second`, or none",
         )
+
+
+@analysis()
+def rate_with_no_dt(prover: Prover) -> Iterator[Finding]:
+    """Speeds and powers are commonly paid by the step, for a weight to scale. Money has a scale of its own."""
+    dt = prover.resolved.spec.environment.dt
+    for payment in prover.resolved.payments if dt else ():
+        unit = prover.units.get(payment.raw) if payment.term.per == "step" and not payment.is_off else None
+        if not dt or not unit or not (seconds := seconds_of_a_price(unit)):
+            continue
+        left_over = math.log10(abs(payment.fixed_scale) * seconds / dt)
+        if not math.isclose(seconds, dt) and abs(left_over - round(left_over)) > 0.005:  # else the weight holds dt
+            yield warning(
+                "mixed-timebase",
+                f"`{payment.name}` is money for every {figure(seconds)} s ({unit}), and is paid whole on each step of "
+                f"{figure(dt)} s; that makes it {figure(seconds / dt)} times the true amount",
+                Place(payment.path),
+                f"multiply it by the length of a step, which is {figure(dt / seconds)} in that unit of time",
+            )
 
 
 def _has_dt_as_factor(tree: Tree) -> bool:

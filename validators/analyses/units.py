@@ -15,7 +15,7 @@ from rewardkg.validators.analyses import analysis
 @analysis(finds_errors=True, needs_whole_reward=False)
 def unit_mismatches(prover: Prover) -> Iterator[Finding]:
     resolved = prover.resolved
-    units: dict[Node, Unit | None] = {}
+    units = prover.units
     for node in ordered(resolved.nodes.values()):
         try:
             units[node] = _unit(node, [units[arg] for arg in node.args])

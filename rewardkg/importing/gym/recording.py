@@ -17,6 +17,7 @@ from rewardkg.expr.nodes import Array
 from rewardkg.importing.arrays.libraries import as_numpy, is_numeric, is_writable
 from rewardkg.importing.interpreter import heap
 from rewardkg.importing.interpreter.values import is_container
+from rewardkg.importing.known_ranges import range_as_observed, range_of_positions
 from rewardkg.importing.slots import Root, Slot, fetch
 from rewardkg.spec.origins import Key
 from rewardkg.spec.user_code import place_of
@@ -112,9 +113,26 @@ class Recording:
     def before(self) -> list[int]:
         return [state - 1 for state in self.after]
 
+    @property
+    def _has_flat_observations(self) -> bool:
+        return hasattr(space := self._env.observation_space, "low") and len(space.shape) == 1
+
+    def known_range(self, slot: Slot, origin: str) -> Any:
+        """From the model's limits, or from the bounds of the observations that repeat the slot's values."""
+        states = range(len(self.infos))
+        seen, model = self.series[slot].at(states), getattr(self._env.unwrapped, "model", None)
+        if seen is None or not origin.startswith("env"):
+            return None
+        if origin == "env.data.qpos" and hasattr(model, "jnt_limited"):
+            return range_of_positions(model, seen)
+        observed = self.series[self.given("obs")].at(states) if self._has_flat_observations else None
+        space = self._env.observation_space
+        is_usable = observed is not None and observed.shape[1:] == space.shape
+        return range_as_observed(seen, observed, space.low, space.high) if observed is not None and is_usable else None
+
     def record(self, slots: Iterable[Slot]) -> None:
         """The same episodes each time. The environment is left in the middle of one."""
-        always = [self.given(name) for name in ("reward", "terminated")]
+        always = [self.given(name) for name in ("reward", "terminated", *["obs"] * self._has_flat_observations)]
         self.series = {slot: Series(self) for slot in (*always, *self.series, *slots)}
         steps, began = len(self.after), time.perf_counter()
         self.after, self.resets, self.step_numbers, self.infos = [], [], [], []

@@ -14,9 +14,7 @@ from rewardkg.envs.stacks import layers
 from rewardkg.expr import limits
 from rewardkg.importing.formulas import Leaf
 from rewardkg.importing.gym.recording import Recording
-
-_MOST_RANGES = 64  # a longer array gets one range for all its elements
-_UNBOUNDED = 1e30  # some tasks write the largest float for "no bound"
+from rewardkg.importing.known_ranges import as_range
 
 
 def clock_of(env: Any) -> dict[str, Any]:
@@ -64,7 +62,7 @@ def _signals(origin: str, space: spaces.Space[Any], notes: list[str]) -> Iterato
         for position, part in enumerate(space):
             yield from _signals(f"{origin}[{position}]", part, notes)
     elif (ends := _ends(space)) and ends[0].size <= limits.ELEMENTS:
-        yield origin, {"shape": ends[0].shape, "range": _range(*ends)}
+        yield origin, {"shape": ends[0].shape, "range": as_range(*ends)}
     else:
         notes.append(f"`{origin}` has no signal, since it is a {type(space).__name__} of no numbers, or of too many")
 
@@ -77,12 +75,3 @@ def _ends(space: spaces.Space[Any]) -> tuple[Any, Any] | None:
     if isinstance(space, spaces.MultiDiscrete):
         return space.start, space.start + space.nvec - 1
     return (np.zeros(space.shape), np.ones(space.shape)) if isinstance(space, spaces.MultiBinary) else None
-
-
-def _range(low: Any, high: Any) -> Any:
-    if low.size > _MOST_RANGES or ((low == low.flat[0]).all() and (high == high.flat[0]).all()):
-        low, high = low.min(), high.max()
-    pairs = np.stack([low, high], -1)
-    typed = (pairs.astype(str) if pairs.dtype.kind == "f" else pairs).astype(float) + 0  # 0.6, and not 0.60000002
-    is_open = np.abs(typed) > _UNBOUNDED
-    return None if is_open.all() else np.where(is_open, np.array(None), typed).tolist()

@@ -128,7 +128,8 @@ class Signals:
                 return formulas.unknown(
                     f"no `from` of a signal can read `{'.'.join(words_of(slot))}`", np.shape(fetch(slot))
                 )
-            keys: dict[str, Any] = {"from": origin, "range": (0, 1) if values.dtype == bool else None}
+            bounds = (0, 1) if values.dtype == bool else self._recording.known_range(slot, origin)
+            keys: dict[str, Any] = {"from": origin, "range": bounds}
             if self._recording.series[slot].at(self._recording.resets) is None and not origin.startswith("action"):
                 keys["initial"] = 0
             self.now[slot] = Leaf("signal", names_of(slot), values.shape[1:], keys=keys)

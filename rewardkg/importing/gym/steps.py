@@ -25,6 +25,7 @@ from rewardkg.importing.names import Names
 from rewardkg.importing.self_check import Compiled
 from rewardkg.importing.slots import Slot
 from rewardkg.importing.writer import as_in_a_spec
+from rewardkg.spec.fields import is_by_element
 
 _MOST_RECORDINGS, _SECONDS_OF_RECORDING = 4, 2.5
 _MOMENT = re.compile(r"_(before|after|old|new)$|^(prev|previous|last|old|new|next)_")
@@ -172,6 +173,8 @@ def _polish(step: Step, dt: float | None) -> None:
             and whole.detail.keys["from"].startswith("env")
         ):
             keys = whole.detail.keys | {"from": f"{whole.detail.keys['from']}[{place}]"}
+            if keys.get("range") and is_by_element(keys["range"]):
+                keys["range"] = None if keys["range"][place] == [None, None] else keys["range"][place]
             elements.setdefault(
                 (whole, place), reading(Leaf("signal", [name, f"{whole.detail.names[0]}_{name}"], (), keys=keys))
             )
