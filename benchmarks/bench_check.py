@@ -61,15 +61,20 @@ def main():
         for variant in range(100):
             (folder / f"{variant}.reward.yaml").write_text(spec_text(40, variant))
         large.write_text(spec_text(400))
+        sizes = {terms: Path(scratch, f"{terms}.reward.yaml") for terms in (100, 1000)}
+        for terms, file in sizes.items():
+            file.write_text(spec_text(terms))
         check = ("-m", "rewardkg", "check", "--strict")
         commands = [("-c", "import pydantic, pyshacl"), (*check, folder / "0.reward.yaml"), (*check, large)]
         imports, one, tenfold = map(
             statistics.median, zip(*([seconds(*c) for c in commands] for _ in range(7)), strict=True)
         )
+        growth = statistics.median(seconds(*check, sizes[1000]) / seconds(*check, sizes[100]) for _ in range(3))
         hundred = statistics.median(seconds(*check, folder) for _ in range(3))
     print(f"imports {imports:.2f} s, 40 terms {one:.2f} s, 400 terms {tenfold:.2f} s, 100 specs {hundred:.2f} s")
     figure("40 terms / importing pydantic and pyshacl", one / imports, at_most=2)
     figure("400 terms / 40 terms", tenfold / one, at_most=10)
+    figure("1,000 terms / 100 terms", growth, at_most=12)
     figure("100 specs of 40 terms / one", hundred / one, at_most=15)
     finish()
 

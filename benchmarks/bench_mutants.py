@@ -28,9 +28,6 @@ FLAWED_ON_PURPOSE = ("quadruped-effort", "quadruped-hack", "mountaincar-hack", "
 HELD_OUT = ("mjlab-lift-cube-yam", "mjlab-velocity-flat-unitree-g1", "mjlab-velocity-rough-unitree-g1")
 HELD_OUT += ("mjlab-tracking-flat-unitree-g1",)
 PROBED = ("quadruped-shaped", "cartpole-v1", "pendulum-v1", "mountaincarcontinuous-v0")  # the probe is quick on these
-SINCE_0_1 = {"wrong-direction", "pays-on-failure", "opposes-objective", "flat-at-target", "objective-unpaid"}
-SINCE_0_1 |= {"duplicate-term", "mixed-timebase", "unbounded-bonus", "frame-mismatch", "inverted-term"}
-SINCE_0_1 |= {"constant-term", "ending-as-timeout", "living-costs"}
 EPISODES, LONGEST = 10, 200
 
 
@@ -81,8 +78,7 @@ def judged(spec, only_check):
 
 def cell(results, way):
     rules = [by[way] for by in results if way in by]
-    before = sum(bool(one - SINCE_0_1 - {"exploit"}) for one in rules)
-    return f"{before:4} -> {sum(map(bool, rules)):3} of {len(rules):<4}"
+    return f"{sum(map(bool, rules)):11} of {len(rules):<4}"
 
 
 def main():
@@ -99,7 +95,7 @@ def main():
                 if "survivors" in sys.argv and part == "tuned on" and not any(by.values()):
                     print(f"{kind}: {spec.name}: {place}")
     ways = "check", "check and log", "probe"
-    print(f"{'with the rules of 0.1.0 -> with all':36}", *(f"{way:>19}" for way in ways))
+    print(f"{'':36}", *(f"{way:>19}" for way in ways))
     for name, results in [*sorted(kinds.items()), *sorted(parts.items())]:
         print(f"{name:36}", *(cell(results, way) for way in ways))
     for name, results in sorted(parts.items()):

@@ -159,9 +159,11 @@ def _analysed(
 
 
 def _without_echoes(findings: list[Finding]) -> list[Finding]:
-    """A term's name is weak evidence, and adds nothing where another rule has found what it pays for."""
+    """A lost minus is one fault, however many rules see what follows from it."""
     found = {one.place.path for one in findings if one.rule == "unbounded-bonus"}
-    return [one for one in findings if one.rule != "inverted-term" or one.place.path not in found]
+    return [
+        one for one in findings if one.rule not in ("inverted-term", "pays-round-trips") or one.place.path not in found
+    ]
 
 
 def _bad_allowances(spec: RewardSpec, team: TeamRules | None, note: Callable[[str], None]) -> Iterator[Finding]:

@@ -28,7 +28,7 @@ from rewardkg.cli import (
 from rewardkg.cli.diagnostics import as_text, printable
 from rewardkg.common.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 app = typer.Typer(
     no_args_is_help=True,

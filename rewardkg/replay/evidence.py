@@ -244,7 +244,8 @@ class Evidence:
             elif size == 0 and self._is_overdue(payment):
                 yield warning(
                     "never-fires",
-                    f"`{payment.name}` is zero on all {self._steps:,} steps, though {self._successes:,} episode(s) succeed",
+                    f"`{payment.name}` is zero on all {self._steps:,} steps, "
+                    f"although {self._successes:,} episode(s) succeed",
                     place,
                     "check its threshold, and the signal that it reads",
                 )

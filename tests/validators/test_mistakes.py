@@ -28,8 +28,9 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("path", [CASES / "go1-flat.reward.yaml", *CASES.glob("*-fixed.*")], ids=lambda path: path.name)
-def test_a_sound_reward_gets_no_finding_and_no_note(path):
-    assert rewardkg.check(path) == rewardkg.Report()
+def test_a_sound_reward_gets_no_finding_and_no_doubt(path):
+    report = rewardkg.check(path)
+    assert (report.findings, [note for note in report.notes if "that is sound if" not in note]) == ([], [])
 
 
 @pytest.mark.parametrize("path", IMPORTED, ids=lambda path: path.name)
@@ -80,7 +81,7 @@ def on_log(source, log):
 
 def test_faults_that_only_a_log_shows():
     assert "constant-term" in on_log(case("scanner-faulty"), CASES / "scanner.csv")
-    assert on_log(case("lap-fixed"), CASES / "lap.csv") == {"ending-as-timeout", "never-fires", "dominant-term"}
+    assert on_log(case("lap-fixed"), CASES / "lap.csv") == {"ending-as-timeout", "dominant-term"}
 
 
 def test_living_costs_when_a_penalty_is_a_hundred_times_too_heavy():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rewardkg.common.findings import Finding, Place, warning
+from rewardkg.expr.nodes import ordered
 from rewardkg.semantics.dependence import names_written
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.ranges import Ranges
@@ -26,6 +27,20 @@ def dead_terms(prover: Prover) -> Iterator[Finding]:
                 continue
             help = "check its thresholds against the signals' ranges; to switch a term off, write `weight: 0`"
             yield warning("dead-term", f"`{payment.name}` is always zero", Place(payment.path), help)
+
+
+@analysis(needs_whole_reward=False)
+def self_differences(prover: Prover) -> Iterator[Finding]:
+    resolved, span = prover.resolved, prover.ranges.bounds.span
+    for node in ordered(payment.paid for payment in resolved.payments if span(payment.paid) != (0, 0)):
+        if node.op.name == "-" and node.inputs and node.args[0] is node.args[1]:
+            for place in resolved.sites.get(node, ()):
+                yield warning(
+                    "dead-term",
+                    "this takes a value from itself, so it is always zero",
+                    place,
+                    "one side was meant to be another signal, or a `prev`",
+                )
 
 
 def _is_switched_off(resolved: ResolvedReward, payment: Payment) -> bool:
