@@ -25,7 +25,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         shutil.copy(folder_of("gymnasium") / "envs/mujoco/humanoid_v5.py", "humanoid.py")
         shutil.copytree(folder_of("gymnasium_robotics"), "gymnasium_robotics")
-        for source in ("humanoid.py:HumanoidEnv", "gymnasium:gymnasium_robotics:FetchPickAndPlace-v4"):
+        for source in ("humanoid.py:HumanoidEnv", "gymnasium:gymnasium_robotics:AntMaze_UMaze-v5"):
             seconds("-m", "rewardkg", "import", source, "-o", "with.yaml", "--force")
             Path("without.yaml").write_text(Path("with.yaml").read_text().partition("\nimported:")[0])
             code = sources_of(rewardkg.load("with.yaml")).imported.code

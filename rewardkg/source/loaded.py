@@ -95,9 +95,12 @@ def registrations(task: str | None) -> list[Root]:
         and is_users(absolute(file))
     }
     naming = [file for file in files.values() if any(one in file.read_bytes() for one in quoted)]
-    found = []
-    for file in naming or [file for module_name, file in files.items() if module_name == named]:
-        with contextlib.suppress(SyntaxError, ValueError):
-            module = read_module(file)
-            found += [Root(file, name)] * bool(name in module.definitions or module.registration(name))
-    return sorted(set(found))
+    own = [file for module_name, file in files.items() if module_name == named]  # for an id that is put together
+    found = [file for file in naming if _has(file, name)] or [file for file in own if _has(file, name)]
+    return [Root(file, name) for file in sorted(set(found))]
+
+
+def _has(file: Path, task: str) -> bool:
+    with contextlib.suppress(SyntaxError, ValueError):
+        return task in read_module(file).definitions or read_module(file).registration(task) is not None
+    return False

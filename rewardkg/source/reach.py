@@ -83,9 +83,7 @@ class Reach:
             if file.suffix != ".py":
                 self._take_settings(file)
             elif module := self._module(file):
-                self._take(
-                    file, module.definitions.get(name) or (module.registration(name) if "." not in name else None)
-                )
+                self._take(file, module.definitions.get(name) or module.registration(name))
         while self._pending:
             while self._pending:
                 self._look_into(*self._pending.pop())

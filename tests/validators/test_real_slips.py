@@ -15,7 +15,6 @@ from correct import held_out, imported, tuned_on
 from spellings import GAP, PROGRESS
 
 CASES = ROOT / "tests" / "data" / "cases"
-FALSE_ALARMS = {}  # on the part that was set aside; docs/figures.md counts them
 
 
 def aiming(expr, **target):
@@ -24,7 +23,7 @@ def aiming(expr, **target):
 
 @pytest.mark.parametrize("reward", [*tuned_on(), *held_out()], ids=lambda reward: reward.name)
 def test_a_correct_reward_gets_no_warning(reward):
-    assert rules(reward) == FALSE_ALARMS.get(reward.name, [])
+    assert rules(reward) == []
 
 
 def test_the_real_faults_that_turned_up_are_found():

@@ -211,3 +211,11 @@ def test_a_rule_that_lacked_what_it_needs_is_named(save, signal, endings, rule, 
         save(f"{text}environment: {{signals: {{x: {signal}}}{endings}}}\nbase: {{r: {{expr: x}}}}\n", "r.yaml")
     )
     assert advice in str(report) and (rule in report.coverage.skipped if rule else not report.coverage.skipped)
+
+
+@pytest.mark.parametrize("task", ["'Rail-v0'", "'Rail' + '-v0'"])
+def test_what_a_registration_passes_to_the_class_is_part_of_the_code(cli, own_modules, task):
+    Path("cart.py").write_text(f"{CART}\n\ngym.register({task}, Cart, kwargs={{'speed_cost': 0.3}})\n")
+    subprocess.run([sys.executable, "-B", "-m", "rewardkg", "import", "gymnasium:cart:Rail-v0", "-o", SPEC], check=True)
+    edit("cart.py", "0.3}", "0.6}")
+    assert (is_stale(), synced(cli)["changed"]) == (True, ["speed_cost"])

@@ -53,6 +53,9 @@ def undefined_math(prover: Prover) -> Iterator[Finding]:
         place = _place(resolved, path, node)
         if node.op.domain and place not in reported and (unsafe := failure(node, guards)):
             reported.add(place)
+            if attribute := _bare_attribute(resolved, node):
+                prover.note(f"`{attribute}` is a divisor, and has no `range` to say that it is never 0")
+                continue
             witness = prover.witness(unsafe, above=0)
             when = witness.clause(resolved.spec.environment, resolved.inputs([unsafe])) if witness else ""
             help = (
@@ -61,6 +64,14 @@ def undefined_math(prover: Prover) -> Iterator[Finding]:
             )
             message = node.op.undefined + (f", as it is{when}" if when else "")
             yield warning("undefined-math", message, place, help, witness.example if witness else None)
+
+
+def _bare_attribute(resolved: ResolvedReward, node: Node) -> str | None:
+    """A simulator's attribute that is divided by as it stands is most often a length or a mass."""
+    divisor = node.args[-1]
+    is_a_signal = node.op.name == "/" and divisor in divisor.inputs and divisor.detail.kind == "signal"
+    signal = resolved.spec.environment.signals[divisor.detail.name] if is_a_signal else None
+    return divisor.detail.name if signal and not signal.range and (signal.from_ or "").startswith("env") else None
 
 
 def _overflows(node: Node) -> bool:

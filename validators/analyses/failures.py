@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rewardkg.common.findings import Finding, Place, warning
 from rewardkg.expr.functions import sum_of
 from rewardkg.expr.nodes import Node, call, ordered, substitute
+from rewardkg.semantics.dependence import may_read_anything
 from rewardkg.semantics.failures import failures, supposing
 from rewardkg.semantics.prover import Prover
 from rewardkg.semantics.witness import figure
@@ -25,6 +26,8 @@ def pays_on_failure(prover: Prover) -> Iterator[Finding]:
 
         for payment in resolved.payments:
             if payment.is_potential or payment.name in reported or failed.keys().isdisjoint(ordered([payment.paid])):
+                continue
+            if may_read_anything(resolved, [payment.paid]):  # the simulator's own reward changes with the failure too
                 continue
             own = gain(payment.paid)
             fails = failure & ~resolved.ending("success")

@@ -27,7 +27,7 @@ def blind_to_objective(prover: Prover) -> Iterator[Finding]:
             listed = ", ".join(f"`{one}`" for one in sorted(needed))
             message = f"`{name}` is measured on {listed}, which no term or ending reads"
             if any(_may_follow_from_others(resolved, signal) for signal in needed):
-                prover.note(f"{message}; that is sound if the simulator works it out from what they do read")
+                prover.note(f"{message}; that is sound if it follows from what they do read")
                 continue
             yield warning(
                 "blind-to-objective",
@@ -38,7 +38,7 @@ def blind_to_objective(prover: Prover) -> Iterator[Finding]:
 
 
 def _may_follow_from_others(resolved: ResolvedReward, signal: str) -> bool:
-    """Whether it and what the reward reads may be one thing: `info` and attributes hold whatever the code computes.
+    """Whether it and what the reward reads may be one thing: all but an observation may be computed from others.
 
     A spec that gives its rate has said how the signal could be paid for.
     """
@@ -46,7 +46,12 @@ def _may_follow_from_others(resolved: ResolvedReward, signal: str) -> bool:
     if any(signal in (name, one.rate_of) for name, one in env.signals.items() if one.rate_of):
         return False
     involved = {signal, *signals_read(resolved, [resolved.incentive, *_endings(resolved)])}
-    return any((env.signals[name].from_ or "").startswith(("info", "env")) for name in involved)
+    return not all(env.is_action(name) or (env.signals[name].from_ or "").startswith("obs") for name in involved)
+
+
+def _is_worked_out(resolved: ResolvedReward, signal: str) -> bool:
+    origin = resolved.spec.environment.signals[signal].from_ or ""
+    return origin.startswith(("info", "env")) and _may_follow_from_others(resolved, signal)
 
 
 def _endings(resolved: ResolvedReward) -> list[Node]:
@@ -80,7 +85,7 @@ def objective_unpaid(prover: Prover) -> Iterator[Finding]:
         off = _switched_off_reader(resolved, unpaid)
         # What the simulator works out may pay for it unseen, so more evidence is needed then.
         is_wholly_unpaid = all(signal in unpaid and (unpaid[signal] == needed[signal]).all() for signal in needed)
-        is_independent = all(signal not in paid and _may_follow_from_others(resolved, signal) for signal in unpaid)
+        is_independent = all(signal not in paid and _is_worked_out(resolved, signal) for signal in unpaid)
         if off or not (is_independent or may_read_anything(resolved, [resolved.incentive]) or is_wholly_unpaid):
             listed = ", ".join(_written(signal, elements, needed[signal]) for signal, elements in unpaid.items())
             yield warning(
