@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 MAIN = "__main__"  # the definition that `if __name__ == "__main__":` is
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_MAY_HOLD_NOISE = ("body", "orelse", "finalbody", "keywords")
 _NO_MEANING = ("annotation", "returns", "type_comment", "kind", "ctx", "type_params")
 # A task's registration also names its trainer's settings, and the environment to watch a policy in.
 _OF_THE_TRAINER = ("rl_cfg", "play_env_cfg", "runner_cls")
@@ -38,12 +39,12 @@ class Definition:
         pending: list[ast.AST] = list(self.statements[::-1])
         while pending:
             found.append(node := pending.pop())
-            pending += list(children(node))[::-1]
+            pending += children(node)[::-1]
         return found
 
     @functools.cached_property
     def hash(self) -> str:
-        return short_hash(repr([(type(node).__name__, _outline(node)) for node in self.nodes]))
+        return short_hash("\n".join(_taken_apart(node)[0] for node in self.nodes))
 
     def holds(self, line: int) -> bool:
         return any(_first_line(one) <= line <= (one.end_lineno or 0) for one in self.statements)
@@ -51,14 +52,6 @@ class Definition:
 
 def _first_line(statement: ast.stmt) -> int:
     return min(one.lineno for one in [statement, *getattr(statement, "decorator_list", ())])
-
-
-def _fields(node: ast.AST) -> Iterator[tuple[str, Any]]:
-    """Without the empty ones, which differ between versions of Python."""
-    for name, value in ast.iter_fields(node):
-        value = [one for one in value if _has_meaning(one)] if isinstance(value, list) else value
-        if name not in _NO_MEANING and value is not None and value != []:
-            yield name, value
 
 
 def _has_meaning(node: Any) -> bool:
@@ -70,17 +63,31 @@ def _has_meaning(node: Any) -> bool:
     return True
 
 
-def children(node: ast.AST) -> Iterator[ast.AST]:
+def children(node: ast.AST) -> list[ast.AST]:
     """But for docstrings, annotations and prints."""
-    for _, value in _fields(node):
-        yield from (one for one in (value if isinstance(value, list) else [value]) if isinstance(one, ast.AST))
+    return _taken_apart(node)[1]
 
 
-def _outline(node: ast.AST) -> list[Any]:
-    def plain(value: Any) -> Any:
-        return [plain(one) for one in value] if isinstance(value, list) else isinstance(value, ast.AST) or value
-
-    return [(name, plain(value)) for name, value in _fields(node)]
+def _taken_apart(node: Any) -> tuple[str, list[ast.AST]]:
+    """All that it says but for its children, as text, and those. Empty fields differ between versions of Python."""
+    if (known := node.__dict__.get("taken_apart")) is not None:  # every check walks these several times
+        return known  # type: ignore[no-any-return]
+    outline, inner = type(node).__name__, list[ast.AST]()
+    for name in node._fields:
+        value = None if name in _NO_MEANING else getattr(node, name, None)
+        if type(value) is list:
+            items = list(filter(_has_meaning, value)) if name in _MAY_HOLD_NOISE else value
+            if type(node) is ast.JoinedStr:  # some releases of Python 3.12 add empty text
+                items = [one for one in items if getattr(one, "value", None) != ""]
+            inner += (one for one in items if isinstance(one, ast.AST))
+            outline += f" {name}={[isinstance(one, ast.AST) or one for one in items]}" if items else ""
+        elif isinstance(value, ast.AST):
+            inner.append(value)
+            outline += f" {name}"
+        elif value is not None:
+            outline += f" {name}={value!r}"
+    node.taken_apart = outline, inner
+    return outline, inner
 
 
 class Import(NamedTuple):
@@ -151,12 +158,12 @@ class Module:
     def registration(self, task: str) -> Definition | None:
         """The statements that name a task's id; or else, as it may be put together, all that register something."""
         calls = [one for one in self._statements if not isinstance(one, ast.ClassDef)]
-        nodes = {one: list(ast.walk(one)) for one in calls}
+        nodes = {one: Definition("", [one]).nodes for one in calls}
         naming = [one for one in calls if any(getattr(node, "value", None) == task for node in nodes[one])]
         registering = [
             one
             for one in calls
-            if any(isinstance(node, ast.Call) and "register" in ast.unparse(node.func) for node in nodes[one])
+            if any(isinstance(node, ast.Call) and "register" in _called(node) for node in nodes[one])
         ]
         both = [one for one in naming if one in registering]
         return Definition(task, both or registering) if registering else None
@@ -165,6 +172,10 @@ class Module:
         """A method rather than its class."""
         holding = [one for one in self.definitions.values() if one.holds(line)]
         return max(holding, key=lambda one: "." in one.name, default=None)
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
 
 
 def _owner(node: ast.AST) -> list[str]:

@@ -23,9 +23,7 @@ _HOOK = re.compile(
 )
 _DRAWING = re.compile(r"_?render\w*|close|_?(set_)?debug_vis\w*|viewer_setup")
 _PLAIN_BASES = ("Env", "object", "ABC", "Generic", "EzPickle")
-_SCOPES = (
-    ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
-)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Root(NamedTuple):
@@ -133,9 +131,11 @@ class Reach:
             self._pending.append((file, definition))
 
     def _look_into(self, file: Path, definition: Definition) -> None:
-        local_imports = dict(pair for node in definition.nodes for pair in imports_of(node))
+        local_imports = dict(
+            pair for node in definition.nodes if isinstance(node, ast.stmt) for pair in imports_of(node)
+        )
         for statement in definition.statements:
-            for name, *attributes in _global_reads(statement, frozenset()):
+            for name, *attributes in _global_reads(statement):
                 if name in local_imports:
                     self._follow_import(file, name, local_imports[name], tuple(attributes))
                 self._follow(file, (name, *attributes))
@@ -198,17 +198,18 @@ class Reach:
         return is_found
 
 
-def _global_reads(node: ast.AST, local: frozenset[str]) -> Iterator[list[str]]:
+def _global_reads(statement: ast.AST) -> Iterator[list[str]]:
     """Each name that is no local variable, with the attributes that follow it."""
-    attributes: list[str] = []
-    while isinstance(node, ast.Attribute):
-        attributes, node = [node.attr, *attributes], node.value
-    if isinstance(node, ast.Name):
-        yield from [[node.id, *attributes]] if node.id not in local else []
-        return
-    inner = local | _variables(node) if isinstance(node, _SCOPES) else local
-    for child in children(node):
-        yield from _global_reads(child, local if isinstance(child, ast.arguments) else inner)
+    pending = [(statement, frozenset[str]())]
+    while pending:
+        (node, local), attributes = pending.pop(), list[str]()
+        while type(node) is ast.Attribute:
+            attributes, node = [node.attr, *attributes], node.value
+        if type(node) is not ast.Name:
+            inner = local | _variables(node) if isinstance(node, _SCOPES) else local
+            pending += [(child, local if type(child) is ast.arguments else inner) for child in children(node)]
+        elif node.id not in local:
+            yield [node.id, *attributes]
 
 
 def _variables(scope: ast.AST) -> frozenset[str]:

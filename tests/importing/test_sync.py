@@ -270,3 +270,59 @@ def test_a_traced_function_is_synced_from_a_new_trace(cli, own_modules):
     rewardkg.sync(SPEC, rewardkg.trace(sys.modules["pay"].pay, {"speed": np.ones(5)}))  # as Python still has it
     assert is_stale()
     assert (rewardkg.sync(SPEC, traced()).changed, weights()["calm"], is_stale()) == (["calm"], -0.4, False)
+
+
+@pytest.mark.slow
+def test_tune_prints_the_patch_for_the_weights_that_it_finds(cart):
+    edit("cart.py", "0.05 * effort", "40.0 * effort")
+    synced(cart)
+    ran = cart("tune", SPEC, "--free", "effort", "--steps", 60_000, "--write")
+    assert f"+        reward = 2.0 * near - {-weights()['effort']:g} * effort - speed - centre" in ran.out, ran
+    assert weights()["effort"] > -40 and not is_stale()
+
+
+LEGGED = """\
+import torch
+
+
+class Config:
+    class scales:
+        speed = 1.0
+        effort = -0.01
+
+
+class Robot:
+    def __init__(self, cfg):
+        self.cfg, self.dt, self.rew_buf = cfg, 0.02, torch.zeros(6)
+        self.velocity, self.actions = torch.randn(6, 3), torch.randn(6, 4)
+        self.reward_scales = {name: one * self.dt for name, one in vars(cfg.scales).items() if name[0] != "_"}
+
+    def compute_reward(self):
+        self.rew_buf[:] = 0.0
+        for name, scale in self.reward_scales.items():
+            self.rew_buf += getattr(self, "_reward_" + name)() * scale
+
+    def _reward_speed(self):
+        return self.velocity[:, 0].clip(max=1.0)
+
+    def _reward_effort(self):
+        return self.actions.square().sum(dim=1)
+"""
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_live_environment_in_legged_gyms_style(cli, own_modules):
+    def made():
+        own_modules()
+        module = __import__("legged")
+        return module.Robot(module.Config())
+
+    sys.path.append(str(Path.cwd()))
+    Path("legged.py").write_text(LEGGED)
+    rewardkg.save(rewardkg.import_reward(made(), gamma=0.9), SPEC)
+    edit("legged.py", "speed = 1.0", "speed = 2.0")
+    edit(SPEC, "weight: -0.0002", "weight: -0.001")
+    assert is_stale()
+    result = rewardkg.sync(SPEC, made())
+    assert (result.changed, result.kept, rewardkg.load(SPEC).return_.gamma) == (["speed"], ["effort"], 0.9)
+    assert "+        effort = -0.05\n" in result.patch

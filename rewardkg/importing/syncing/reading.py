@@ -41,7 +41,7 @@ def _where_it_is_now(spec: RewardSpec, task: str) -> str:
     """The same, unless the file that defined the task is gone, and just one other file of the project defines it."""
     record, (module, _, name) = sources_of(spec).imported, task.rpartition(":")
     roots = [root for root in record.roots if root.name == name] if record else []
-    if not module or not roots or any(_defines(root.file, name) for root in roots):
+    if not module or not roots or any(_defines(root.file, name, is_recorded=True) for root in roots):
         return task
     found = sorted({file for file in _project_files(folders_of(spec)[0]) if _defines(file, name)})
     if len(found) > 1:
@@ -60,17 +60,19 @@ def _where_it_is_now(spec: RewardSpec, task: str) -> str:
     return split_source(f"{found[0]}:{name}")[1]
 
 
-def _defines(file: Path, name: str) -> bool:
-    with contextlib.suppress(OSError):
-        try:
-            module = read_module(file) if name.encode() in file.read_bytes() else None
-        except (SyntaxError, ValueError):  # importing it will say what is wrong
-            return True
-        is_quoted = (
-            any(f"{quote}{name}{quote}" in line for line in module.lines for quote in "'\"") if module else False
-        )
-        return module is not None and (name in module.definitions or bool(is_quoted and module.registration(name)))
-    return False
+def _defines(file: Path, name: str, is_recorded: bool = False) -> bool:
+    """The file that was recorded may put a task's id together from parts."""
+    try:
+        is_named = name.encode() in file.read_bytes()
+        module = read_module(file) if is_named or (is_recorded and not name.isidentifier()) else None
+    except OSError:
+        return False
+    except (SyntaxError, ValueError):  # importing it will say what is wrong
+        return True
+    if module is None or name in module.definitions:
+        return module is not None
+    is_quoted = any(f"{quote}{name}{quote}" in line for line in module.lines for quote in "'\"")
+    return (is_quoted or not is_named) and module.registration(name) is not None
 
 
 def _project_files(folder: Path) -> Iterator[Path]:
