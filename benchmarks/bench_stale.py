@@ -19,6 +19,11 @@ def folder_of(package):
     return Path(importlib.util.find_spec(package).origin).parent
 
 
+def ratio():
+    check = "-m", "rewardkg", "check"
+    return statistics.median(seconds(*check, "with.yaml") / seconds(*check, "without.yaml") for _ in range(31))
+
+
 def main():
     for folder in ("rewardkg", "validators", "shapes", "ontology"):
         compileall.compile_dir(Path(__file__).parent.parent / folder, quiet=1)
@@ -30,12 +35,11 @@ def main():
             Path("without.yaml").write_text(Path("with.yaml").read_text().partition("\nimported:")[0])
             code = sources_of(rewardkg.load("with.yaml")).imported.code
             lines = sum(file.read_text().count("\n") for file in code)
-            pairs = [
-                [seconds("-m", "rewardkg", "check", file) for file in ("with.yaml", "without.yaml")] for _ in range(21)
-            ]
-            plain = statistics.median(without for _, without in pairs)
-            print(f"{source}: {len(code)} files, {lines:,} lines; check takes {plain:.2f} s")
-            figure("with the record of the code / without", statistics.median(a / b for a, b in pairs), at_most=1.1)
+            print(f"{source}: {len(code)} files, {lines:,} lines")
+            figure("with the record of the code / without", ratio(), at_most=1.1)
+            for file in code:
+                file.write_text(file.read_text() + "# A comment, after which the file must be parsed.\n")
+            figure("the same, once every file has been touched", ratio(), at_most=1.1)
     finish()
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from rewardkg.common.findings import CodeLine, Finding, InvalidReward, Place, warning
 from rewardkg.common.git import is_left_out, repository_root
 from rewardkg.source.modules import read_module
-from rewardkg.source.reach import CONTENT, IMPORTS, Reach
+from rewardkg.source.reach import BYTES, CONTENT, IMPORTS, Reach, hash_of_bytes, without_bytes
 from rewardkg.spec.entries import entries_of, token
 from rewardkg.spec.import_record import KEY, ImportRecord, Site
 from rewardkg.spec.models import RewardSpec, sources_of
@@ -28,6 +28,8 @@ def stale_import(spec: RewardSpec) -> tuple[list[Finding], list[str]]:
         return [], []
     record = holder.imported
     assert record is not None
+    if all(hashes.get(BYTES, "") == hash_of_bytes(file) for file, hashes in record.code.items()):
+        return [], []
     reach, file = Reach(record.roots), holder.reward.file
     gone = [one for one in record.code if not os.path.isfile(one)]  # noqa: PTH113 (it takes any text)
     absent = [one for one in gone if _is_elsewhere(one, Path(file).parent)]
@@ -65,7 +67,7 @@ def _changes(record: ImportRecord, reach: Reach, is_partial: bool) -> Iterator[t
     """Edits first. With files missing, a definition may only seem to have gone."""
     now, others = reach.hashes(), []
     for file in {**record.code, **now}:
-        old, new, shown = record.code.get(file, {}), now.get(file, {}), os.path.relpath(file)
+        old, new, shown = without_bytes(record.code.get(file, {})), now.get(file, {}), os.path.relpath(file)
         for name in (name for name in {**old, **new} if old.get(name) != new.get(name)):
             if name == CONTENT and file.suffix != ".py":
                 others += [f"{shown} differs"] * (not is_partial or name in new)

@@ -6,13 +6,15 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from rewardkg.source.modules import MAIN, Definition, Import, Module, children, imports_of, read_module, short_hash
 
-IMPORTS, CONTENT = "imports", "content"  # among a file's hashes: of the libraries' names it uses; of a settings file
+# Among a file's hashes, beside its definitions': of the names that it takes from libraries, of a settings file, and of
+# the very bytes, which spares parsing a file that nobody has touched.
+IMPORTS, CONTENT, BYTES = "(imports)", "(content)", "(bytes)"
 _OURS = Path(__file__).parents[1]
 _FRAMEWORKS = ("gymnasium", "isaaclab", "mjlab")
 _SETTINGS_FILE = re.compile(r"[\w./-]{1,200}(?<!\.reward)(?<!\.env)\.(ya?ml|json|toml)")
@@ -41,6 +43,14 @@ def is_users(file: Path) -> bool:
         return False
     package = file.relative_to(top_folder(file)).parts
     return package[0] not in _FRAMEWORKS or "tasks" in package
+
+
+def hash_of_bytes(file: Path) -> str | None:
+    return short_hash(file.read_bytes().replace(b"\r\n", b"\n").hex()) if os.path.isfile(file) else None  # noqa: PTH113
+
+
+def without_bytes(hashes: Mapping[str, str]) -> dict[str, str]:
+    return {name: one for name, one in hashes.items() if name != BYTES}
 
 
 def top_folder(file: Path) -> Path:

@@ -12,6 +12,7 @@ from rewardkg.common.findings import InvalidReward, KeyPath, Place, RewardKGErro
 from rewardkg.importing.syncing.matching import names_in, renames
 from rewardkg.importing.syncing.merge import Edit, Merged
 from rewardkg.library import bundled
+from rewardkg.source.reach import without_bytes
 from rewardkg.spec import import_record
 from rewardkg.spec.editing import Editor
 from rewardkg.spec.entries import SETTINGS, Key, entries_of, tokens
@@ -126,7 +127,7 @@ class SpecFiles:
         record = sources_of(fresh).imported
         assert record is not None
         data = record.as_data(Path(self._reward.original.file).parent)
-        if data != self._reward.data.get(import_record.KEY):
+        if self.is_changed or _but_for_bytes(data) != _but_for_bytes(self._reward.data.get(import_record.KEY) or {}):
             self.set((import_record.KEY,), data, import_record.COMMENT)
 
     def _rename(self, merged: Merged) -> None:
@@ -165,6 +166,11 @@ class SpecFiles:
     @property
     def is_changed(self) -> bool:
         return any(one and one.text != one.original.text for one in (self._reward, self._environment))
+
+
+def _but_for_bytes(record: dict[str, Any]) -> dict[str, Any]:
+    """A new comment in the code is no reason to write the spec."""
+    return record | {"code": {file: without_bytes(hashes) for file, hashes in record.get("code", {}).items()}}
 
 
 def _mention_at(path: KeyPath, text: str | None) -> tuple[bool, Any] | None:

@@ -15,7 +15,7 @@ from rewardkg.importing.names import Spot
 from rewardkg.importing.syncing.places import places_of
 from rewardkg.source.loaded import absolute, registrations, roots_of, users_roots, with_all_roots
 from rewardkg.source.modules import short_hash
-from rewardkg.source.reach import Reach, Root, is_users
+from rewardkg.source.reach import BYTES, Reach, Root, hash_of_bytes, is_users
 from rewardkg.spec.entries import Key, entries_of, tokens
 from rewardkg.spec.import_record import ImportRecord
 from rewardkg.spec.loader import validate
@@ -48,6 +48,7 @@ def recorded(data: dict[str, Any], read: CodeRead) -> RewardSpec:
     spec = validate(RewardSpec, data, Sources())
     reach = Reach(roots)
     code = reach.hashes()
+    code = {file: {**code.get(file, {}), BYTES: hash_of_bytes(file) or ""} for file in sorted({*code, *reach.modules})}
     for file in {absolute(one.co_filename) for one in read.followed if _is_outdated(one)} & code.keys():
         code[file] = dict.fromkeys(code[file], _OUTDATED)
     wrote = {key: tokens(keys) for key, keys in entries_of(spec).items()}
