@@ -15,8 +15,32 @@ ERRORS = ("err", "target", "desired", "deviation")
 GAIT = ("air", "clearance", "swing", "slip", "landing", "gait", "stride")
 STANDING = ("stand", "still", "idle", "stop", "stationary", "rest", "zero", "no")
 # These only ever grow, or only shrink, within an episode.
-TALLIES = ("score", "count", "kill", "health", "hp", "lives", "stage", "level", "collected", "total", "num", "visited")
-TALLIES += ("best", "max", "min", "peak", "coin", "point", "index", "remaining", "left", "time", "fuel", "damage")
+TALLIES = (
+    "score",
+    "count",
+    "kill",
+    "health",
+    "hp",
+    "lives",
+    "stage",
+    "level",
+    "collected",
+    "total",
+    "num",
+    "visited",
+    "best",
+    "max",
+    "min",
+    "peak",
+    "coin",
+    "point",
+    "index",
+    "remaining",
+    "left",
+    "time",
+    "fuel",
+    "damage",
+)
 
 
 def has_word(names: Iterable[str], beginnings: tuple[str, ...]) -> bool:

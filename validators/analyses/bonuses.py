@@ -109,7 +109,7 @@ def _by_one(resolved: ResolvedReward, trials: Trials, payment: Payment, name: st
         return None
     for position in np.flatnonzero(elements):
         alone = (np.arange(elements.size) == position).reshape(elements.shape)
-        up, down = growth(trials, payment.paid, name, alone, throughout=True).is_exponential.any(1)
+        up, down = np.ravel(growth(trials, payment.paid, name, alone, throughout=True).is_exponential.any(1))
         if up or down:
             return f"the {'lower' if down else 'higher'} element {position} of `{name}` is"
     return None
