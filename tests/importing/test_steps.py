@@ -62,7 +62,8 @@ def land(env, step):
 def test_a_users_class_comes_in_whole(cli, file, name, policies):
     file = own_copy(file)
     result, spec = imported(cli, f"{file}:{name}")
-    assert (result["opaque"], result["findings"], result["verification"]["ok"]) == ([], [], True)
+    assert (result["opaque"], result["verification"]["ok"]) == ([], True)
+    assert [one["rule"] for one in result["findings"]] == ["stalling-pays"] * (name == "DroneEnv")  # it pays to hover
     counts = sum((play(runpy.run_path(file)[name](), spec, policy) for policy in policies), collections.Counter())
     assert set(counts) == set(spec.base)
 

@@ -28,7 +28,7 @@ def test_a_week_of_one_project(cart):
         SPEC,
         line + "}\n",
         "",
-        "{from: env.x}",
+        "{from: env.x, range: [-10, 10]}",
         mine[3],
         "# What the code",
         f"shaping:\n{mine[0]}{line}{mine[1]}# What the code",
