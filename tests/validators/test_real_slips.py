@@ -252,3 +252,8 @@ def test_a_spec_fresh_from_import_has_ranges_and_findings(cli):
     assert (car["position"].range, car["velocity"].range) == ((-1.2, 0.6), (-0.07, 0.07))
     hopper = rewardkg.import_reward("gymnasium:Hopper-v5", gamma=0.99).environment.signals
     assert hopper["qpos"].range[::5] == ((None, None), (-1.18, 1.18))  # the foot turns 45 degrees each way
+
+
+@pytest.mark.parametrize(("target", "expected"), [(0.5, ["inverted-term"]), ({"schedule": {0: 0.5, 1: 2}}, [])])
+def test_a_bonus_for_a_squared_error(target, expected):
+    assert rules(spec("min((x - target) ** 2, 1)", parameters={"target": target})) == expected

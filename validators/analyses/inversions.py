@@ -143,7 +143,7 @@ def _has_a_target(prover: Prover, payment: Payment, difference: Node) -> bool:
     """Whether a parameter with such a name is one of its constants."""
     spec = prover.resolved.spec
     named = names_written(prover.resolved, payment.path) & spec.parameters.keys()
-    targets = {spec.parameters[name].value for name in named if has_word([name], (*words.ERRORS, "max"))}
+    targets = [spec.parameters[name].value for name in named if has_word([name], (*words.ERRORS, "max"))]
     return any(node.scalar in targets for node in ordered([difference]) if node.scalar is not None)
 
 
