@@ -77,7 +77,11 @@ def is_edited_spec(path: Path, command: Command) -> bool:
     """Whether it is a spec, and not just as this command wrote it."""
     with path.open("rb") as file:
         start = file.read(_BYTES_LOOKED_AT)
-    return bool(_SPEC_TEXT.search(start.replace(b"\0", b""))) and not _is_earlier_output(path, command, start)
+    return _starts_as_spec(start) and not _is_earlier_output(path, command, start)
+
+
+def _starts_as_spec(start: bytes) -> bool:
+    return bool(_SPEC_TEXT.search(start.replace(b"\0", b"")))  # zeros are UTF-16's
 
 
 def _loss(path: Path, command: Command, is_default_name: bool) -> str | None:
@@ -90,7 +94,7 @@ def _loss(path: Path, command: Command, is_default_name: bool) -> str | None:
         return None
     if _LOG_SUFFIXES.intersection(suffix.lower() for suffix in path.suffixes):
         return "may be a log, and would be overwritten"
-    if path.suffix not in (".nq", ".html") and _SPEC_TEXT.search(start.replace(b"\0", b"")):  # zeros are UTF-16's
+    if path.suffix not in (".nq", ".html") and _starts_as_spec(start):
         return "is a spec, and would be overwritten"
     return "already exists, and rewardkg did not write it" if is_default_name else None
 

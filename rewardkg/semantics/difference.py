@@ -57,12 +57,12 @@ class Difference:
 
 def difference(old: RewardSpec, new: RewardSpec) -> Difference:
     before, after = meaning_of(old), meaning_of(new)
-    changes = [*_terms(old, new, before, after), *_others(old, new, before, after)]
+    is_regrouped = _is_regrouped(before, after)
+    changes = [*_terms(old, new, before, after), *_others(old, new, before, after, is_regrouped)]
     kinds = {change.kind for change in changes}
     for role, kind in (("base", "reward"), ("shaping", "shaping")):
         if _rows(before, role) == _rows(after, role) and (role == "shaping" or not _differ(before.clip, after.clip)):
             kinds.discard(kind)  # terms may have swapped names
-    is_regrouped = _is_regrouped(before, after)
     kinds |= {"shaping"} if is_regrouped else set()
     if kinds - {None}:
         changes += _helpers(old, new)
@@ -170,13 +170,13 @@ def _differ(first: Any, second: Any) -> bool:
     return json.dumps(first, sort_keys=True, default=repr) != json.dumps(second, sort_keys=True, default=repr)
 
 
-def _others(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) -> Iterator[Change]:
+def _others(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning, is_regrouped: bool) -> Iterator[Change]:
     if _differ(before.clip, after.clip):
         yield Change("reward", "clip", "", _written(old.clip), _written(new.clip))
     if _differ(before.return_, after.return_):
         yield Change("discount", "return", "", _written(old.return_), _written(new.return_))
     groups = before.groups, after.groups
-    yield from _entries("shaping" if _is_regrouped(before, after) else None, "group of", groups, groups)
+    yield from _entries("shaping" if is_regrouped else None, "group of", groups, groups)
     signals = old.environment.signals, new.environment.signals
     yield from _entries(
         "objective", "metric", (before.metrics, after.metrics), (old.objective.metrics, new.objective.metrics)

@@ -43,10 +43,15 @@ def _times(slope: Slope, sign: Slope) -> Slope:
     return None if slope is None or sign is None else slope * sign
 
 
+def with_earlier_signals(node: Node) -> Node:
+    """As it is when each of its signals is read one step earlier."""
+    signals = [leaf for leaf in node.inputs if leaf.detail.kind == "signal"]
+    return substitute(node, {leaf: at_lag(leaf, leaf.detail.lag + 1) for leaf in signals})
+
+
 def as_read(value: Node, part: Node) -> Node:
     """The part, or its `prev` if the value reads only that."""
-    signals = [leaf for leaf in part.inputs if leaf.detail.kind == "signal"]
-    earlier = substitute(part, {leaf: at_lag(leaf, leaf.detail.lag + 1) for leaf in signals})
+    earlier = with_earlier_signals(part)
     nodes = ordered([value])
     return earlier if part not in nodes and earlier in nodes else part
 

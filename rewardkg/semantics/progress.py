@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rewardkg.compiler.state import at_lag
-from rewardkg.expr.nodes import Node, substitute
+from rewardkg.expr.nodes import Node
+from rewardkg.semantics.direction import with_earlier_signals
 from rewardkg.spec.resolved import ResolvedReward
 
 
@@ -31,4 +31,4 @@ def is_progress(node: Node) -> bool:
 def _a_step_earlier(node: Node) -> Node | None:
     if any(leaf.detail.kind != "signal" for leaf in node.inputs):
         return None
-    return substitute(node, {leaf: at_lag(leaf, leaf.detail.lag + 1) for leaf in node.inputs})
+    return with_earlier_signals(node)

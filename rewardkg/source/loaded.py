@@ -55,8 +55,9 @@ def _roots(thing: Any) -> Iterator[Root]:
             if definition := read_module(file).definition_at(thing.co_firstlineno):
                 yield Root(file, definition.name)
     elif isinstance(thing, type):
-        if file_name := getattr(sys.modules.get(thing.__module__), "__file__", None):
-            yield from [Root(absolute(file_name), thing.__qualname__.partition(".")[0])] * file_name.endswith(".py")
+        file_name = getattr(sys.modules.get(thing.__module__), "__file__", None)
+        if file_name and file_name.endswith(".py"):
+            yield Root(absolute(file_name), thing.__qualname__.partition(".")[0])
     elif thing is not None:
         yield from _roots(type(thing))
 
@@ -102,5 +103,6 @@ def registrations(task: str | None) -> list[Root]:
 
 def _has(file: Path, task: str) -> bool:
     with contextlib.suppress(SyntaxError, ValueError):
-        return task in read_module(file).definitions or read_module(file).registration(task) is not None
+        module = read_module(file)
+        return task in module.definitions or module.registration(task) is not None
     return False

@@ -109,9 +109,9 @@ def base_of(revision: str, names: Sequence[str], files: Sequence[File]) -> Itera
                 base.broken[file] = spec
             elif spec:
                 base.earlier[file] = spec
-        for name in (
-            name for name in names if not python_spec(name) and not stored_name(name) and name not in bundled("reward")
-        ):
+        for name in names:
+            if python_spec(name) or stored_name(name) or name in bundled("reward"):
+                continue
             named = Path(name).resolve()
             if not named.exists() and not any(path.is_relative_to(named) for path in was_there):
                 raise SpecNotFound(f"{name}: no such file, here or at {revision}")
@@ -184,9 +184,9 @@ def _run_apart(then: Revision, file: Path, name: str) -> RewardSpec | str | None
     (exported := copy.with_suffix(".exported")).write_bytes(ran.stdout)
     if ran.returncode and name.encode() not in copy.read_bytes():  # the change has added it
         return None
-    return (
-        None if ran.returncode else _read(exported)
-    ) or f"running it failed: {ran.stderr.decode(errors='replace').strip()[-200:]}"
+    if not ran.returncode and (spec := _read(exported)):
+        return spec
+    return f"running it failed: {ran.stderr.decode(errors='replace').strip()[-200:]}"
 
 
 def reviews(base: Base, reports: Mapping[File, Report], standards: Mapping[File, Standards]) -> list[Review]:

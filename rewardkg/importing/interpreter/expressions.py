@@ -61,9 +61,11 @@ def evaluate(run: Run, frame: Frame, node: ast.expr, is_statement: bool = False)
         case ast.BinOp(left, operator, right):
             a, b = of(left), of(right)
             is_sum = isinstance(operator, ast.Add | ast.Sub)
-            note_addends(run, *[(left, a), (right, b)] * is_sum)
+            if is_sum:
+                note_addends(run, (left, a), (right, b))
             result = operators.binary(run, BINARY[type(operator)], a, b)
-            run.note_sum(result, [(left, a), (right, b)] * is_sum)
+            if is_sum:
+                run.note_sum(result, [(left, a), (right, b)])
             return run.placed(node, result)
         case ast.UnaryOp(ast.Not(), operand):
             return operators.negation(run, of(operand))

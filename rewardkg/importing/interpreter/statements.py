@@ -228,9 +228,11 @@ def _augment(run: Run, frame: Frame, node: ast.AugAssign) -> None:
         target = ast.Subscript(ast.Constant(of(target.value)), ast.Constant(of(target.slice)))
     old, other = of(target), of(node.value)
     is_sum = isinstance(node.op, ast.Add | ast.Sub)
-    expressions.note_addends(run, *[(node.value, other)] * is_sum)
+    if is_sum:
+        expressions.note_addends(run, (node.value, other))
     result = operators.binary(run, BINARY[type(node.op)], old, other, in_place=True)
-    run.note_sum(result, [(None, old), (node.value, other)] * is_sum)
+    if is_sum:
+        run.note_sum(result, [(None, old), (node.value, other)])
     run.note_number(node.value, result, getattr(target, "id", ""))
     assign(run, frame, target, run.placed(node.value, result))
 

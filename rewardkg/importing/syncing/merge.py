@@ -164,7 +164,8 @@ class _Merger:
         while pending:
             if key := spare.pop(pending.pop(), None):
                 entries[key] = self._spare[key]
-                self.result.left += [key] * (key in self.result.before)
+                if key in self.result.before:
+                    self.result.left.append(key)
                 pending += _read_by(entries[key])
         if twice := [name for name in declared if declared.count(name) > 1]:
             raise _name_taken(twice[0])

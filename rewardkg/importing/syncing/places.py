@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rewardkg.expr import syntax
 from rewardkg.importing.names import Spot
+from rewardkg.importing.syncing.matching import names_in
 from rewardkg.source.loaded import absolute
 from rewardkg.source.numbers import Literal, factors, named_numbers, number_of
 from rewardkg.source.reach import Reach
@@ -37,6 +38,7 @@ def places_of(spec: RewardSpec, reach: Reach, spots: Mapping[Key, Sequence[Spot]
         if name not in given
     }
     places |= _unshared(numbers)
+    reads = Counter(part.name for _, text in expressions(spec) for part in names_in(text))
     weights = {}
     for name, term in spec.base.items():
         own = places.get(("terms", name)) if len(spots.get(("terms", name), ())) == 1 else None
@@ -44,7 +46,7 @@ def places_of(spec: RewardSpec, reach: Reach, spots: Mapping[Key, Sequence[Spot]
             weights["weights", name] = (
                 code.only(functools.partial(_is_weight, name, term, spec))
                 or (code.factor_in(own, term.weight) if own and term.per == "step" else None)
-                or _by_parameter(spec, term, places, code)
+                or _by_parameter(term, reads, places, code)
             )
     return places | _unshared(weights)
 
@@ -77,10 +79,8 @@ def _is_weight(name: str, term: Term, spec: RewardSpec, number: Literal) -> bool
     return is_scale and any(math.isclose(number.value * by, term.weight) for by in (1, spec.environment.dt or 1))
 
 
-def _by_parameter(spec: RewardSpec, term: Term, places: Mapping[Key, Site], code: _Code) -> Site | None:
+def _by_parameter(term: Term, reads: Counter[str], places: Mapping[Key, Site], code: _Code) -> Site | None:
     """As in `self.cost_weight * cost`, where nothing else reads `cost_weight`."""
-    trees = (syntax.parse(text) for _, text in expressions(spec))
-    reads = Counter(part.name for tree in trees for part, _ in syntax.walk(tree) if isinstance(part, syntax.Name))
     for name in _named_factors(syntax.parse(term.expr or "0")):
         if reads[name] == 1 and ("parameters", name) in places and code.reads[name.lower()] == 1:
             return places["parameters", name]

@@ -59,7 +59,8 @@ def _only_in_spec(record: ImportRecord, spec: RewardSpec, fresh: RewardSpec | No
     for one in (one for one in matches if one.spec and one.spec != "gamma"):
         keys = ours[one.section, one.spec or ""]
         if one.then is None:
-            yield from [("", Edit("terms", one.name, None, keys, None))] * (one.section == "terms")
+            if one.section == "terms":
+                yield "", Edit("terms", one.name, None, keys, None)
             continue
         then, now = record.wrote[one.section, one.then], translated(keys, names)
         for key in (key for key in OF_THE_CODE if key in now and then.get(key) != token(key, now[key])):

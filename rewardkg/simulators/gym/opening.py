@@ -28,11 +28,13 @@ def named_by_spec(needs: SignalNames, width: int, threads: int, undo: contextlib
     simulator = GymnasiumSimulator(batch, needs, undo)
     task, options = find_task(needs.spec), needs.spec.environment.options
     if isinstance(task, EnvSpec):
-        known: Any = {"task": task.id, "options": options_of(creator_of(task), task.kwargs | dict(options))}
+        maker = creator_of(task)
+        known: Any = {"task": task.id, "options": options_of(maker, task.kwargs | dict(options))}
     else:
-        known = {"options": options_of(task, options)}
+        maker = task
+        known = {"options": options_of(maker, options)}
     simulator.setup = dataclasses.replace(simulator.setup, **known)
-    simulator.makers = [creator_of(task) if isinstance(task, EnvSpec) else task]
+    simulator.makers = [maker]
     simulator.uses_one_core = isinstance(batch, SideBySide)
     return simulator
 
