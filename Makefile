@@ -67,7 +67,7 @@ build/isaaclab3/.ready: pyproject.toml
 	touch $@
 
 test-mjlab: build/mjlab/.ready
-	build/mjlab/bin/pytest tests/frameworks/test_mjlab.py tests/frameworks/test_mjlab_sync.py
+	build/mjlab/bin/pytest tests/frameworks/test_mjlab.py tests/frameworks/test_mjlab_sync.py tests/frameworks/test_rsl_rl.py
 
 test-isaaclab: build/isaaclab/.ready build/isaaclab3/.ready
 	build/isaaclab/bin/pytest tests/frameworks/test_isaaclab.py

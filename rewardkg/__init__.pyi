@@ -11,6 +11,7 @@ from .common.findings import (
     RewardKGError as RewardKGError,
     SpecNotFound as SpecNotFound,
     StoreError as StoreError,
+    TrainingStopped as TrainingStopped,
 )
 from .compiler.results import RewardOutput as RewardOutput, RewardState as RewardState
 from .compiler.reward import CompiledReward as CompiledReward
@@ -18,7 +19,8 @@ from .envs.stacks import as_simulator as as_simulator
 from .envs.wrappers import wrap as wrap
 from .evaluation.evaluate import EvaluationResult as EvaluationResult, evaluate as evaluate
 from .exploits.probe import ProbeResult as ProbeResult, probe as probe
-from .exploits.tune import TuneResult as TuneResult, tune as tune
+from .exploits.tune import tune as tune
+from .exploits.tuned import TuneResult as TuneResult
 from .graph.convert import from_graph as from_graph, to_graph as to_graph
 from .importing.syncing.sync import SyncResult as SyncResult, sync as sync
 from .importing.tasks import import_reward as import_reward
@@ -55,7 +57,9 @@ from .store.marks import Mark as Mark
 from .store.queries import query as query
 from .training.compare import ComparisonResult as ComparisonResult, compare as compare
 from .training.train import train as train
+from .training.watching.monitor import TrainingMonitor as TrainingMonitor
 from .verdicts.records import Conduct as Conduct
+from .verdicts.training_records import Alarm as Alarm, Steered as Steered
 from .verdicts.verification import Verification as Verification
 from .versions.marking import mark as mark
 from .versions.publishing import Publication as Publication, publish as publish

@@ -75,7 +75,7 @@ def _run(function, args, options):
     to_host = device is not None and not to_gpu
     writes_the_hosts = len(args) > 2 and any(args[2] is one for one in on_host)
     if function in (_aten._to_copy.default, _aten.copy_.default):
-        if on_host or not on_gpu or to_host:
+        if on_host or not on_gpu or (to_host and not options.get("non_blocking")):
             _wait("copy")
     elif function in _INDEXING and isinstance(args[0], GpuTensor) and not writes_the_hosts:
         if on_host or any(index is not None and index.dtype == torch.bool for index in args[1]):
@@ -101,6 +101,23 @@ def _run(function, args, options):
         return original
 
     return result if to_host else tree_map(wrapped, result)
+
+
+class Event:
+    """Work is taken to be done when it is asked about for the third time."""
+
+    def __init__(self, device):
+        self._questions = 0
+
+    def record(self):
+        pass
+
+    def query(self):
+        self._questions += 1
+        return self._questions > 2
+
+
+torch.Event = Event
 
 
 class FakeGpu(TorchDispatchMode):

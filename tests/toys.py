@@ -11,7 +11,8 @@ from gymnasium import spaces
 from support import spec
 
 from rewardkg.checking.api import checked
-from rewardkg.training.ppo.jobs import Job, carry_out
+from rewardkg.training.ppo.job import Job
+from rewardkg.training.ppo.jobs import carry_out
 from rewardkg.training.ppo.trainer import Settings, Trainer
 from rewardkg.verdicts.records import StoredVersion
 
@@ -46,8 +47,8 @@ class Walker(gymnasium.Env):
 
     observation_space, action_space = spaces.Box(-np.inf, np.inf, (2,)), spaces.Box(-1, 1, (1,))
 
-    def __init__(self, blows_up_at=None):
-        self.blows_up_at, self.steps = blows_up_at, 0
+    def __init__(self, blows_up_at=None, leaps_at=None):
+        self.blows_up_at, self.leaps_at, self.steps = blows_up_at, leaps_at, 0
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -55,7 +56,8 @@ class Walker(gymnasium.Env):
 
     def step(self, action):
         self.steps += 1
-        return np.float32([max(action[0], 0), np.nan if self.steps == self.blows_up_at else 1]), 0.0, False, False, {}
+        error = {self.blows_up_at: np.nan, self.leaps_at: 1e6}.get(self.steps, 1)
+        return np.float32([max(action[0], 0), error]), 0.0, False, False, {}
 
 
 gymnasium.register("TwoLoops-v0", TwoLoops)

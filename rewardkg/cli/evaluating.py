@@ -33,7 +33,8 @@ def evaluate(
         typer.Option(
             "--policy",
             metavar="POLICY",
-            help="A run's id, an ONNX file; or, running its code, module:callable, an SB3 zip or an rsl_rl .pt.",
+            help="A run's id, an ONNX file; or, running its code, module:callable, an SB3 zip, an rsl_rl .pt or "
+            "a folder of checkpoints.",
         ),
     ] = None,
     log: Annotated[
@@ -47,6 +48,10 @@ def evaluate(
     ] = False,
     column: ColumnOption = None,
     layout: LayoutOption = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="EXPR", help="Also give the figures for each value of this, such as a command."),
+    ] = None,
     episodes: Annotated[
         int | None, typer.Option(min=2, max=1000, help="Held-out episodes; by default 10, or as many as the run had.")
     ] = None,
@@ -92,6 +97,7 @@ def evaluate(
             simulate_baselines=simulate_baselines,
             columns=pairs("--column", column),
             layout=layout,
+            by=by,
             on_step=shown.on_step,
         )
         run = evaluate_and_record(reward, request, training, kept, not no_record)

@@ -115,6 +115,9 @@ def tune(
         list[str] | None, typer.Option(metavar="TERM", help="A weight that may change; by default, all.")
     ] = None,
     write: Annotated[bool, typer.Option("--write", help="Set the new weights in the file.")] = False,
+    run: Annotated[
+        str | None, typer.Option("--run", metavar="RUN", help="Take the weights that this steered run found.")
+    ] = None,
     steps: _Steps = 400_000,
     seed: _Seed = 0,
     good: _Good = None,
@@ -128,7 +131,7 @@ def tune(
 ) -> None:
     """Find the least change of weights that leaves no exploit. Exits with 1 if there is none."""
     from rewardkg.exploits.probe import Request
-    from rewardkg.exploits.tune import tune_and_record
+    from rewardkg.exploits.tune import tune as tune_in_python, tune_and_record
     from rewardkg.importing.syncing.way_back import CodeEdits
     from rewardkg.simulators.policies.policy import Stated
     from rewardkg.store.store import open_store
@@ -142,7 +145,10 @@ def tune(
 
     with contextlib.redirect_stdout(sys.stderr):
         request = Request(steps, seed, good or (), env, Stated(normalize, frame_stack, action_scale))
-        result = tune_and_record(reward, free or (), write, request, kept, not no_record, on_round)
+        if run is None:
+            result = tune_and_record(reward, free or (), write, request, kept, not no_record, on_round)
+        else:
+            result = tune_in_python(reward, free or (), write, run=run, store=kept, good=good or ())
     if format == "json":
         plain = {name: value for name, value in vars(result).items() if name != "spec"}
         print_json(plain | {"probes": list(map(dataclasses.asdict, result.probes))})
@@ -151,15 +157,14 @@ def tune(
         typer.echo(printable(f"Probe {number}: {one.result}; {one.reason}."))
     if result.changed:
         typer.echo()
-        print_table(
-            ("term", "was", "now"), ((n, f"{old:g}", f"{result.weights[n]:g}") for n, old in result.changed.items())
-        )
+        print_table(("term", "was", "now"), ((n, f"{old:g}", result.now(n)) for n, old in result.changed.items()))
     typer.echo()
     typer.secho(printable(f"{'Repaired' if result.repaired else 'Not repaired'}: {result.reason}."), bold=True)
     if result.changed:
-        typer.echo(
-            printable(f"Wrote {spec}. If it is published, `revise` it next." if write else "To keep them, add --write.")
-        )
+        is_revised = result.spec.version != reward.spec.version
+        wrote = f"Wrote {spec}, as version {result.spec.version}." if is_revised else f"Wrote {spec}."
+        advice = "" if run else " If it is published, `revise` it next."
+        typer.echo(printable(wrote + advice if write else "To keep them, add --write."))
     if edits := str(CodeEdits([], result.patch, result.by_hand)):
         typer.echo("\n".join(["", *map(printable, edits.split("\n"))]))
     raise typer.Exit(int(not result.repaired))

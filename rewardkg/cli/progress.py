@@ -36,11 +36,10 @@ class Meter:
 
     def on_figures(self, figures: Mapping[str, float]) -> None:
         """After each rollout. A log gets a line for each tenth."""
-        assert self._total
-        done = int(figures["steps"])
+        self._total, done = int(figures["until"]), int(figures["steps"])
         self._figures = "".join(f", {name} {figures[key]:.4g}" for name, key in self._shown.items() if key in figures)
         text = f"{done:,} steps{self._figures}"
-        self._bar.update(self._task, completed=done, description=text)
+        self._bar.update(self._task, total=self._total, completed=done, description=text)
         if self._bar.disable and (tenth := 10 * done // self._total) not in self._tenths:
             self._tenths.add(tenth)
             self._say(f"{done / self._total:.0%}, {text}")

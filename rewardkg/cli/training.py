@@ -49,6 +49,15 @@ def train(
     overrides: SetOption = None,
     episodes: Annotated[int | None, _EPISODES_OPTION] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with this reward's unfinished run.")] = False,
+    steer: Annotated[
+        bool, typer.Option("--steer", help="Move the weights where a target stalls. It may take twice the steps.")
+    ] = False,
+    free: Annotated[
+        list[str] | None, typer.Option(metavar="TERM", help="A weight that steering may move; by default, all.")
+    ] = None,
+    stop_on_alarm: Annotated[
+        bool, typer.Option("--stop-on-alarm", help="End the training at the first alarm.")
+    ] = False,
     store: StoreOption = None,
     format: TextOrJson = "text",
     **flags: float | None,
@@ -59,9 +68,10 @@ def train(
     kept, overrides = open_store(store), overrides or []
     reward = checked_aloud(spec, kept, overrides)
 
-    from rewardkg.training.train import start_of
+    from rewardkg.training.train import start_of, watched
 
     start = start_of(reward, kept, steps, seed, episodes, overrides, given(flags), resume)
+    start = watched(start, steer, free or (), stop_on_alarm)
     if resume:
         typer.echo(f"Resuming run {start.progress.run} after {start.progress.done:,} steps.", err=True)
     show_run(reward, train_with_progress(start, kept), kept, format)

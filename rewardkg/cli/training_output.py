@@ -29,11 +29,11 @@ def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store
     episodes = f"episodes of {found.steps.mean:.0f} steps"
     if "policy" in run.hashes:
         episodes = f"held-out {episodes}, without exploration"
-    typer.echo(f"Means over {found.paid.samples:,} {episodes}.\n")
+    typer.echo(f"Means over {found.steps.samples:,} {episodes}.\n")
 
     def row(label: str, estimates: list[Estimate], *remarks: str) -> tuple[str, ...]:
-        means = [f"{estimate.mean:.4g}" for estimate in estimates]
-        return label, means[0], estimates[0].interval, *means[1:], *remarks
+        means = [f"{estimate.mean:.4g}" if estimate.samples else "-" for estimate in estimates]
+        return label, means[0], estimates[0].interval if estimates[0].samples else "not measured", *means[1:], *remarks
 
     columns = "mean", "95% interval", *run.baselines
     metrics = spec.objective.metrics
@@ -48,10 +48,15 @@ def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store
         *(row(f"{n} return", [one.returns[n] for one in everyone], "", spec.return_.kind) for n in found.returns),
     ]
     print_table(("reward per episode", *columns, "share", ""), paid)
+    _print_slices(found)
+    _print_training(run)
     typer.secho(f"\nVerdict: {run.verdict.word}; {printable(run.verdict.reason)}.", bold=True)
-    for note in (*run.verdict.remarks, *run.notes):
+    for note in (*run.verdict.remarks, *run.notes, *(run.steered.notes if run.steered else ())):
         typer.echo(f"note: {printable(note)}")
-    if run.verdict.word == "missed" and not run.notes and (spec.environment.gymnasium or spec.environment.mjlab):
+    has_simulator = spec.environment.gymnasium or spec.environment.mjlab
+    if run.steered and trust and run.verdict.word == "met" and len(run.steered.path) > 1:
+        typer.echo(f"To keep these weights: rewardkg tune SPEC --run {run.id} --write")
+    elif run.verdict.word == "missed" and not run.notes and not run.steered and has_simulator:
         typer.echo("`rewardkg probe` can tell whether the reward is at fault.")
     if trust is None:
         return
@@ -61,6 +66,37 @@ def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store
     typer.echo(f"\nTo see it: rewardkg report {run.id}{board}")
     if files["episodes"]:
         typer.echo(f"The episodes, for `rewardkg replay`: {files['episodes']}")
+
+
+def _print_slices(found: Evaluation) -> None:
+    if not found.slices:
+        return
+    first = found.slices[0]
+    rows = [
+        ("steps", *(f"{one.steps:,}" for one in found.slices)),
+        *((name, *(f"{one.metrics[name].mean:.4g}" for one in found.slices)) for name in first.metrics),
+        *((f"{name}, a step", *(f"{one.terms[name]:.4g}" for one in found.slices)) for name in first.terms),
+    ]
+    typer.echo()
+    print_table(("by value", *(one.label for one in found.slices)), rows)
+
+
+def _print_training(run: Run) -> None:
+    if run.checkpoints:
+        typer.echo()
+        rows = ((one.name, f"{one.steps:,}", one.verdict, "best" * (one == run.best)) for one in run.checkpoints)
+        print_table(("checkpoint", "steps", "verdict", ""), rows)
+    if steered := run.steered:
+        own = steered.path[0].weights
+        typer.echo(f"\nSteering made {len(steered.path) - 1} move(s) and {steered.restarts} restart(s).", nl=False)
+        typer.echo(" The rewards above are under the spec's weights.")
+        print_table(
+            ("term", "spec's weight", "steered to"), ((n, f"{own[n]:g}", f"{w:g}") for n, w in steered.weights.items())
+        )
+    for number, alarm in enumerate(run.alarms):
+        typer.echo(
+            "\n" * (not number) + printable(f"Alarm at step {alarm.step:,}: {alarm.rule}, through `{alarm.term}`")
+        )
 
 
 def print_confidence(trust: Confidence, title: str = "Confidence in this version") -> None:
@@ -86,6 +122,11 @@ def as_json(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store) 
         "exploited": run.verdict.exploited and run.verdict.exploited[1],
         "remarks": run.verdict.remarks,
         "notes": run.notes,
+        "alarms": list(map(dataclasses.asdict, run.alarms)),
+        "steered": run.steered and dataclasses.asdict(run.steered),
+        "checkpoints": list(map(dataclasses.asdict, run.checkpoints)),
+        "best": run.best and dataclasses.asdict(run.best),
+        "slices": list(map(dataclasses.asdict, run.trained.slices)),
         "confidence": trust and dataclasses.asdict(trust),
         **_figures(run.trained),
         "baselines": {name: _figures(baseline) for name, baseline in run.baselines.items()},
@@ -95,7 +136,7 @@ def as_json(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store) 
 
 def _figures(evaluation: Evaluation) -> dict[str, Any]:
     figures = dataclasses.asdict(evaluation)
-    del figures["gaps"]  # they are in the verdict's reason and the notes
+    del figures["gaps"], figures["slices"]  # the gaps are in the verdict's reason and the notes
     return {"episode_steps" if key == "steps" else key: value for key, value in figures.items()}
 
 

@@ -176,6 +176,10 @@ class Interrupted(RewardKGError):
         self.signal = signal
 
 
+class TrainingStopped(RewardKGError):
+    """An alarm ended the training, as `stop_on_alarm` asks."""
+
+
 class MissingExtra(RewardKGError, ImportError):
     """An optional dependency is not installed."""
 

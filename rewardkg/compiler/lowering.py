@@ -45,12 +45,14 @@ class LoweredReward:
         names = [payment.name for payment in payments]
         groups = _groups(resolved, terms)
         metrics = resolved.metrics if with_metrics else {}
+        conditions = resolved.measured_when if with_metrics else {}
         for section, labels, nodes in (
             ("terms", names, terms.paid),
             ("non_finite", names if terms.non_finite else [], terms.non_finite),
             ("groups", list(groups), list(groups.values())),
             ("violations", list(resolved.violations), list(resolved.violations.values())),
             ("metrics", list(metrics), list(metrics.values())),
+            ("measured", list(conditions), list(conditions.values())),
         ):
             if labels:
                 self.sections.append((section, labels, slice(results, results + len(labels))))

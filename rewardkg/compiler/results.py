@@ -19,8 +19,8 @@ class RewardOutput:
 
     `base + shaping + clip_adjustment` is `total`. `terms` are weighted, and before the clip; one that is switched
     off is a read-only zero. `groups` has the sum of each group of terms. `violations` is true where a constraint is
-    broken. `metrics` is empty unless they were asked for. Under `guard="zero"`, `non_finite` is true where a term
-    was replaced by zero.
+    broken. `metrics` is empty unless they were asked for; for one with a `when`, `measured` is true where that
+    holds. Under `guard="zero"`, `non_finite` is true where a term was replaced by zero.
     """
 
     total: Any
@@ -34,3 +34,9 @@ class RewardOutput:
     metrics: dict[str, Any]
     groups: dict[str, Any] = field(default_factory=dict)
     non_finite: dict[str, Any] = field(default_factory=dict)
+    measured: dict[str, Any] = field(default_factory=dict)
+
+    def columns(self) -> list[Any]:
+        """The total, the two flags, and each term, violation, metric and `measured`, in that order."""
+        sections = self.terms, self.violations, self.metrics, self.measured
+        return [self.total, self.terminated, self.truncated, *(one for part in sections for one in part.values())]

@@ -31,6 +31,7 @@ class EpisodeFigures:
     terms: dict[str, Array]  # plain sums
     metrics: dict[str, Array]
     violations: dict[str, Array]  # the steps on which each constraint was broken
+    measured: dict[str, Array]  # whether the episode has a figure for each metric, which its `when` may deny it
 
 
 @dataclass
@@ -45,6 +46,7 @@ class ScoredEpisodes:
     terms: dict[str, Array]
     violations: dict[str, Array]
     metrics: dict[str, Array]
+    measured: dict[str, Array]  # of the metrics that have a `when`
     extras: dict[str, Array]
     violations_as_given: dict[str, Array]  # for each step that was given, also after an ending
 
@@ -63,6 +65,14 @@ class ScoredEpisodes:
     def sum_of(self, values: Array) -> Array:
         """For each episode."""
         return over_episodes("sum", values.astype(float, copy=False), self.episodes.first)
+
+    def steps_measured(self, metric: str) -> Array:
+        return self.measured.get(metric, np.ones(len(self.rewards), bool))
+
+    def metric_of(self, name: str) -> Array:
+        """For each episode."""
+        over = self.spec.objective.metrics[name].over
+        return over_episodes(over, self.metrics[name], self.episodes.first, self.measured.get(name))
 
     def return_of(self, rewards: Array) -> Array:
         """For each episode, under the spec's definition of the return."""
@@ -89,15 +99,17 @@ class ScoredEpisodes:
     def figures(self) -> EpisodeFigures:
         spec = self.spec
         rewards = {"total": self.rewards, "base": self.paid_by(spec.base), "shaping": self.paid_by(spec.shaping)}
-        metrics = {}
-        for name, values in self.metrics.items():
-            metrics[name] = over_episodes(spec.objective.metrics[name].over, values, self.episodes.first)
+        measured = {name: np.ones(len(self.episodes.first), bool) for name in self.metrics}
+        for name, steps in self.measured.items():
+            if spec.objective.metrics[name].over != "sum":
+                measured[name] = self.sum_of(steps) > 0
         return EpisodeFigures(
             steps=self.episodes.lengths,
             paid=self.sum_of(self.rewards),
             returns={part: self.return_of(paid) for part, paid in rewards.items()},
             terms={name: self.sum_of(paid) for name, paid in self.terms.items()},
-            metrics=metrics,
+            metrics={name: self.metric_of(name) for name in self.metrics},
+            measured=measured,
             violations={name: self.sum_of(broken) for name, broken in self.violations.items()},
         )
 
@@ -117,7 +129,8 @@ class RewardScorer:
             {payment.name: payment.paid for payment in resolved.payments},
             {name: node for name, node in resolved.violations.items() if constraints is None or name in constraints},
             {name: node for name, node in resolved.metrics.items() if metrics is None or name in metrics},
-            dict(extras or {}),
+            {name: node for name, node in resolved.measured_when.items() if metrics is None or name in metrics},
+            dict(extras or {}) | ({} if resolved.by is None else {"by": resolved.by}),
         ]
         nodes = [resolved.total(resolved.payments), resolved.terminated, resolved.truncated]
         for section in self._sections:
@@ -137,7 +150,7 @@ class RewardScorer:
         rewards, terminated, _, *others = values
         columns = iter(others)
         sections = [{name: next(columns) for name in section} for section in self._sections]
-        paid, violations, metrics, extras = sections
+        paid, violations, metrics, measured, extras = sections
         return ScoredEpisodes(
-            self._resolved, episodes, kept, rewards, terminated, paid, violations, metrics, extras, as_given
+            self._resolved, episodes, kept, rewards, terminated, paid, violations, metrics, measured, extras, as_given
         )

@@ -81,7 +81,8 @@ class SignalNames(NamedTuple):
 def signal_names(resolved: ResolvedReward) -> SignalNames:
     """For the whole reward, with its endings, constraints and metrics."""
     nodes = [resolved.total(resolved.payments), resolved.terminated, resolved.truncated]
-    layout = StateLayout(resolved, [*nodes, *resolved.violations.values(), *resolved.metrics.values()])
+    nodes += [*resolved.violations.values(), *resolved.measuring(*resolved.metrics)]
+    layout = StateLayout(resolved, nodes if resolved.by is None else [*nodes, resolved.by])
     at_reset = tuple(name for name in layout.reset_signals if name not in layout.initial)
     return SignalNames(resolved.spec, tuple(layout.signals), at_reset)
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
@@ -28,7 +29,10 @@ from rewardkg.envs.signals import SignalReader, refuse_lost_attributes
 from rewardkg.envs.stacks import autoreset_mode
 from rewardkg.envs.taps import TapReader, tap_of
 from rewardkg.expr.nodes import Array
+from rewardkg.semantics.fingerprint import meaning_of
+from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.origins import ORIGINAL_REWARD
+from rewardkg.spec.overrides import as_settings
 
 _any = np.count_nonzero  # a third of the cost of `.any()`, on a path that every step takes
 
@@ -49,6 +53,19 @@ def _blanked(values: Any, mask: Array) -> Any:
     return np.where(mask, np.zeros_like(values), values)
 
 
+class Watcher(Protocol):
+    """What a wrapper needs of a `TrainingMonitor`."""
+
+    spec: RewardSpec
+    weights: dict[str, float]
+    progress: float | None
+
+    def update(
+        self, out: RewardOutput, actions: Any, signals: Mapping[str, Any] | None, idle: Array | None
+    ) -> None: ...
+    def start_episodes(self, are_fresh: bool) -> None: ...
+
+
 class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
     """A batch of environments, paid by a spec."""
 
@@ -61,12 +78,21 @@ class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
         total_steps: int | None = None,
         progress: float | None = 1.0,
         is_for_a_trainer: bool = False,
+        monitor: Watcher | None = None,
     ) -> None:
         super().__init__(env)
+        self._monitor = monitor
+        self._weights: dict[str, float] | None = None  # the monitor's, as they were last set
+        live = as_settings(monitor.weights) if monitor else {}
         # The guard is applied here instead, to real transitions only.
-        self.compiled = api.compile(source, backend, guard=False, metrics=metrics)
+        self.compiled = api.compile(source, backend, guard=False, metrics=metrics or bool(monitor), live=live)
+        if monitor and meaning_of(monitor.spec) != meaning_of(self.compiled.spec):
+            raise RewardKGError(
+                "the monitor was made for another reward, or other overrides, than the one that is paid"
+            )
         fit(env, self.compiled, is_for_a_trainer)
         self._mode = autoreset_mode(env)
+        self._has_idle_steps = self._mode is AutoresetMode.NEXT_STEP
         self._reader = self._reader_for(env)
         if self._mode is AutoresetMode.SAME_STEP:
             refuse_lost_attributes(self._reader, self.compiled.signals)
@@ -90,6 +116,8 @@ class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
         mask = (options or {}).get("reset_mask", ~self._nobody)
         obs, info = self.env.reset(seed=seed, options=options and dict(options))
         self._restart(obs, info, mask)
+        if self._monitor and "reset_mask" not in (options or {}):
+            self._monitor.start_episodes(are_fresh=True)
         self._ended, self._ended_by_simulator = self._ended & ~mask, self._ended_by_simulator & ~mask
         return obs, info
 
@@ -100,10 +128,13 @@ class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
         obs, rewards, terminated, truncated, info = self.env.step(actions)
         roots = {"obs": obs, "info": info, "action": asked, "reward": rewards}
         # Under next-step autoreset, the step after an end is a reset and no transition.
-        idle = self._ended if self._mode is AutoresetMode.NEXT_STEP else self._nobody
+        idle = self._ended if self._has_idle_steps else self._nobody
         stopped = np.logical_or(terminated, truncated) & ~idle
         same_step = self._mode is AutoresetMode.SAME_STEP
         signals = self._signals(final_roots(self, roots, stopped) if same_step and stopped.any() else roots, ~idle)
+        if self._monitor and self._monitor.weights is not self._weights:
+            self._weights = self._monitor.weights
+            self.compiled.set(as_settings(self._weights))
         out = self.compiled.step(signals, terminated, truncated, progress)
         if _any(idle):
             out = RewardOutput(*(_blanked(getattr(out, part.name), idle) for part in dataclasses.fields(out)))
@@ -118,6 +149,10 @@ class VectorRewardWrapper(VectorWrapper, FollowsSchedules):
                 obs, info = self._force_reset(obs, info, forced, keep_final=same_step)
             self._restart(obs, info, restarted)
         self._ended, self._ended_by_simulator = ended, stopped
+        if self._monitor:
+            self._monitor.progress = progress
+            is_array = isinstance(asked, np.ndarray)
+            self._monitor.update(out, asked if is_array else None, signals, idle if self._has_idle_steps else None)
         added = {**reported(out), ORIGINAL_REWARD: rewards}
         return obs, out.total, out.terminated, out.truncated, info | with_masks(added, ~idle)
 

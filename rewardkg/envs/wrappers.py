@@ -24,13 +24,15 @@ from rewardkg.envs.goals import GoalReward
 from rewardkg.envs.signals import Roots, SignalReader
 from rewardkg.envs.stacks import outer_recorder
 from rewardkg.envs.taps import TapReader, tap_of, tapped
-from rewardkg.envs.vector_wrapper import VectorRewardWrapper, reported
+from rewardkg.envs.vector_wrapper import VectorRewardWrapper, Watcher, reported
 from rewardkg.expr.nodes import Array
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.origins import LOGGED_SIGNALS, ORIGINAL_REWARD, logged_name
+from rewardkg.spec.overrides import as_settings
 from rewardkg.spec.user_code import allow_imports_beside
 
 Info = dict[str, Any]
+REPORTED_STEP = "reward_step"
 
 
 class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, FollowsSchedules):
@@ -64,7 +66,9 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         if spec.environment.wrappers:
             allow_imports_beside(spec)
             self._inner = tapped(self.simulator, spec.environment)
-        self._has_metrics = self._wants_metrics = metrics
+        self._has_metrics = metrics
+        self._live_weights: dict[str, float] | None = None  # None unless steps are to be reported
+        self._reports: set[str] | None = None  # the live weights that it was compiled with for that
         self._at_reset: Roots | None = None  # until the episode's first step
         self._listen()
         if recorder:
@@ -92,10 +96,15 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     def reward_spec(self) -> RewardSpec:
         return self.compiled.spec
 
-    def measure_metrics(self) -> None:
-        """As `metrics=True` does: from this episode on if it has had no step yet, and else from the next."""
-        self._wants_metrics = True
-        if self._at_reset is not None:
+    def report_steps(self, weights: Mapping[str, float]) -> None:
+        """Put each step into `info` for a monitor that may be in another process, and pay these live weights.
+
+        The first call takes effect in this episode if it has had no step yet, and else in the next.
+        """
+        self._live_weights = as_settings(weights)
+        if self._reports == self._live_weights.keys():
+            self.compiled.set(self._live_weights)
+        elif self._at_reset is not None:
             self._begin_episode(self._at_reset)
 
     @property
@@ -147,11 +156,11 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         return obs, info | blank | self._for_recordings(signals, 0.0)
 
     def _begin_episode(self, roots: Roots) -> dict[str, Array]:
-        if self._wants_metrics and not self._has_metrics:
-            self.compiled = api.compile(
-                api.checked(self.compiled.spec, may_be_stale=True), self._saved_kwargs["backend"], metrics=True
-            )
-            self._has_metrics = True
+        if self._live_weights is not None and self._reports != self._live_weights.keys():
+            reward = api.checked(self.compiled.spec, may_be_stale=True)
+            self.compiled = api.compile(reward, self._saved_kwargs["backend"], metrics=True, live=self._live_weights)
+            self.compiled.set(self._live_weights)
+            self._has_metrics, self._reports = True, set(self._live_weights)
             self._listen()
         self._at_reset = roots
         signals = self._reader.read(self.compiled.reset_signals, roots)
@@ -169,6 +178,8 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         out = self.compiled.step(signals, [terminated], [truncated], progress)
         parts = {key: {name: values.item() for name, values in group.items()} for key, group in reported(out).items()}
         info = info | parts | self._for_recordings(signals, reward)
+        if self._reports is not None:
+            info[REPORTED_STEP] = np.concatenate(out.columns(), dtype=float), signals
         return obs, out.total.item(), out.terminated.item(), out.truncated.item(), info
 
     def _sections(self) -> dict[str, list[str]]:
@@ -217,6 +228,7 @@ def wrap(
     overrides: Mapping[str, Any] | None = ...,
     total_steps: int | None = ...,
     progress: float | None = ...,
+    monitor: Watcher | None = ...,
 ) -> VectorRewardWrapper: ...
 @overload
 def wrap(
@@ -238,6 +250,7 @@ def wrap(
     overrides: Mapping[str, Any] | None = None,
     total_steps: int | None = None,
     progress: float | None = None,
+    monitor: Watcher | None = None,
 ) -> Any:
     """The environment with the spec's reward, endings, time limit and `wrappers`.
 
@@ -249,6 +262,7 @@ def wrap(
         overrides: New values of weights and parameters, by name.
         total_steps: How many steps this environment, or this whole batch, will be trained for. Schedules follow them.
         progress: Instead, where schedules stand, from 0 to 1, until the wrapper's `progress` is set.
+        monitor: For a `VectorEnv`: a `TrainingMonitor`, which is then given each step, and whose weights are paid.
 
     Returns:
         A wrapper whose `info` gains `original_reward` and `reward_terms`, and `reward_groups` and `reward_violations`
@@ -262,9 +276,12 @@ def wrap(
     if backend in ("torch", "jax"):
         raise RewardKGError("Gymnasium speaks NumPy: wrap with `numpy` or `numba`, or call `compile` yourself")
     if isinstance(env, VectorEnv):
+        reward = api.checked(spec, overrides=overrides)
         return VectorRewardWrapper(
-            env, api.checked(spec, overrides=overrides), backend, metrics, total_steps, progress, is_for_a_trainer=True
+            env, reward, backend, metrics, total_steps, progress, is_for_a_trainer=True, monitor=monitor
         )
+    if monitor:
+        raise RewardKGError("a monitor watches a whole batch; `wrap` the VectorEnv, or use RewardCallback")
     if isinstance(env, gymnasium.Env):
         return RewardWrapper(env, api.checked(spec, overrides=overrides), backend, metrics, total_steps, progress)
     raise RewardKGError(f"`wrap` takes a Gymnasium Env or VectorEnv, not {type(env).__name__}")

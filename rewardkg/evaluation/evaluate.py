@@ -10,13 +10,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Literal
 
 from rewardkg.checking import api
 from rewardkg.common.findings import RewardKGError
+from rewardkg.evaluation.checkpoints import observe_folder
 from rewardkg.evaluation.held_out import MOST_EPISODES, HeldOut
 from rewardkg.evaluation.logs import observe_logs, origin_of_log
 from rewardkg.evaluation.runs import Observed, git_state, judged, packages_in_use
+from rewardkg.evaluation.slicing import sliced_by
 from rewardkg.replay.logs import Hints, Log
 from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.fingerprint import meaning_of
@@ -28,7 +31,8 @@ from rewardkg.store.store import Store, open_store
 from rewardkg.verdicts.confidence import why_missed
 from rewardkg.verdicts.evaluation import Evaluation
 from rewardkg.verdicts.records import Run
-from rewardkg.verdicts.verdict import VerdictWord
+from rewardkg.verdicts.slices import Slice
+from rewardkg.verdicts.training_records import Alarm, Checkpoint, Steered, VerdictWord, Watched
 from rewardkg.versions.lineage import probes_on
 
 EPISODES = 10
@@ -40,7 +44,7 @@ class EvaluationResult:
 
     verdict: VerdictWord
     reason: str
-    exploited: str | None  # the term that gained most, if the verdict is `gamed`
+    exploited: str | None  # the term that paid for the wrong behaviour, if the verdict is `gamed`
     metrics: dict[str, Estimate]
     terms: dict[str, Estimate]
     paid: Estimate
@@ -50,10 +54,20 @@ class EvaluationResult:
     notes: list[str]
     trainer: str
     run: str | None  # its id in the store, if it was recorded
+    alarms: list[Alarm] = field(default_factory=list)  # of its training, if that was watched
+    steered: Steered | None = None
+    checkpoints: list[Checkpoint] = field(default_factory=list)  # of a folder
+    best: Checkpoint | None = None  # the one of those that the figures are of
+    slices: list[Slice] = field(default_factory=list)
 
     def __str__(self) -> str:
         lines = [f"{self.verdict}: {self.reason}" + (f" (run {self.run})" if self.run else "")]
         lines += [f"  {name} {found.mean:.4g} {found.interval}" for name, found in self.metrics.items()]
+        if self.best:
+            lines.append(f"  best of {len(self.checkpoints)} checkpoints: {self.best.name}")
+        if self.steered:
+            lines.append("  steered to " + ", ".join(f"{name}={one:g}" for name, one in self.steered.weights.items()))
+        lines += [f"  alarm: {alarm.rule} at step {alarm.step:,}, through `{alarm.term}`" for alarm in self.alarms]
         return "\n".join(lines + [f"  note: {note}" for note in self.notes])
 
 
@@ -68,7 +82,6 @@ class Training:
     started: datetime | None = None
     seconds: float | None = None
     overrides: Sequence[str] = ()
-    curve: list[dict[str, float]] = field(default_factory=list)
     reward: RewardSpec | None = None
 
     def __post_init__(self) -> None:
@@ -95,6 +108,7 @@ class Request:
     simulate_baselines: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)
     layout: str | None = None
+    by: str | None = None
     on_step: Callable[[str, int], None] | None = None
 
     def __post_init__(self) -> None:
@@ -141,13 +155,15 @@ def evaluate(
     trained_on: api.Source | None = None,
     frame_stack: int | None = None,
     action_scale: Literal["bounds", "none"] | None = None,
+    by: str | None = None,
 ) -> EvaluationResult:
     """Judge a policy, or a log of its episodes, by the spec's objective and constraints.
 
     Args:
         spec: The reward to judge by.
         policy: A function from a batch of observations to a batch of actions; a Stable-Baselines3 model; or text, as
-            `--policy` takes it. Opening a zip, a checkpoint or a `module:callable` runs its code.
+            `--policy` takes it. Opening a zip, a checkpoint or a `module:callable` runs its code. A folder of
+            checkpoints is judged as one training, by its best.
         env: The simulator, if it is not the one that the spec names: a Gymnasium `Env` or `VectorEnv`, a
             Stable-Baselines3 `VecEnv`, a manager-based mjlab or Isaac Lab environment, or a `Simulator`; or a function
             that makes any of these. The policy sees it through its wrappers, and signals are read beneath them.
@@ -160,6 +176,7 @@ def evaluate(
         normalize: For a model's file: the statistics that it was trained under, which are unpickled, or "none".
         frame_stack: For a model's file: how many observations `VecFrameStack` gave it at once.
         action_scale: For an ONNX file: whether its -1 and 1 stand for the bounds of the actions.
+        by: An expression, such as a command. The result's `slices` have the figures for each of its values.
         trainer, training_seed, steps, link: For the record: how it was trained, and where that is tracked.
         trained_on: For the record: the reward that trained it. A recorded run, or a model that trained under
             `RewardCallback`, says so itself.
@@ -179,6 +196,7 @@ def evaluate(
         simulate_baselines=simulate_baselines,
         columns=columns or {},
         layout=layout,
+        by=by,
     )
     settings = [f"{name}={value}" for name, value in (overrides or {}).items()]
     training = Training(
@@ -204,8 +222,9 @@ def evaluate_and_record(
     reward: api.CheckedReward, request: Request, training: Training, store: Store, record: bool = True
 ) -> Run:
     started = training.started or datetime.now(UTC)
+    measured = reward if request.by is None else sliced_by(reward, request.by)
     observed, origin = (
-        _observe_log(reward, request) if request.policy is None else _observe(reward, request, store, record)
+        _observe_log(measured, request) if request.policy is None else _observe(measured, request, store, record)
     )
     run = dataclasses.replace(
         judged(reward.resolved, observed, origin),
@@ -219,7 +238,9 @@ def evaluate_and_record(
         evaluation_seed=int(request.seed),
         packages=packages_in_use() | origin.packages,
     )
-    trained_on = training.reward or origin.trained_on
+    if run.steered and training.reward:
+        raise RewardKGError("this policy was steered, and so trained on no one version; leave out `--trained-on`")
+    trained_on = None if run.steered else training.reward or origin.trained_on
     if origin.trained_on and trained_on and meaning_of(trained_on) != meaning_of(origin.trained_on):
         known = origin.trained_on
         raise RewardKGError(f"this policy was trained on {known.name} {known.version}; leave out `--trained-on`")
@@ -231,7 +252,7 @@ def evaluate_and_record(
         run = dataclasses.replace(run, notes=tuple(sorted([*run.notes, note])))
     if not record:
         return run
-    curve = {"curve": json.dumps(training.curve).encode()} if training.curve else {}
+    curve = {"curve": json.dumps(origin.watched.curve).encode()} if origin.watched and origin.watched.curve else {}
     run = dataclasses.replace(
         run,
         version=store.keep_version(reward.resolved),
@@ -246,6 +267,8 @@ def _held_out(reward: api.CheckedReward, request: Request, episodes: int = EPISO
 
 
 def _observe(reward: api.CheckedReward, request: Request, store: Store, record: bool) -> tuple[Observed, Origin]:
+    if isinstance(request.policy, str | os.PathLike) and Path(request.policy).is_dir():
+        return observe_folder(Path(request.policy), _held_out(reward, request), store, request.stated, record)
     policy = open_policy(request.policy, reward.spec, store, request.stated)
     refuse_unused(request.stated, [policy])
     episodes = EPISODES
@@ -253,6 +276,7 @@ def _observe(reward: api.CheckedReward, request: Request, store: Store, record: 
         trained = load_run(store, policy.origin.run)
         episodes = trained.trained.steps.samples
         policy.origin.trained_on = store.read_spec(trained.version.file)
+        policy.origin.watched = Watched("", steered=trained.steered)
     gamma = policy.origin.settings.get("gamma")
     if gamma is not None and gamma != reward.spec.return_.discount:
         policy.notes.add(f"it was trained with gamma {gamma:g}, but the spec's is {reward.spec.return_.discount:g}")
@@ -278,7 +302,12 @@ def result_of(run: Run, is_recorded: bool, more_notes: Sequence[str] = ()) -> Ev
         returns=run.trained.returns,
         violations=run.trained.violations,
         baselines=run.baselines,
-        notes=[*run.verdict.remarks, *run.notes, *more_notes],
+        notes=[*run.verdict.remarks, *run.notes, *(run.steered.notes if run.steered else ()), *more_notes],
         trainer=run.trainer,
         run=run.id if is_recorded else None,
+        alarms=list(run.alarms),
+        steered=run.steered,
+        checkpoints=list(run.checkpoints),
+        best=run.best,
+        slices=list(run.trained.slices),
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,7 @@ from rewardkg.verdicts.evaluation import Evaluation, Measurement
 OnPlayerStep = Callable[[str, int], None]  # who is playing, and at which step
 MOST_EPISODES = 1000
 _WIDEST = 64  # environments
+_STEERING_SEED = 500_000
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,34 @@ class HeldOut:
     on_step: OnPlayerStep | None = None
 
     def observe(self, policy: Policy, keeps_episodes: bool = True) -> Observed:
+        (observed,) = self.observe_each([policy], keeps_episodes)
+        return observed
+
+    def observe_each(self, policies: Iterable[Policy], keeps_episodes: bool = True) -> Iterator[Observed]:
+        """In one simulator, with the baselines played once."""
         with self._rollout() as rollout:
-            recorder = PoseRecorder(rollout.simulator.robot() if keeps_episodes else None)
-            measured, logs = Measurement(self.reward.resolved), list[str]()
-            for scored in self._scored(rollout, "policy", lambda _: policy.start(rollout.simulator), recorder):
-                if keeps_episodes:
-                    logs.append(episodes_as_log(scored.episodes, scored.rewards, after=measured.episodes))
-                measured.take_in(scored)
-            attachments = {"episodes": "".join(logs).encode()} if logs else {}
-            if poses := recorder.poses():
-                attachments["poses"] = json.dumps(poses, separators=(",", ":")).encode()
-            others, code = self._baselines(rollout), rollout.simulator.setup.code
-        return Observed(measured.evaluation(), others, measured.extents, list(policy.notes), attachments, code)
+            others = None
+            for policy in policies:
+                measured, attachments = self._measured(rollout, policy, keeps_episodes)
+                others = self._baselines(rollout) if others is None else others
+                code = rollout.simulator.setup.code
+                yield Observed(measured.evaluation(), others, measured.extents, list(policy.notes), attachments, code)
+
+    def measure(self, policy: Policy) -> Evaluation:
+        with self._rollout() as rollout:
+            return self._measured(rollout, policy, False)[0].evaluation()
+
+    def _measured(self, rollout: Rollout, policy: Policy, keeps_episodes: bool) -> tuple[Measurement, dict[str, bytes]]:
+        recorder = PoseRecorder(rollout.simulator.robot() if keeps_episodes else None)
+        measured, logs = Measurement(self.reward.resolved), list[str]()
+        for scored in self._scored(rollout, "policy", lambda _: policy.start(rollout.simulator), recorder):
+            if keeps_episodes:
+                logs.append(episodes_as_log(scored.episodes, scored.rewards, after=measured.episodes))
+            measured.take_in(scored)
+        attachments = {"episodes": "".join(logs).encode()} if logs else {}
+        if poses := recorder.poses():
+            attachments["poses"] = json.dumps(poses, separators=(",", ":")).encode()
+        return measured, attachments
 
     def baselines(self) -> dict[str, Evaluation]:
         with self._rollout() as rollout:
@@ -96,3 +113,9 @@ class HeldOut:
             )
         except RewardError as fault:
             raise RewardError(f"on the held-out episodes, {fault}") from fault
+
+
+def for_steering(reward: CheckedReward, env: Any, threads: int = 0) -> HeldOut:
+    """A few episodes, and others than a verdict is given on, since the weights are chosen by them."""
+    is_short = (reward.spec.environment.max_steps or 1000) <= 100
+    return HeldOut(reward, 16 if is_short else 8, _STEERING_SEED, env, threads)

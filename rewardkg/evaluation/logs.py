@@ -14,6 +14,7 @@ import numpy as np
 
 from rewardkg.checking.api import CheckedReward
 from rewardkg.common.findings import RewardError, RewardKGError
+from rewardkg.evaluation.partial_logs import LoggedPart
 from rewardkg.evaluation.runs import Observed
 from rewardkg.expr.nodes import Array
 from rewardkg.replay.datasets import is_dataset, open_dataset
@@ -25,7 +26,7 @@ from rewardkg.replay.transitions import LoggedRows
 from rewardkg.returns.estimate import Estimate
 from rewardkg.semantics.ranges import outside
 from rewardkg.simulators.policies.policy import Origin, file_hash
-from rewardkg.verdicts.completeness import Gap, cut_off
+from rewardkg.verdicts.completeness import Gap, cut_off, gaps_in_length
 from rewardkg.verdicts.evaluation import Evaluation, Extents, Measurement
 
 _TOLERANCE = 1e-4
@@ -76,17 +77,14 @@ def origin_of_log(log: Log) -> Origin:
 
 def _measure(reward: CheckedReward, log: Log, hints: Hints) -> _Measured:
     spec = reward.spec
-    measurement = Measurement(reward.resolved, is_of_a_log=True)
     steps_outside = Counter[str]()
     numbers = []
     with open_log(log, reward.resolved, hints) as rows:
-        table = rows.table
-        scored_log = ScoredLog(reward.resolved, rows)
-        scored_log.refuse_without_flags(reward.resolved.endings)
-        for (what, name), signal in scored_log.unmeasured.items():
-            if what == "constraint" or spec.objective.metrics[name].has_target:
-                raise RewardError(f"the verdict rests on the {what} `{name}`, but {table.header.missing(signal)}")
-        evidence = Evidence(reward.resolved, table, _TOLERANCE)
+        part = LoggedPart(reward.resolved, rows)
+        table, rows, resolved = rows.table, part.rows, part.resolved
+        measurement, scored_log = Measurement(resolved, is_of_a_log=True), ScoredLog(resolved, rows)
+        scored_log.refuse_without_flags(resolved.endings)
+        evidence = Evidence(resolved, table, _TOLERANCE)
         for logged, scored in scored_log:
             evidence.take_in(logged, scored)
             measurement.take_in(scored)
@@ -95,8 +93,12 @@ def _measure(reward: CheckedReward, log: Log, hints: Hints) -> _Measured:
                 beyond = outside(spec.environment.signals[name], values)
                 steps_outside[name] += int(beyond.reshape(len(values), -1).any(1).sum())
         evaluation, notes = _of_whole_episodes(rows, scored_log, measurement, np.concatenate(numbers))
-        findings = evidence.findings(log_name(log), scored_log.violations)
-        notes += [one.message for one in findings if one.rule in _NOTED_RULES] + scored_log.notes
+        if part.is_longer:  # and some may be shorter
+            short = gaps_in_length(measurement.ends, spec.environment.max_steps, True)
+            evaluation = dataclasses.replace(evaluation, gaps=(*evaluation.gaps, *short))
+        evaluation = part.completed(evaluation)
+        findings = evidence.findings(log_name(log), scored_log.violations) if part.has_whole_reward else []
+        notes += [one.message for one in findings if one.rule in _NOTED_RULES] + scored_log.notes + part.notes
         notes += [
             f"`{name}` is first broken at {table.place(row)}" for name, row in scored_log.violations.first_row.items()
         ]
@@ -124,9 +126,6 @@ def _of_whole_episodes(
             "two or more; "
             "if it holds several, mark them with an `episode` or a `done` column"
         )
-    if scored_log.past_the_limit:
-        reason = f"{scored_log.past_the_limit:,} steps lie beyond the spec's `max_steps` of {max_steps:,}"
-        gaps.append(Gap(reason, voids_a_miss=True))
     is_stepless = rows.steps[1] == 0
     if (lost := is_stepless & ~rows.order.is_at_the_end).any() and rows.layout != "before":
         place = rows.table.place(int(rows.order.rows[rows.order.first[lost.argmax()]]))

@@ -17,6 +17,7 @@ from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.store.runs import new_run_id
 from rewardkg.verdicts.evaluation import Evaluation, Extents, beyond_ranges
 from rewardkg.verdicts.records import Run, StoredVersion
+from rewardkg.verdicts.training_records import Checkpoint, Watched
 from rewardkg.verdicts.verdict import judge
 
 _PACKAGES = ("rewardkg", "gymnasium", "mujoco", "numpy", "torch")
@@ -32,6 +33,7 @@ class Observed:
     notes: list[str] = field(default_factory=list)
     attachments: dict[str, bytes] = field(default_factory=dict)
     code: SimulatorCode | None = None
+    checkpoints: tuple[Checkpoint, ...] = ()
 
 
 class FinishedRun(NamedTuple):
@@ -42,7 +44,10 @@ class FinishedRun(NamedTuple):
 def judged(resolved: ResolvedReward, observed: Observed, origin: Origin) -> Run:
     """It belongs to no store yet, and starts and ends now."""
     now = datetime.now(UTC)
-    verdict = judge(resolved, observed.trained, observed.baselines)
+    watched = origin.watched or Watched("")
+    since = watched.steered.since if watched.steered else 0
+    curve = [{**row, "steps": row["steps"] - since} for row in watched.curve if row["steps"] > since]
+    verdict = judge(resolved, observed.trained, observed.baselines, curve, watched.steered)
     gaps = [gap.reason for gap in observed.trained.gaps if gap.reason != verdict.reason]
     return Run(
         id=new_run_id(),
@@ -62,9 +67,13 @@ def judged(resolved: ResolvedReward, observed: Observed, origin: Origin) -> Run:
         evaluated=origin.name,
         evaluated_sha256=origin.sha256,
         reevaluates=origin.run,
-        notes=tuple(sorted([*observed.notes, *gaps])),
+        notes=tuple(sorted([*observed.notes, *gaps, *watched.notes])),
         extents=observed.extents,
         code=observed.code,
+        alarms=tuple(watched.alarms),
+        checkpoints=observed.checkpoints,
+        steered=watched.steered,
+        training=watched.id or origin.training,
     )
 
 

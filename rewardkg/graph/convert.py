@@ -73,14 +73,14 @@ def write_declared(spec: RewardSpec, trees: Trees, root: URIRef | None = None) -
 
 def _write_derived(resolved: ResolvedReward, out: Writer) -> None:
     ranges = Ranges(resolved)
-    readers: dict[KeyPath, Node] = {("objective", "metrics", name): node for name, node in resolved.metrics.items()}
-    readers |= {("constraints", name): node for name, node in resolved.violations.items()}
+    readers: dict[KeyPath, list[Node]] = {("objective", "metrics", n): resolved.measuring(n) for n in resolved.metrics}
+    readers |= {("constraints", name): [node] for name, node in resolved.violations.items()}
     for payment in resolved.payments:
-        readers[payment.role, payment.name] = resolved.nodes[payment.path]
+        readers[payment.role, payment.name] = [resolved.nodes[payment.path]]
         for name in derived_classes(resolved, ranges, payment):
             out.add(out.iri(payment.path[:2]), TYPE, RKG[name])
-    for path, node in readers.items():
-        for leaf in resolved.inputs([node]):
+    for path, nodes in readers.items():
+        for leaf in resolved.inputs(nodes):
             if leaf.detail.kind == "signal":
                 out.add(out.iri(path), RKG.reads, out.iri(("environment", "signals", leaf.detail.name)))
     for position, record in enumerate(resolved.spec.provenance.evidence):

@@ -194,6 +194,7 @@ _METRIC = Fields(
         "over": Value(RKG.aggregate),
         "at_least": Value(RKG.atLeast),
         "at_most": Value(RKG.atMost),
+        "when": Expression(RKG.condition),
     }
 )
 _OBJECTIVE = Fields({"description": _DESCRIPTION, "metrics": Entries(RKG.metric, (RKG.Metric,), _METRIC)})
@@ -218,6 +219,7 @@ _TERM = Fields(
         "weight": _FixedOrScheduled(Value(RKG.weight)),
         "per": Value(RKG.per),
         "after_clip": Value(RKG.afterClip),
+        "fixed": Value(RKG.fixed),
         "group": Value(RKG.group),
         "sign": Value(RKG.claimedSign),
         "range": _RANGE,

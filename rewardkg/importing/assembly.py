@@ -26,6 +26,15 @@ class Import:
     verification: Verification | None = None  # of a simulator that may be stepped
 
 
+@dataclass(frozen=True)
+class Proposal:
+    """One of a task's own measures, as a metric of the objective."""
+
+    formula: Formula
+    over: str
+    at_most: float | None = None
+
+
 def assembled(
     name: str,
     gamma: float | None,
@@ -36,16 +45,21 @@ def assembled(
     endings: Mapping[str, Formula],
     unused: Mapping[str, Formula] | None = None,
     signals: Collection[Leaf] = (),
+    metrics: Mapping[str, Proposal] | None = None,
 ) -> dict[str, Any]:
     """`unused` are variables that nothing reads, and `signals` are declared whether or not anything does."""
     terms = {label: term.formula for label, term in reward.terms.items()}
-    written = SpecWriter(names, pinned).written(terms, updates, endings, unused, signals)
+    measured = {f"{name}_metric": one.formula for name, one in (metrics or {}).items()}
+    written = SpecWriter(names, pinned).written(terms | measured, updates, endings, unused, signals)
     data = skeleton(name, default_author(), USUAL_GAMMA if gamma is None else gamma) | written.sections
     data["provenance"]["source"] = f"Imported from {name}"
     data["environment"]["endings"] = {
         ending: {"when": when, "outcome": outcome_of(ending) or outcome_by_pay(test, reward)}
         for (ending, when), test in zip(written.endings.items(), endings.values(), strict=True)
     }
+    for name, one in (metrics or {}).items():
+        keys = {"expr": written.expressions[f"{name}_metric"], "over": one.over, "at_most": one.at_most}
+        data["objective"].setdefault("metrics", {})[name] = keys
     data["clip"] = reward.clip
     data["base"] = {
         label: {

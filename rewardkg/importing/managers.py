@@ -13,13 +13,14 @@ import torch
 from rewardkg.common.findings import RewardKGError
 from rewardkg.importing import formulas, terms
 from rewardkg.importing.arrays.libraries import as_numpy, rows_agree
-from rewardkg.importing.assembly import Import, assembled, spots_of
+from rewardkg.importing.assembly import Import, Proposal, assembled, spots_of
 from rewardkg.importing.curricula import unreadable_curricula
 from rewardkg.importing.endings import outcome_of
 from rewardkg.importing.formulas import CONSTANT, Formula, Leaf, Untraceable, reading
 from rewardkg.importing.interpreter.effects import effects_of
 from rewardkg.importing.slots import ABSENT, Root, Slot, fetch
 from rewardkg.importing.syncing.record import CodeRead, code_hash, recorded
+from rewardkg.importing.task_metrics import measures_of
 from rewardkg.importing.terms import Reward, Term
 from rewardkg.importing.tracing.results import Results, traced
 from rewardkg.importing.tracing.subjects import Subject
@@ -48,11 +49,14 @@ def import_managers(
     with torch.no_grad():
         reward = importer.reward(unreadable | dict(distrusted or {}))
         endings = importer.endings()
+        metrics = importer.metrics(endings)
     if gamma is None:
         gamma = USUAL_GAMMA
         importer.notes.append(f"no agent config was found, so gamma is {gamma}; set it to the one that you train with")
 
-    data = assembled(name, gamma, reward, importer.source.names, importer.source.pinned, importer.updates, endings)
+    data = assembled(
+        name, gamma, reward, importer.source.names, importer.source.pinned, importer.updates, endings, metrics=metrics
+    )
     data["environment"] |= {**(simulator or {}), "dt": float(f"{env.step_dt:.12g}"), **_time_limit(env)}
     for ending, keys in data["environment"]["endings"].items():
         keys["outcome"] = _outcome(ending)
@@ -138,6 +142,22 @@ class _Importer:
         if found:
             outcomes = ", ".join(f"`{name}` as a {_outcome(name)}" for name in found)
             self.notes.append(f"the endings were marked by their names: {outcomes}")
+        return found
+
+    def metrics(self, endings: Mapping[str, Formula]) -> dict[str, Proposal]:
+        found = {name: Proposal(when, "last") for name, when in endings.items() if _outcome(name) == "success"}
+        found = {f"{name}_rate": proposal for name, proposal in found.items()}
+        for measure in measures_of(self._env):
+            results = self._traced(measure.name, measure, [])
+            formula = terms.within_limits(results.formulas[()])
+            if formula.cause:
+                self.notes.append(f"the task's metric `{measure.name}` is left out, because {formula.cause}")
+            elif measure.name not in found:
+                found[measure.name] = Proposal(formula, measure.over, measure.at_most)
+                self.updates |= results.updates
+        if found:
+            listed = ", ".join(f"`{name}`" for name in found)
+            self.notes.append(f"the task's own metrics are proposed as the objective's: {listed}; check their targets")
         return found
 
     def _traced(self, name: str, config: Any, kept: list[str]) -> Results:

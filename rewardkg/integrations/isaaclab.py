@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import pkgutil
+from collections.abc import Sequence
 from typing import Any
 
 from rewardkg.checking import api
 from rewardkg.importing.tasks import announced, import_live
+from rewardkg.integrations.attachment import Attachment
 from rewardkg.integrations.managers import evaluate
-from rewardkg.simulators.managers.attachment import Attachment, Mode
+from rewardkg.simulators.managers.attachment import Mode
 from rewardkg.spec.models import RewardSpec
 
 __all__ = ["Attachment", "attach", "evaluate", "import_reward"]
@@ -30,6 +32,15 @@ def import_reward(env: Any, task: str | None = None, *, gamma: float | None = No
     return announced(import_live(env, task or getattr(registered, "id", "isaaclab-task"), gamma))
 
 
-def attach(env: Any, spec: api.Source, mode: Mode = "shadow", *, total_steps: int | None = None) -> Attachment:
+def attach(
+    env: Any,
+    spec: api.Source,
+    mode: Mode = "shadow",
+    steer: bool = False,
+    *,
+    total_steps: int | None = None,
+    free: Sequence[str] = (),
+    stop_on_alarm: bool = False,
+) -> Attachment:
     """Run a spec inside the environment's reward manager. It is as `rewardkg.integrations.mjlab.attach`."""
-    return Attachment(env, spec, mode, False, total_steps)  # Isaac Lab passes a NaN on
+    return Attachment(env, spec, mode, False, total_steps, steer, free, stop_on_alarm)  # Isaac Lab passes a NaN on

@@ -9,18 +9,26 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from rewardkg.checking import api
-from rewardkg.common.findings import RewardKGError, import_extra
-from rewardkg.evaluation.evaluate import EvaluationResult, Request, Training, evaluate_and_record, result_of
-from rewardkg.evaluation.held_out import HeldOut
+from rewardkg.common.findings import RewardKGError, TrainingStopped, import_extra
+from rewardkg.evaluation.evaluate import (
+    EvaluationResult,
+    Request,
+    Training,
+    check_whole,
+    evaluate_and_record,
+    result_of,
+)
+from rewardkg.evaluation.held_out import HeldOut, for_steering
 from rewardkg.semantics.fingerprint import meaning_of
 from rewardkg.simulators.policies.policy import Stated
 from rewardkg.simulators.policies.sb3 import from_model
-from rewardkg.simulators.policies.sb3_training import stamp, stamp_of
+from rewardkg.simulators.policies.sb3_training import stamp, stamp_of, stamped_monitor
 from rewardkg.store.store import open_store
-from rewardkg.training.tally import CURVE_POINTS, Tally
+from rewardkg.training.watching.monitor import TrainingMonitor
+from rewardkg.training.watching.reported_steps import ReportedSteps
+from rewardkg.verdicts.confidence import why_missed
+from rewardkg.versions.lineage import probes_on
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -28,29 +36,41 @@ else:
     BaseCallback = import_extra("stable_baselines3.common.callbacks", "sb3").BaseCallback
 
 __all__ = ["RewardCallback"]
+_FEWEST_STEPS = 16  # that are worth a block of their own
 _SMALLEST_ADVANCE = 1e-3  # of progress; telling environments in other processes costs a round trip
 
 
 class RewardCallback(BaseCallback):
-    """Drives the spec's schedules, logs its terms and metrics, and at the end judges the policy and records the run.
+    """Watches the training, drives the spec's schedules, and at the end judges the policy and records the run.
 
     The verdict is then in `result`, as `rewardkg.evaluate` gives it. What would keep the policy from being judged is
     raised when training starts. A fault at the end is only a warning, so that the model can still be saved.
+    A saved model keeps the state of `monitor`, so a resumed training goes on with its alarms and its weights.
 
     Args:
         spec: By default, the one that the environments were wrapped with.
+        every: The most steps between two looks for alarms, once every environment has ended an episode.
+        total_steps: Of the whole training, if that is more than one call of `learn`. The verdict comes at its end.
+        stop_on_alarm: End `learn` at the first alarm.
+        steer: Move the weights where a target stalls. It needs an on-policy algorithm.
+        free: The terms that steering may move; by default, all that are not `fixed`.
         env: What to judge on, as for `rewardkg.evaluate`, if it is not the simulator that the spec names.
         episodes: How many held-out episodes to judge on. With 0 there is no verdict and no record.
         seed: Which held-out episodes.
         store: Where to record the run, unless `record` is false.
         link: The address at which an experiment tracker has this run.
-        verbose: With 1, the verdict is printed.
+        verbose: With 1, the alarms and the verdict are printed.
     """
 
     def __init__(
         self,
         spec: api.Source | None = None,
         *,
+        every: int = 50_000,
+        total_steps: int | None = None,
+        stop_on_alarm: bool = False,
+        steer: bool = False,
+        free: Sequence[str] = (),
         env: Any = None,
         episodes: int = 10,
         seed: int = 0,
@@ -60,17 +80,64 @@ class RewardCallback(BaseCallback):
         verbose: int = 1,
     ) -> None:
         super().__init__(verbose)
+        check_whole("every", every, 1, 2**63 - 1)
         self._given = spec
+        self._every, self._total_steps = every, total_steps
+        self._stop_on_alarm, self._steer, self._free = stop_on_alarm, steer, free
         self._env = env
         self._episodes = episodes
         self._seed = seed
         self._store = open_store(store)
         self._record = record
         self._link = Training(link=link).link
+        self._left_off: tuple[Any, int] | None = None  # the model, and its steps, at the end of the last `learn`
+        self.monitor: TrainingMonitor
         self.result: EvaluationResult | None = None
 
     def _on_training_start(self) -> None:
         self._reward = self._paying_reward()
+        spec = self._reward.spec
+        self._check_gamma()
+        if self._steer:
+            self._check_steering()
+        if self._episodes:
+            self._request = Request(self.model, self._env, self._episodes, self._seed)
+            HeldOut(self._reward, self._episodes, env=self._env).try_out(from_model(self.model, Stated()))
+            if self._record:
+                self._store.files.make_local()
+                self._store.keep_version(spec)
+        total = self._total_steps or self.locals["total_timesteps"]
+        if self._left_off != (self.model, self.model.num_timesteps):
+            self._start_monitor(total)
+        self.monitor.total_steps = total
+        self._paid_weights = self.monitor.weights
+        self.training_env.env_method("report_steps", self._paid_weights)
+        self._stamp = stamp_of(spec, self.training_env, self.monitor.state_dict)
+        self._progress = -math.inf
+        self._is_stopped, self.result = False, None
+
+    def _start_monitor(self, total: int) -> None:
+        monitor = self.monitor = TrainingMonitor(
+            self._reward,
+            total,
+            self._steer,
+            free=self._free,
+            stop_on_alarm=self._stop_on_alarm,
+            store=self._store,
+            verbose=bool(self.verbose),
+        )
+        if self.model.num_timesteps and (state := stamped_monitor(vars(self.model))) and monitor.fits(state):
+            monitor.load_state_dict(state)
+        monitor.skip_to(self.model.num_timesteps)
+        monitor.start_episodes(are_fresh=not self.model.num_timesteps)
+        monitor.longest_period, monitor.steers_by_itself = self._every, False
+        if self._steer and (self._env is not None or self._reward.spec.environment.gymnasium):
+            monitor.play = lambda: for_steering(self._reward, self._env).measure(from_model(self.model, Stated()))
+        self._steps = ReportedSteps(self._reward.spec, self.training_env.num_envs)
+        self._logged_at = -1
+        self._started, self._clock = datetime.now(UTC), time.monotonic()
+
+    def _check_gamma(self) -> None:
         spec = self._reward.spec
         gamma = getattr(self.model, "gamma", spec.return_.discount)
         if gamma != spec.return_.discount:
@@ -79,24 +146,17 @@ class RewardCallback(BaseCallback):
             if any(term.potential for _, _, term in spec.terms()):
                 raise RewardKGError(f"{differs} its potentials are paid, so they would change what is best; {advice}")
             warnings.warn(f"{differs} its checks were made; {advice}", stacklevel=1)
-        if self._episodes:
-            self._request = Request(self.model, self._env, self._episodes, self._seed)
-            HeldOut(self._reward, self._episodes, env=self._env).try_out(from_model(self.model, Stated()))
-            if self._record:
-                self._store.files.make_local()
-                self._store.keep_version(spec)
-        self.training_env.env_method("measure_metrics")
 
-        self._stamp = stamp_of(spec, self.training_env)
-        self.result = None
-        self._total = self.locals["total_timesteps"]
-        self._progress = -math.inf
-        self._tally = Tally(spec, self.training_env.num_envs)
-        self._steps: list[tuple[Any, Any, dict[str, Any]]] = []  # since the figures were last logged
-        self._unplotted: list[dict[str, float]] = []
-        self._curve: list[dict[str, float]] = []
-        self._started = datetime.now(UTC)
-        self._clock = time.monotonic()
+    def _check_steering(self) -> None:
+        if hasattr(self.model, "replay_buffer"):
+            raise RewardKGError(
+                f"{type(self.model).__name__} learns from a buffer of old rewards, which steering would leave under "
+                "old weights; steer an on-policy algorithm such as PPO, and train this one on the weights that it finds"
+            )
+        if self._env is not None and getattr(self._env, "unwrapped", None) is self.training_env.unwrapped:
+            raise RewardKGError(
+                "steering plays the policy during training, so `env` must not be the one that it trains in"
+            )
 
     def _paying_reward(self) -> api.CheckedReward:
         if not self.training_env.has_attr("reward_spec"):
@@ -115,70 +175,60 @@ class RewardCallback(BaseCallback):
         return reward
 
     def _on_rollout_start(self) -> None:
-        progress = min(self.model.num_timesteps / self._total, 1.0)
+        # Without `total_steps`, each further `learn` has a larger total, and a schedule must not go back for that.
+        progress = min(self.model.num_timesteps / (self.monitor.total_steps or 1), 1.0)
+        progress = self.monitor.progress = max(progress, self.monitor.progress or 0.0)
         if progress - self._progress >= _SMALLEST_ADVANCE:
             self.training_env.env_method("set_wrapper_attr", "progress", progress)
             self._progress = progress
 
     def _on_step(self) -> bool:
         stamp(self.model, self._stamp)
-        normaliser = self.model.get_vec_normalize_env()
-        rewards = normaliser.get_original_reward() if normaliser else self.locals["rewards"]
-        self._steps.append(
-            (np.array(rewards, float), np.array(self.locals["dones"]), self._batched(self.locals["infos"]))
-        )
-        return True
+        if self._steps.add(self.locals["infos"], self.locals["dones"], self.locals["actions"]):
+            self._watch()
+        return not self._is_stopped
 
-    def _batched(self, infos: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        """An episode that was under way before training started has no metrics."""
-        spec = self._reward.spec
-        sections = {
-            "reward_terms": [name for _, name, _ in spec.terms()],
-            "reward_violations": spec.constraints,
-            "reward_metrics": spec.objective.metrics,
-        }
-        return {
-            section: {name: np.array([info.get(section, {}).get(name, np.nan) for info in infos]) for name in names}
-            for section, names in sections.items()
-        }
+    def _watch(self) -> None:
+        if block := self._steps.taken():
+            self.monitor.take_in(block)
+        try:
+            self.monitor.act()
+        except TrainingStopped:
+            self._is_stopped = True
 
     def _on_rollout_end(self) -> None:
-        if not self._steps:
-            return
-        rewards, ended, infos = zip(*self._steps, strict=True)
-        self._steps = []
-        figures = self._tally.add(np.array(rewards), np.array(ended), infos)
-        figures = {name: value for name, value in figures.items() if math.isfinite(value)}
-        for name, value in figures.items():
-            if name.startswith("episode/"):
-                self.logger.record(name, value)
-            else:
-                self.logger.record_mean(name, value)  # an off-policy algorithm has many rollouts between its logs
-        self._unplotted.append(figures)
-        if self.model.num_timesteps - (self._curve[-1]["steps"] if self._curve else 0) >= self._total / CURVE_POINTS:
-            self._add_point()
-
-    def _add_point(self) -> None:
-        rows = self._unplotted
-        point = {name: float(np.mean([row[name] for row in rows if name in row])) for name in rows[-1]}
-        self._curve.append({"steps": self.model.num_timesteps, **point})
-        self._unplotted = []
+        if self._steer or self._logged_at < 0 or len(self._steps) >= _FEWEST_STEPS:
+            self._watch()
+        self.monitor.steer()
+        if self.monitor.weights is not self._paid_weights:
+            self._paid_weights = self.monitor.weights
+            self.training_env.env_method("report_steps", self._paid_weights)
+        if self.monitor.steps != self._logged_at:
+            self._logged_at = self.monitor.steps
+            for name, value in self.monitor.scalars().items():
+                # An off-policy algorithm has many rollouts between its logs.
+                is_latest = name.startswith(("episode/", "weights/"))
+                (self.logger.record if is_latest else self.logger.record_mean)(name, value)
 
     def _on_training_end(self) -> None:
         stamp(self.model, self._stamp)
-        self._on_rollout_end()
-        if self._unplotted:
-            self._add_point()
-        if not self._episodes:
+        self._watch()
+        self.monitor.progress = max(
+            min(self.model.num_timesteps / (self.monitor.total_steps or 1), 1.0), self._progress
+        )
+        self.training_env.env_method("set_wrapper_attr", "progress", self.monitor.progress)
+        self._left_off = self.model, self.model.num_timesteps
+        has_more = self.locals["total_timesteps"] <= self.model.num_timesteps < (self._total_steps or 0)
+        if not self._episodes or (has_more and not self._is_stopped):
             return
-        seconds = time.monotonic() - self._clock
-        training = Training(link=self._link, started=self._started, seconds=seconds, curve=self._curve)
+        training = Training(link=self._link, started=self._started, seconds=time.monotonic() - self._clock)
         try:
             run = evaluate_and_record(self._reward, self._request, training, self._store, self._record)
+            probes = probes_on(self._store, self._reward.spec)
         except RewardKGError as fault:
             warnings.warn(f"the policy got no verdict: {fault}", stacklevel=1)
             return
-        self.result = result_of(run, self._record)
+        self.result = result_of(run, self._record, why_missed(run, probes))
         for name, estimate in self.result.metrics.items():
             self.logger.record(f"held_out/{name}", estimate.mean)
         self.logger.dump(self.model.num_timesteps)

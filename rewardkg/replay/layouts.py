@@ -46,7 +46,7 @@ def own_ending(resolved: ResolvedReward) -> Node:
 
 def reads_states(log: LoggedRows, resolved: ResolvedReward) -> bool:
     nodes = [resolved.total(resolved.payments), resolved.terminated, *resolved.violations.values()]
-    read = StateLayout(resolved, [*nodes, *resolved.metrics.values()]).signals
+    read = StateLayout(resolved, [*nodes, *resolved.measuring(*resolved.metrics)]).signals
     return any(not log.is_of_the_step(name) and name not in log.fixed for name in read)
 
 
@@ -154,7 +154,8 @@ class _Clues:
     @property
     def _needs_resets(self) -> bool:
         needed = StateLayout(self._resolved, [self._resolved.total(self._resolved.payments)])
-        return any(name not in needed.initial and name not in self._log.fixed for name in needed.reset_signals)
+        logged = [name for name in needed.reset_signals if self._header.sources[name].columns]
+        return any(name not in needed.initial and name not in self._log.fixed for name in logged)
 
     @property
     def _has_offline_names(self) -> bool:
@@ -191,9 +192,8 @@ class _Clues:
         resolved = self._resolved
         ending = own_ending(resolved)
         scorer = Scorer(resolved, [resolved.total(resolved.payments), ending])
-        reader = TransitionReader(dataclasses.replace(self._log, layout=layout), scorer.layout)
         try:
-            logged = next(iter(reader))
+            logged = next(iter(TransitionReader(dataclasses.replace(self._log, layout=layout), scorer.layout)))
         except RewardError:
             return _Fit()
         paid, ends = scorer.values(logged.episodes)

@@ -30,12 +30,10 @@ class ScoredLog:
             log.fixed
         )
         self._left_out = int((log.order.last - log.order.end).sum()) * (log.layout != "final-row")
-        self.past_the_limit = 0
-        """How many steps come after the spec's `max_steps`."""
-        self.unmeasured: dict[tuple[str, str], str] = {}
+        self._unmeasured: dict[tuple[str, str], str] = {}
         """For "metric" or "constraint" and its name, a signal that the log lacks."""
-        constraints = self._measurable("constraint", resolved.violations)
-        metrics = self._measurable("metric", resolved.metrics)
+        constraints = self._measurable("constraint", {name: [node] for name, node in resolved.violations.items()})
+        metrics = self._measurable("metric", {name: resolved.measuring(name) for name in resolved.metrics})
         extras = {"own_ending": own_ending(resolved), "success": resolved.ending("success"), **nodes_to_score(resolved)}
         self._scorer = RewardScorer(resolved, metrics, constraints, extras)
         self._reader = TransitionReader(log, self._scorer.layout)
@@ -46,12 +44,12 @@ class ScoredLog:
         self.reading = reading(log, self._reader.columns)
         self.violations = Violations(log, resolved, constraints)
 
-    def _measurable(self, what: str, nodes: Mapping[str, Node]) -> list[str]:
-        for name, node in nodes.items():
-            read = [leaf.detail.name for leaf in self._resolved.inputs([node]) if leaf.detail.kind == "signal"]
+    def _measurable(self, what: str, nodes: Mapping[str, list[Node]]) -> list[str]:
+        for name, own in nodes.items():
+            read = [leaf.detail.name for leaf in self._resolved.inputs(own) if leaf.detail.kind == "signal"]
             if lacking := [signal for signal in read if signal not in self._logged]:
-                self.unmeasured[what, name] = lacking[0]
-        return [name for name in nodes if (what, name) not in self.unmeasured]
+                self._unmeasured[what, name] = lacking[0]
+        return [name for name in nodes if (what, name) not in self._unmeasured]
 
     def refuse_without_flags(self, readers: Mapping[str, Node]) -> None:
         """Without the column, every episode would seem never to terminate."""
@@ -70,7 +68,7 @@ class ScoredLog:
         """They are whole once the log has been read."""
         header = self._table.header
         notes = []
-        for (what, name), signal in self.unmeasured.items():
+        for (what, name), signal in self._unmeasured.items():
             cause = header.missing(signal) if signal in header.too_wide else f"the log has no `{signal}`"
             notes.append(f"the {what} `{name}` was not measured: {cause}")
         if self._left_out:
@@ -86,8 +84,6 @@ class ScoredLog:
             if not scored.kept.all():
                 self._refuse_unmarked_episodes(logged, scored)
                 self._left_out += len(scored.kept) - scored.episodes.steps
-                at_limit = scored.episodes.lengths == self._log.env.max_steps
-                self.past_the_limit += int((logged.episodes.lengths - scored.episodes.lengths)[at_limit].sum())
                 logged = logged.only(scored.kept)
             self._refuse_non_finite(logged, scored)
             yield logged, scored

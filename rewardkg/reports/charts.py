@@ -12,7 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
 from rewardkg.spec.models import RewardSpec
 from rewardkg.verdicts.records import Run
@@ -80,10 +80,43 @@ def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]])
     if not own:
         return _over_episodes(spec, featured)
     idle = featured.baselines["idle"].paid.mean if "idle" in featured.baselines else None
-    found = [_over_training("Reward", "paid", {"idle": idle}, featured, curves)]
+    found = [_over_training("Reward", "paid", {"idle": None if featured.steered else idle}, featured, curves)]
+    if featured.steered:
+        return [_steering(spec, featured, own), *found]
     for name, levels in _drawn_metrics(spec).items():
         found.append(_over_training(f"Metric {name}", f"metrics/{name}", levels, featured, curves))
     return found
+
+
+def _steering(spec: RewardSpec, run: Run, curve: Curve) -> Chart:
+    """The weights above the metrics, on one clock."""
+    assert run.steered
+    path, end, metrics = run.steered.path, curve[-1]["steps"], dict(list(_drawn_metrics(spec).items())[:3])
+    own = path[0].weights
+    terms = sorted(own, key=lambda name: -abs(np.log(path[-1].weights[name] / own[name])))[: len(COLOURS)]
+
+    def draw(top: Axes, *below: Axes) -> None:
+        for colour, name in zip(COLOURS, terms, strict=False):
+            factors = [move.weights[name] / own[name] for move in (*path, path[-1])]
+            top.step([*(move.step for move in path), end], factors, where="post", color=colour, linewidth=1.6)
+        top.set(yscale="log", ylabel="weight / spec's")
+        top.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        top.yaxis.set_minor_formatter(NullFormatter())
+        for number, (axes, (name, levels)) in enumerate(zip(below, metrics.items(), strict=True), 1):
+            _line(axes, curve, f"episode/metrics/{name}", _INK, 1.0)
+            axes.plot(end, run.trained.metrics[name].mean, "o", color=_INK, markersize=5)
+            axes.set_ylabel(f"metric {number}" if len(below) > 1 else "metric")
+            _levels(axes, levels)
+            if run.steered and run.steered.since:
+                _mark(axes, run.steered.since, "restart" if number == 1 else "")
+
+    title = f"Steered weights, above {'the metric' if len(metrics) == 1 else 'the metrics'} {', '.join(metrics)}"
+    return Chart(title, _picture(draw, rows=1 + len(metrics)), [(name, i) for i, name in enumerate(terms)])
+
+
+def _mark(axes: Axes, step: int, label: str) -> None:
+    axes.axvline(step, color=COLOURS[5], linewidth=1)
+    axes.text(step, 1.01, label, color=COLOURS[5], ha="center", transform=axes.get_xaxis_transform())
 
 
 def _drawn_metrics(spec: RewardSpec) -> dict[str, dict[str, float | None]]:
@@ -128,11 +161,20 @@ def _over_training(
         for run, curve in curves:
             opacity = 1.0 if run is featured else 0.3
             _line(axes, curve, f"{'episode' if by_episode else 'step'}/{figure}", COLOURS[0], opacity)
-            if by_episode and run.steps is not None:
+            if by_episode and (run.best or run.steps is not None) and not (run.steered and figure == "paid"):
                 held_out = run.trained.paid if figure == "paid" else run.trained.metrics[figure.partition("/")[2]]
-                axes.plot(run.steps, held_out.mean, "o", color=COLOURS[0], alpha=opacity, markersize=5)
+                axes.plot(
+                    run.best.steps if run.best else run.steps,
+                    held_out.mean,
+                    "o",
+                    color=COLOURS[0],
+                    alpha=opacity,
+                    markersize=5,
+                )
         if by_episode:
             _levels(axes, levels)
+        for number, alarm in enumerate(featured.alarms):
+            _mark(axes, alarm.step, "" if number else "alarm")
 
     return Chart(f"{title}, {'per episode' if by_episode else 'per step'}", _picture(draw), [])
 
@@ -144,10 +186,11 @@ def _line(axes: Axes, curve: Curve, column: str, colour: str, opacity: float) ->
         axes.plot(*zip(*points, strict=True), color=colour, alpha=opacity, linewidth=1.6, marker=marker)
 
 
-def _picture(draw: Callable[[Axes], None], across: str = "training steps") -> str:
+def _picture(draw: Callable[..., None], across: str = "training steps", rows: int = 1) -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        figure = Figure(figsize=(3.5, 2.5), layout="constrained")
-        draw(axes := figure.subplots())
+        figure = Figure(figsize=(3.5, 1.3 + 1.2 * rows), layout="constrained")
+        *above, axes = figure.subplots(rows, sharex=True, squeeze=False)[:, 0]
+        draw(*above, axes)
         axes.set_xlim(left=0)
         axes.set_xlabel(across)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -26,9 +26,11 @@ class Estimate:
 
     @staticmethod
     def of(values: Any) -> Estimate:
-        """By Student's t."""
+        """By Student's t. Fewer than two values have no interval."""
         from scipy.special import stdtrit
 
+        if len(values) < 2:
+            return Estimate(float(values[0]) if len(values) else math.nan, math.nan, math.nan, len(values))
         count, mean = len(values), float(np.mean(values))
         margin = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(count))
         return Estimate(mean, mean - margin, mean + margin, count)

@@ -94,6 +94,7 @@ def meaning_of(reward: Resolvable) -> Meaning:
         },
         metrics={
             name: (formula(("objective", "metrics", name, "expr")), metric.over, metric.at_least, metric.at_most)
+            + (() if metric.when is None else (formula(("objective", "metrics", name, "when")),))
             for name, metric in spec.objective.metrics.items()
         },
         signals={name: signal for name, signal in signals.items() if not env.is_action(name)},

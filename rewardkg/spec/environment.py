@@ -61,6 +61,15 @@ class Schedule(Model):
     steps: Annotated[Whole, Field(ge=1)] | None = None
     """For a weight under `attach`: progress is 1 after this many steps of each environment, as in a curriculum."""
 
+    def at(self, progress: float) -> float:
+        """The value of a schedule of single numbers."""
+        points = sorted(self.schedule.items())
+        begun = [point for point in points if point[0] <= progress] or points[:1]
+        (start, value), coming = begun[-1], points[len(begun) :]
+        if self.interpolate == "step" or not coming or progress < start:
+            return float(value)
+        return float(value + (coming[0][1] - value) * (progress - start) / (coming[0][0] - start))
+
 
 # Tags in angle brackets are left out of the paths in findings.
 Scheduled = Annotated[Schedule, Tag("<schedule>")]

@@ -86,6 +86,8 @@ class Metric(Model):
     over: Literal["sum", "mean", "min", "max", "last"] = "sum"
     at_least: Number | None = None
     at_most: Number | None = None
+    when: Expression | None = None
+    """A condition: it is measured on those steps alone."""
 
     @property
     def has_target(self) -> bool:
@@ -169,6 +171,8 @@ class Term(Model):
     per: Literal["step", "second"] = "step"
     """second: multiplied by dt."""
     after_clip: Flag = False
+    fixed: Flag = False
+    """Its weight is never tuned or steered."""
     group: Label | None = None
     """The terms of one group are also summed apart, for a trainer with several critics."""
     sign: Literal["bonus", "penalty"] | None = None
@@ -195,6 +199,7 @@ class Term(Model):
             weight: float | Schedule = ...,
             per: Literal["step", "second"] = ...,
             after_clip: bool = ...,
+            fixed: bool = ...,
             group: str | None = ...,
             sign: Literal["bonus", "penalty"] | None = ...,
             range: Bounds | None = ...,

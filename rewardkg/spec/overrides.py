@@ -38,6 +38,11 @@ def find_setting(spec: RewardSpec, name: str) -> Setting:
     return found[0]
 
 
+def as_settings(weights: Mapping[str, Any]) -> dict[str, Any]:
+    """By names that cannot be taken for a parameter's."""
+    return {str(Setting(term, "weight")): weight for term, weight in weights.items()}
+
+
 def overridden(spec: RewardSpec, overrides: Mapping[str, Any] | None) -> RewardSpec:
     """Text is read as YAML. Examples and preferences are left out, since they test the values that the file has."""
     if not overrides:

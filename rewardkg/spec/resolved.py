@@ -85,6 +85,8 @@ class ResolvedReward:
     endings: dict[str, Node] = field(default_factory=dict)
     violations: dict[str, Node] = field(default_factory=dict)
     metrics: dict[str, Node] = field(default_factory=dict)
+    measured_when: dict[str, Node] = field(default_factory=dict)  # of the metrics that have a `when`
+    by: Node | None = None  # what an evaluation slices its figures by
     memory: dict[str, Node] = field(default_factory=dict)
     updates: dict[str, Node] = field(default_factory=dict)
     flags: dict[str, Node] = field(default_factory=dict)
@@ -110,6 +112,10 @@ class ResolvedReward:
         declared = self.spec.environment.endings
         named = [node for name, node in self.endings.items() if declared[name].outcome == outcome]
         return any_of(named + (self.fatal_violations if outcome == "failure" else []))
+
+    def measuring(self, *metrics: str) -> list[Node]:
+        """What must be computed to measure these metrics: each one's value, and its `when`."""
+        return [nodes[name] for name in metrics for nodes in (self.metrics, self.measured_when) if name in nodes]
 
     def named(self, name: str) -> Node | None:
         """A signal, a define or else a metric. None if it is unknown or could not be read."""
@@ -195,6 +201,8 @@ def resolve_with_live(spec: RewardSpec, parameters: Container[str]) -> ResolvedR
                     resolved.updates[name] = _update(resolved, resolver, path)
                 case "define":
                     resolved.nodes[path] = resolver.expression(path, Context())
+                case "objective" if path[-1] == "when":
+                    resolved.measured_when[str(path[2])] = as_boolean(_single(resolved, resolver, path, Context()))
                 case "objective":
                     resolved.metrics[str(path[2])] = as_number(_single(resolved, resolver, path, Context()))
                 case "base" | "shaping" if path[2] in ("rises_with", "falls_with"):

@@ -39,6 +39,8 @@ def expressions(spec: RewardSpec) -> Iterator[tuple[KeyPath, str]]:
                 yield (role, name, key, subject), condition
     for name, metric in spec.objective.metrics.items():
         yield ("objective", "metrics", name, "expr"), metric.expr
+        if metric.when is not None:
+            yield ("objective", "metrics", name, "when"), metric.when
 
 
 @dataclass

@@ -68,6 +68,10 @@ class Files:
         return self.root / "local" / "checkpoints"
 
     @property
+    def spikes(self) -> Path:
+        return self.root / "local" / "spikes"
+
+    @property
     def tensorboard(self) -> Path:
         return self.root / "local" / "tensorboard"
 

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from rdflib import DCTERMS, PROV, URIRef
 
 from rewardkg.graph.vocabulary import MLS, RKG, part_iri
+from rewardkg.store.training_graph import read_training, write_training
 from rewardkg.store.triples import RecordReader, RecordWriter
 from rewardkg.verdicts.evaluation import Evaluation
 from rewardkg.verdicts.records import BUILT_IN_TRAINER, Run
@@ -87,6 +88,7 @@ def write_run(run: Run) -> bytes:
                 for n, (lo, hi) in run.extents.items()
             ],
             **out.code(run.code),
+            **write_training(out, root, run),
             RKG.gitCommit: commit,
             RKG.gitDirty: is_dirty,
             MLS.hasInput: [
@@ -175,6 +177,7 @@ def read_run(run_id: str, turtle: bytes) -> Run:
         overrides=tuple(source.all(root, RKG.override)),
         packages={name: source.one(node, RKG.version) for name, node in source.named(root, RKG.package).items()},
         code=source.code(root),
+        **read_training(source, root),
         git=commit and (commit, source.one(root, RKG.gitDirty)),
         hashes={kind: found for kind in ATTACHMENTS if (found := source.one(part_iri(root, kind), RKG.sha256))},
         trainer=source.one(root, RKG.trainer, BUILT_IN_TRAINER),

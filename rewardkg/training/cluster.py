@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from rewardkg.common.findings import RewardError, RewardKGError, import_extra
-from rewardkg.training.ppo.jobs import Job
+from rewardkg.training.ppo.job import Job
 from rewardkg.training.workers import DIED, TRIES, Finished, attempt
 
 

@@ -57,10 +57,8 @@ def rank_recorded(
     for label, runs in zip(designs, found.values(), strict=True):
         samples[label] = _one_for_each_training(runs)
         if repeats := len({run.id for run in runs}) - len(samples[label]):
-            notes.append(f"left out of {label}: {repeats} older run(s) of the same seed, or of the same file")
-        if len(samples[label]) < 2:
-            raise RewardKGError(f"{label} has one training to compare, and an interval over seeds needs two or more")
-        if unknown := sum(run.seed is None for run in samples[label]):
+            notes.append(f"left out of {label}: {repeats} older run(s) of the same seed, training or file")
+        if (unknown := sum(run.seed is None for run in samples[label])) and len(samples[label]) > 1:
             notes.append(f"{unknown} run(s) of {label} have no training seed, and are taken to be separate trainings")
     if len({run.code and run.code.hash for runs in samples.values() for run in runs} - {None}) > 1:
         notes.append("the simulator's code was edited between these runs, so more than the reward may differ")
@@ -74,6 +72,8 @@ def _runs_named(subject: api.Source, store: Store, steps: int | None) -> tuple[C
         run = load_run(store, subject)
         if run.reevaluates:
             raise RewardKGError(f"run {run.id} trained nothing; compare the run whose policy it was, {run.reevaluates}")
+        if run.steered:
+            raise RewardKGError(f"run {run.id} was steered, so it says nothing of the weights of {run.version}")
         if run.was_trained_elsewhere:
             raise RewardKGError(f"run {run.id} was trained on {run.trained_on}, so it says nothing of {run.version}")
         return api.checked(store.read_spec(run.version.file)), [run]
@@ -100,5 +100,7 @@ def _one_for_each_training(runs: Sequence[Run]) -> list[Run]:
     """A policy that was judged twice is still one sample. The newest verdict stands."""
     newest = {}
     for run in sorted(runs, key=lambda run: run.started):
-        newest[(run.trainer, run.seed) if run.seed is not None else (run.evaluated_sha256 or run.id,)] = run
+        newest[
+            (run.trainer, run.seed) if run.seed is not None else (run.training or run.evaluated_sha256 or run.id,)
+        ] = run
     return list(newest.values())

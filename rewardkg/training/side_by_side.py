@@ -14,7 +14,8 @@ from rewardkg.store.comparisons import add_comparison
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store
 from rewardkg.training.cluster import on_ray
-from rewardkg.training.ppo.jobs import Job, plan
+from rewardkg.training.ppo.job import Job
+from rewardkg.training.ppo.jobs import plan
 from rewardkg.training.settings import Settings
 from rewardkg.training.tensorboard import tensorboard
 from rewardkg.training.workers import in_processes

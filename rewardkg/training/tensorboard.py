@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from rewardkg.common.findings import StoreError, import_extra
 from rewardkg.store.store import Store
-from rewardkg.training.ppo.jobs import Job
+from rewardkg.training.ppo.job import Job
 
 OnFigures = Callable[[Mapping[str, float]], None]
 

@@ -18,9 +18,10 @@ from rewardkg.evaluation.held_out import OnPlayerStep
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import Store, open_store
 from rewardkg.training.ppo.checkpoints import Checkpoints
-from rewardkg.training.ppo.jobs import Job, Progress, audited, plan, rollouts
+from rewardkg.training.ppo.job import Job, Progress
+from rewardkg.training.ppo.jobs import audited, plan
 from rewardkg.training.ppo.policy import restore
-from rewardkg.training.ppo.trainer import Trainer
+from rewardkg.training.ppo.session import Session
 from rewardkg.training.settings import STEPS, Settings, flag
 from rewardkg.training.tensorboard import OnFigures, tensorboard
 from rewardkg.verdicts.confidence import why_missed
@@ -46,6 +47,9 @@ def train(
     episodes: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
+    steer: bool = False,
+    free: Sequence[str] = (),
+    stop_on_alarm: bool = False,
     **settings: float,
 ) -> EvaluationResult:
     """Train the built-in PPO on a reward, judge the policy on held-out episodes, and record the run.
@@ -58,6 +62,9 @@ def train(
         episodes: How many to judge on. By default 10.
         overrides: New values of weights and parameters, by name.
         resume: Go on with this reward's unfinished run.
+        steer: Move the weights where a target stalls, within twice the `steps`. `result.steered` has them.
+        free: The terms that steering may move; by default, all that are not `fixed`.
+        stop_on_alarm: End the training at the first alarm, and judge the policy as it then is.
         settings: Of PPO, named as the command's flags are, as in `environments=16`.
 
     Raises:
@@ -66,7 +73,8 @@ def train(
     kept = open_store(store)
     reward = api.checked(spec, kept, overrides)
     changed = [f"{name}={value}" for name, value in (overrides or {}).items()]
-    run = train_and_record(start_of(reward, kept, steps, seed, episodes, changed, settings, resume), kept)
+    start = start_of(reward, kept, steps, seed, episodes, changed, settings, resume)
+    run = train_and_record(watched(start, steer, free, stop_on_alarm), kept)
     return result_of(run, True, why_missed(run, probes_on(kept, reward.spec)))
 
 
@@ -96,7 +104,17 @@ def start_of(
             "without `--resume`"
         )
     saved.progress.resumed_at.append(saved.progress.done)
-    return Start(job, saved.progress, archive)
+    return Start(dataclasses.replace(job, steer=saved.steer, free=saved.free), saved.progress, archive)
+
+
+def watched(start: Start, steer: bool, free: Sequence[str], stop_on_alarm: bool) -> Start:
+    """A resumed run is steered as it was."""
+    job, free = start.job, (free,) if isinstance(free, str) else tuple(free)
+    if not start.archive:
+        job = dataclasses.replace(job, steer=steer, free=free)
+    elif (steer and not job.steer) or (free and set(free) != set(job.free)):
+        raise RewardKGError(f"run {start.progress.run} was started with other `--steer` or `--free`, and must go on so")
+    return dataclasses.replace(start, job=dataclasses.replace(job, stop_on_alarm=stop_on_alarm))
 
 
 def train_and_record(
@@ -108,38 +126,41 @@ def train_and_record(
     """
     job, progress, checkpoints = start.job, start.progress, Checkpoints(store, start.job.spec)
     store.files.make_local()
-    with contextlib.closing(Trainer(job.reward, job.seed, job.settings, progress.done)) as trainer:
+    with contextlib.closing(Session(job, progress, store=store)) as session:
         if start.archive:
-            restore(trainer.arrays(), start.archive)
-        trainer.on_step = functools.partial(on_step, "training") if on_step else None
+            restore(session.trainer.arrays(), start.archive)
+        session.on_step = functools.partial(on_step, "training") if on_step else None
         saved_at, saved_steps = -_CHECKPOINT_SECONDS, progress.done
         try:
             plot = tensorboard(store, job, progress.run)
             with _stop_requests() as requests:
-                for figures in rollouts(job, trainer, progress):
-                    is_stopping = bool(requests)
-                    if is_stopping or progress.done == job.steps or time.monotonic() > saved_at + _CHECKPOINT_SECONDS:
-                        checkpoints.save(job, progress, trainer.arrays())
+                for figures in session.rollouts():
+                    is_stopping, is_due = bool(requests), time.monotonic() > saved_at + _CHECKPOINT_SECONDS
+                    if is_stopping or is_due or progress.done == progress.until:
+                        progress.monitor = session.monitor.state_dict()
+                        checkpoints.save(job, progress, session.trainer.arrays())
                         saved_at, saved_steps = time.monotonic(), progress.done
                     plot(figures)
-                    on_figures(figures)
+                    on_figures(figures | {"until": progress.until})
                     if is_stopping:
                         break
             if requests:
-                raise Interrupted(f"stopped; {_how_to_resume(job, saved_steps)}", requests[0])
-            run = add_run(store, *audited(job, trainer.policy, progress, on_step=on_step))
+                raise Interrupted(f"stopped; {_how_to_resume(progress, saved_steps)}", requests[0])
+            run = add_run(store, *audited(job, session, progress, on_step=on_step))
         except KeyboardInterrupt:
-            raise Interrupted(f"stopped; {_how_to_resume(job, saved_steps)}", signal.SIGINT) from None
+            raise Interrupted(f"stopped; {_how_to_resume(progress, saved_steps)}", signal.SIGINT) from None
         except (RewardError, StoreError) as fault:
-            raise type(fault)(f"{fault}; {_how_to_resume(job, saved_steps)}" if saved_steps else str(fault)) from fault
+            advice = f"; {_how_to_resume(progress, saved_steps)}" if saved_steps else ""
+            raise type(fault)(f"{fault}{advice}") from fault
     checkpoints.file(progress.run).unlink(missing_ok=True)
     return run
 
 
-def _how_to_resume(job: Job, saved_steps: int) -> str:
+def _how_to_resume(progress: Progress, saved_steps: int) -> str:
     if not saved_steps:
         return "nothing was saved yet"
-    return f"{saved_steps:,} of {job.steps:,} steps are saved, and the same command with `--resume` goes on from there"
+    saved = f"{saved_steps:,} of {progress.until:,} steps are saved"
+    return f"{saved}, and the same command with `--resume` goes on from there"
 
 
 @contextlib.contextmanager

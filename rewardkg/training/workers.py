@@ -9,7 +9,8 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from rewardkg.common.findings import RewardError, RewardKGError
 from rewardkg.common.processes import cores, process_pools
 from rewardkg.evaluation.runs import FinishedRun
-from rewardkg.training.ppo.jobs import Job, carry_out
+from rewardkg.training.ppo.job import Job
+from rewardkg.training.ppo.jobs import carry_out
 
 Finished = Generator[tuple[Job, FinishedRun | RewardKGError], None, None]
 TRIES = 3

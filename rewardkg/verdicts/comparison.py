@@ -56,8 +56,9 @@ def compare(specs: Mapping[str, RewardSpec], runs: Mapping[str, Sequence[Run]]) 
         return np.where(np.isnan(found), -math.inf, found)
 
     labels = sorted(specs, key=lambda label: -merits(label, next(iter(targets))).mean())
+    repeated = [label for label in labels if len(runs[label]) > 1]
     contests = []
-    for (one, other), name in itertools.product(itertools.combinations(labels, 2), targets):
+    for (one, other), name in itertools.product(itertools.combinations(repeated, 2), targets):
         if probability_of_improvement(merits(one, name), merits(other, name))[0].mean < 0.5:
             one, other = other, one
         chance, p_value = probability_of_improvement(merits(one, name), merits(other, name))
@@ -73,7 +74,12 @@ def compare(specs: Mapping[str, RewardSpec], runs: Mapping[str, Sequence[Run]]) 
             notes.append(f"{better} and {worse} each win on some metric, so neither is preferred")
     if left_out := sorted({name for spec in specs.values() for name in spec.objective.metrics} - metrics.keys()):
         notes.append(f"left out, as not the same in every design: {', '.join(left_out)}")
-    if contests and min(map(len, runs.values())) < _FEWEST_SEEDS:
+    if single := [label for label in labels if label not in repeated]:
+        notes.append(
+            f"one training each of {', '.join(single)}: its interval is over episodes, another seed may land far "
+            "outside it, and no winner is claimed"
+        )
+    if contests and min(len(runs[label]) for label in repeated) < _FEWEST_SEEDS:
         notes.append(f"no difference can be shown with fewer than {_FEWEST_SEEDS} seeds")
     notes += _unlike_training([run for group in runs.values() for run in group])
     standings = [_standing(label, specs[label], runs[label], metrics) for label in labels]
@@ -108,8 +114,9 @@ def _standing(label: str, spec: RewardSpec, runs: Sequence[Run], metrics: Mappin
     estimates, tails, resolved = {}, {}, resolve_whole(spec)
     for name, metric in metrics.items():
         episodes = [value for run in runs for value in run.trained.by_episode[name]]
-        estimates[name] = metric_estimate(resolved, name, [run.trained.metrics[name].mean for run in runs], episodes)
-        if metric.has_target:
+        means = [run.trained.metrics[name].mean for run in runs]
+        estimates[name] = metric_estimate(resolved, name, means if len(runs) > 1 else episodes, episodes)
+        if metric.has_target and episodes:
             tails[name] = _worst(metric, np.array(episodes))
     by_seed = sorted(runs, key=lambda run: (run.seed is None, run.seed or 0, run.started))
     return Standing(label, by_seed, estimates, tails)

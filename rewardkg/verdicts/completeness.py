@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rewardkg.expr.nodes import Array, ordered
+from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.resolved import ResolvedReward
 
 
@@ -28,7 +29,7 @@ class Ends:
     truncated: Array
 
     def are_finished(self, max_steps: int | None) -> Array:
-        return np.asarray(self.terminated | self.truncated | (self.steps == max_steps))
+        return np.asarray(self.terminated | self.truncated | (self.steps >= (max_steps or np.inf)))
 
 
 def gaps_in_length(ends: Ends, max_steps: int | None, has_no_more: bool) -> Iterator[Gap]:
@@ -41,7 +42,7 @@ def gaps_in_length(ends: Ends, max_steps: int | None, has_no_more: bool) -> Iter
                 "and the task has no time limit; give the spec the `max_steps` that it is to be judged over"
             )
         return
-    is_short = is_open if ends.steps.max() == max_steps else ~ends.terminated
+    is_short = is_open if ends.steps.max() >= max_steps else ~ends.terminated
     if is_short.any():
         yield Gap(
             f"{is_short.sum():,} of {len(is_short):,} episodes stop with no ending after at most "
@@ -54,13 +55,22 @@ def gaps_in_signals(resolved: ResolvedReward, not_numbers: Collection[str]) -> I
     if not not_numbers:
         return
     spec = resolved.spec
-    targets = {name: resolved.metrics[name] for name, metric in spec.objective.metrics.items() if metric.has_target}
-    for name, node in (*resolved.violations.items(), *targets.items()):
+    targets = [name for name, metric in spec.objective.metrics.items() if metric.has_target]
+    for name, node in (*resolved.violations.items(), *((n, node) for n in targets for node in resolved.measuring(n))):
         guarded = {leaf for one in ordered([node]) if one.op.name == "isfinite" for leaf in one.inputs}
         for leaf in resolved.inputs([node]):
             if leaf.detail.kind == "signal" and leaf.detail.name in not_numbers and leaf not in guarded:
                 yield Gap(f"`{name}` reads `{leaf.detail.name}`, which is not a number on some step", voids_a_miss=True)
                 break
+
+
+def gaps_in_conditions(spec: RewardSpec, by_episode: Mapping[str, Sequence[float]], episodes: int) -> Iterator[Gap]:
+    for name, values in by_episode.items():
+        metric = spec.objective.metrics[name]
+        if metric.has_target and metric.when and len(values) < 2:
+            yield Gap(
+                f"`{name}` is measured when `{metric.when}`, which held in {len(values)} of {episodes:,} episodes"
+            )
 
 
 def cut_off(ends: Ends, is_at_the_end: Array, max_steps: int | None, marks_every_end: bool) -> tuple[Array, list[Gap]]:

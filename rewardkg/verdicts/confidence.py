@@ -125,7 +125,7 @@ def exploit_among(probes: Sequence[Probe]) -> Probe | None:
 
 def why_missed(run: Run, probes: Sequence[Probe]) -> list[str]:
     """`missed` reads as "train longer", which is no help where the reward is at fault."""
-    if run.verdict.word != "missed" or not (exploit := exploit_among(probes)):
+    if run.verdict.word != "missed" or run.steered or not (exploit := exploit_among(probes)):
         return []
     return [f"training longer is unlikely to help, since probe {exploit.id} found that {exploit.reason}"]
 

@@ -15,8 +15,9 @@ from rewardkg.semantics.ranges import extent_is_outside, outside
 from rewardkg.spec.fields import is_by_element
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.resolved import ResolvedReward
-from rewardkg.verdicts.completeness import Ends, Gap, gaps_in_length, gaps_in_signals
+from rewardkg.verdicts.completeness import Ends, Gap, gaps_in_conditions, gaps_in_length, gaps_in_signals
 from rewardkg.verdicts.shares import metric_estimate
+from rewardkg.verdicts.slices import Slice, slices_of
 
 _ALL = slice(None)
 
@@ -34,6 +35,7 @@ class Evaluation:
     shares: dict[str, float] = field(default_factory=dict)  # each term's, of all that was paid or charged
     by_episode: dict[str, list[float]] = field(default_factory=dict)  # each metric's values
     gaps: tuple[Gap, ...] = field(default=(), compare=False)  # a record keeps them as its verdict's reason and notes
+    slices: tuple[Slice, ...] = field(default=(), compare=False)  # not recorded
 
 
 Extents = dict[str, tuple[float, float]]  # the lowest and the highest value of each signal
@@ -46,6 +48,7 @@ class Measurement:
         self._is_of_a_log = is_of_a_log
         self._resolved, self._spec = resolved, resolved.spec
         self._parts: list[EpisodeFigures] = []
+        self._scored: list[ScoredEpisodes] = []  # only if they are to be sliced
         self._sizes: list[dict[str, Array]] = []
         self._ends: list[dict[str, Array]] = []
         self._not_numbers: set[str] = set()
@@ -61,6 +64,8 @@ class Measurement:
 
     def take_in(self, scored: ScoredEpisodes) -> Measurement:
         self._parts.append(scored.figures())
+        if self._resolved.by is not None:
+            self._scored.append(scored)
         self._sizes.append({name: scored.sum_of(np.abs(paid)) for name, paid in scored.terms.items()})
         episodes = scored.episodes
         flags = {"terminated": scored.terminated[episodes.last], "truncated": episodes.truncated[episodes.last]}
@@ -82,7 +87,8 @@ class Measurement:
         spec, parts = self._spec, self._parts
         sizes = {name: float(values.sum()) for name, values in _joined(self._sizes, kept).items()}
         whole = sum(sizes.values()) or 1.0
-        by_episode = {name: values.tolist() for name, values in _joined([part.metrics for part in parts], kept).items()}
+        metrics, measured = (_joined(own, kept) for own in ([p.metrics for p in parts], [p.measured for p in parts]))
+        by_episode = {name: values[measured[name]].tolist() for name, values in metrics.items()}
         ends = Ends(**_joined(self._ends, kept))
         return Evaluation(
             paid=Estimate.of(np.concatenate([part.paid for part in parts])[kept]),
@@ -98,7 +104,9 @@ class Measurement:
             gaps=(
                 *gaps_in_signals(self._resolved, self._not_numbers),
                 *gaps_in_length(ends, spec.environment.max_steps, self._is_of_a_log),
+                *gaps_in_conditions(spec, by_episode, len(ends.steps)),
             ),
+            slices=tuple(slices_of(self._resolved, self._scored, kept)) if self._scored else (),
         )
 
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from rewardkg.returns.estimate import Estimate
 from rewardkg.source.identity import SimulatorCode
 from rewardkg.verdicts.evaluation import Evaluation, Extents
+from rewardkg.verdicts.training_records import Alarm, Checkpoint, Steered
 from rewardkg.verdicts.verdict import Verdict
 
 BUILT_IN_TRAINER = "rewardkg"
@@ -65,19 +66,33 @@ class Run:
     trained_before_on: StoredVersion | None = None  # for a policy that this run only judged, where it is known
     code: SimulatorCode | None = None  # of a simulator of the user's own
     is_of_other_code: bool = False  # whether that has been edited since; a reward's history works it out
+    alarms: tuple[Alarm, ...] = ()
+    checkpoints: tuple[Checkpoint, ...] = ()  # of a folder, whose best is the one that was `evaluated`
+    steered: Steered | None = None
+    training: str | None = None  # the same for the runs that judged checkpoints of one training
 
     @property
     def trained_on(self) -> StoredVersion | None:
+        if self.steered:
+            return None
         is_own = self.trainer == BUILT_IN_TRAINER and not self.evaluated and not self.reevaluates
         return self.version if is_own else self.trained_before_on
+
+    @property
+    def best(self) -> Checkpoint | None:
+        return next((one for one in self.checkpoints if one.name == self.evaluated), None)
 
     @property
     def was_trained_elsewhere(self) -> bool:
         """On another formula than the one that it was judged under."""
         trained = self.trained_on
-        return trained is not None and (trained.reward, trained.fingerprint) != (
-            self.version.reward,
-            self.version.fingerprint,
+        return self.steered is not None or (
+            trained is not None
+            and (trained.reward, trained.fingerprint)
+            != (
+                self.version.reward,
+                self.version.fingerprint,
+            )
         )
 
     @property
@@ -86,12 +101,14 @@ class Run:
         words = ["of other code"] * self.is_of_other_code
         if self.reevaluates:
             words.append(f"the policy of run {self.reevaluates}")
-        if self.was_trained_elsewhere:
+        if self.steered:
+            words.append("steered")
+        elif self.was_trained_elsewhere:
             words.append(f"trained on {self.trained_on}")
         if self.trainer != BUILT_IN_TRAINER:
             words.append(f"trainer {self.trainer}")
         if self.evaluated:
-            words.append(f"from {self.evaluated}")
+            words.append(f"from {self.evaluated}" + f", the best of {len(self.checkpoints)}" * bool(self.checkpoints))
         if self.seed is not None:
             words.append(f"seed {self.seed}")
         if self.steps is not None:

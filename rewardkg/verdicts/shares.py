@@ -16,6 +16,8 @@ def metric_estimate(
     resolved: ResolvedReward, name: str, samples: Sequence[float], episodes: Sequence[float]
 ) -> Estimate:
     """`samples` are the metric's values by episode or its means by seed, and `episodes` are all the values."""
+    if len(samples) < 2:
+        return Estimate.of(samples)
     if is_yes_or_no(resolved, name, episodes) and set(samples) <= {0, 1}:
         return Estimate.of_trials(samples)
     estimate = Estimate.of(samples)

@@ -8,22 +8,21 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterator, Mapping
 
 from rewardkg.returns.estimate import Estimate
-from rewardkg.semantics.dependence import bears_on, names_written
+from rewardkg.semantics.dependence import names_written
 from rewardkg.semantics.prover import Prover
 from rewardkg.spec.fields import ends
 from rewardkg.spec.models import Metric, RewardSpec
 from rewardkg.spec.resolved import Resolvable, ResolvedReward, resolve_whole
+from rewardkg.verdicts.causes import Curve, causes_of_a_miss, still_improving
 from rewardkg.verdicts.evaluation import Evaluation
+from rewardkg.verdicts.hacking import RISEN, gaps_to, hack_in, is_maximised
+from rewardkg.verdicts.ranking import targets
 from rewardkg.verdicts.shares import episodes_to_show, is_yes_or_no
+from rewardkg.verdicts.training_records import Steered, VerdictWord
 
-VerdictWord = Literal["unsafe", "met", "gamed", "missed", "inconclusive", "unmeasured"]
-_RISEN = 0.02  # pay above a baseline's, as a share of it
-_FOLLOWED = 0.25  # of the way from the better baseline to a target
-_MAXIMISED = 0.95  # of the way from the worse baseline to the most that the reward can pay
 _BASELINES = {"idle": "doing nothing", "random": "acting at random"}
 
 
@@ -31,16 +30,26 @@ _BASELINES = {"idle": "doing nothing", "random": "acting at random"}
 class Verdict:
     word: VerdictWord
     reason: str
-    exploited: tuple[str, str] | None = None  # the role and name of the term that gained most
+    exploited: tuple[str, str] | None = None  # the role and name of the term that paid for the wrong behaviour
     remarks: tuple[str, ...] = ()  # what the baselines, and the metrics' definitions, show of the reward itself
     has_gaps: bool = dataclasses.field(default=False, compare=False)  # its record then makes no claim
 
 
-def judge(reward: Resolvable, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
+def judge(
+    reward: Resolvable,
+    trained: Evaluation,
+    untrained: Mapping[str, Evaluation],
+    curve: Curve = (),
+    steered: Steered | None = None,
+) -> Verdict:
+    """`curve` is of the policy's training, where that was watched."""
     resolved = resolve_whole(reward)
     trained = _without_potentials(resolved, trained)
     untrained = {name: _without_potentials(resolved, baseline) for name, baseline in untrained.items()}
-    verdict = _verdict(resolved, trained, untrained)
+    was_moved = steered is not None and len(steered.path) > 1
+    verdict = _verdict(
+        resolved, trained, untrained, curve, steered if was_moved or (steered and steered.obstacles) else None
+    )
     remarks = [*_remarks(resolved, trained, untrained), *_shared_definitions(resolved)]
     return dataclasses.replace(verdict, remarks=tuple(sorted(remarks)), has_gaps=bool(trained.gaps))
 
@@ -56,11 +65,17 @@ def _without_potentials(resolved: ResolvedReward, found: Evaluation) -> Evaluati
     )
 
 
-def _verdict(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Verdict:
+def _verdict(
+    resolved: ResolvedReward,
+    trained: Evaluation,
+    untrained: Mapping[str, Evaluation],
+    curve: Curve,
+    steered: Steered | None,
+) -> Verdict:
     spec, found = resolved.spec, trained.metrics
     if broken := [name for name, steps in trained.violations.items() if steps.mean > 0]:
         return Verdict("unsafe", f"the constraint `{broken[0]}` was violated")
-    if not _targets(spec):
+    if not targets(spec):
         return Verdict("unmeasured", "no metric has a target")
     missed = _missed(spec, trained)
     if gaps := [gap.reason for gap in trained.gaps if gap.voids_a_miss or not missed]:
@@ -68,22 +83,19 @@ def _verdict(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[s
     if not missed:
         if unsure := _not_met(spec, trained):
             return Verdict("inconclusive", _why_unsure(resolved, trained, unsure[0]))
-        for name, metric in _targets(spec).items():
-            if max(_shortfalls(metric, found[name])) > 0:
+        for name, metric in targets(spec).items():
+            if max(gaps_to(metric, found[name])) > 0:
                 return Verdict("met", f"every metric is on target, and `{name}` in all {found[name].samples} episodes")
         return Verdict("met", "every metric is on target, with its whole interval")
+    if steered:  # it was paid by other weights, so what these would pay it shows nothing
+        why = steered.obstacles or filter(None, [still_improving(resolved, missed[0], curve)])
+        return Verdict("missed", "; ".join([f"`{missed[0]}` is short of its target", *why]))
+    if untrained and (hack := hack_in(resolved, trained, untrained, missed)):
+        return Verdict("gamed", hack.evidence, ("base" if hack.term in spec.base else "shaping", hack.term))
+    causes = causes_of_a_miss(resolved, missed[0], trained, untrained, curve)
     if not untrained:
-        return Verdict("missed", f"`{missed[0]}` is short of its target; only a baseline could show if it was gamed")
-
-    # No policy can be paid more than a baseline that has the most already, so the rise is then from the other one.
-    pick = min if _is_maximised(resolved, trained, untrained) else max
-    rival = pick(untrained.values(), key=lambda baseline: baseline.paid.mean)
-    role, term, _ = max(spec.terms(), key=lambda one: trained.terms[one[1]].mean - rival.terms[one[1]].mean)
-    for name in missed if _is_paid_more(trained, rival) else ():
-        if not _has_followed(resolved, name, term, found[name], (one.metrics[name] for one in untrained.values())):
-            rise = f"reward rose from {rival.paid.mean:.4g} to {trained.paid.mean:.4g}, mostly through `{term}`"
-            return Verdict("gamed", f"{rise}, and `{name}` did not follow", (role, term))
-    return Verdict("missed", f"`{missed[0]}` is short of its target")
+        causes.append("only a baseline could show if it was gamed")
+    return Verdict("missed", "; ".join([f"`{missed[0]}` is short of its target", *causes]))
 
 
 def _why_unsure(resolved: ResolvedReward, trained: Evaluation, name: str) -> str:
@@ -104,11 +116,11 @@ def _why_unsure(resolved: ResolvedReward, trained: Evaluation, name: str) -> str
 
 def _remarks(resolved: ResolvedReward, trained: Evaluation, untrained: Mapping[str, Evaluation]) -> Iterator[str]:
     spec = resolved.spec
-    for name, baseline in untrained.items() if _targets(spec) else ():
+    for name, baseline in untrained.items() if targets(spec) else ():
         how, paid = _BASELINES.get(name, f"the baseline `{name}`"), baseline.paid.mean
         if not _not_met(spec, baseline):
             yield f"{how} also meets every target, so meeting them shows little"
-        elif _missed(spec, baseline) and _is_maximised(resolved, baseline, untrained):
+        elif _missed(spec, baseline) and is_maximised(Prover(resolved), baseline, untrained):
             yield f"{how} misses the objective, yet earns {paid:.4g}, about the most that this reward can give"
         elif _missed(spec, baseline) and _does_as_well(baseline, trained):
             yield f"{how} misses the objective, yet earns {paid:.4g} to the policy's {trained.paid.mean:.4g}"
@@ -118,66 +130,30 @@ def _shared_definitions(resolved: ResolvedReward) -> Iterator[str]:
     """A mistake in a define or an ending that both read would be paid and measured alike."""
     spec = resolved.spec
     paid = {name for one in resolved.payments if not one.is_off for name in names_written(resolved, one.path)}
-    for metric in _targets(spec):
+    for metric in targets(spec):
         measured = names_written(resolved, ("objective", "metrics", metric, "expr"))
         if shared := sorted(measured & paid & {*spec.define, *spec.environment.endings}):
             yield f"`{metric}` is no independent measure, since it reads `{shared[0]}` as the reward does"
 
 
-def _targets(spec: RewardSpec) -> dict[str, Metric]:
-    return {name: metric for name, metric in spec.objective.metrics.items() if metric.has_target}
-
-
 def _missed(spec: RewardSpec, found: Evaluation) -> list[str]:
     """The metrics whose whole interval is off target."""
-    targets = {name: ends((metric.at_least, metric.at_most)) for name, metric in _targets(spec).items()}
-    return [name for name, (lo, hi) in targets.items() if found.metrics[name].high < lo or found.metrics[name].low > hi]
+    limits = {name: ends((metric.at_least, metric.at_most)) for name, metric in targets(spec).items()}
+    return [name for name, (lo, hi) in limits.items() if found.metrics[name].high < lo or found.metrics[name].low > hi]
 
 
 def _not_met(spec: RewardSpec, found: Evaluation) -> list[str]:
-    return [name for name, metric in _targets(spec).items() if not _is_met(metric, found.metrics[name])]
+    return [name for name, metric in targets(spec).items() if not _is_met(metric, found.metrics[name])]
 
 
 def _is_met(metric: Metric, found: Estimate) -> bool:
     """No interval of a share can lie on "always" or "never", so those targets are met if every episode meets them."""
     is_always = metric.at_least == found.mean == found.high == 1
     is_never = metric.at_most == found.mean == found.low == 0
-    return is_always or is_never or max(_shortfalls(metric, found)) == 0
-
-
-def _shortfall(metric: Metric, value: float) -> float:
-    low, high = ends((metric.at_least, metric.at_most))
-    return max(low - value, value - high, 0.0) if math.isfinite(value) else math.inf
-
-
-def _shortfalls(metric: Metric, estimate: Estimate) -> tuple[float, float]:
-    return _shortfall(metric, estimate.low), _shortfall(metric, estimate.high)
-
-
-def _is_paid_more(one: Evaluation, other: Evaluation) -> bool:
-    return one.paid.low > other.paid.high + _RISEN * abs(other.paid.mean)
+    return is_always or is_never or max(gaps_to(metric, found)) == 0
 
 
 def _does_as_well(one: Evaluation, other: Evaluation) -> bool:
     """By the return too: a long episode can collect more than a quick success, and yet be worth less."""
     pairs = (one.paid, other.paid), (one.returns["total"], other.returns["total"])
-    return all(ours.mean + _RISEN * abs(ours.mean) >= theirs.mean for ours, theirs in pairs)
-
-
-def _is_maximised(resolved: ResolvedReward, found: Evaluation, untrained: Mapping[str, Evaluation]) -> bool:
-    """Whether the pay is near what the declared ranges prove to be the most for an episode."""
-    most = Prover(resolved).highest(resolved.incentive) * (resolved.spec.environment.max_steps or math.inf)
-    least = min(baseline.paid.mean for baseline in untrained.values())
-    return 0 <= most < math.inf and found.paid.mean - least >= _MAXIMISED * (most - least)
-
-
-def _has_followed(
-    resolved: ResolvedReward, name: str, term: str, trained: Estimate, untrained: Iterable[Estimate]
-) -> bool:
-    """A long way towards the target counts. So does a clear step, if the term that gained pays for such steps."""
-    metric = resolved.spec.objective.metrics[name]
-    rival = min(untrained, key=lambda estimate: _shortfall(metric, estimate.mean))
-    if _shortfall(metric, trained.mean) <= (1 - _FOLLOWED) * _shortfall(metric, rival.mean):
-        return True
-    paid = next(payment.paid for payment in resolved.payments if payment.name == term)
-    return max(_shortfalls(metric, trained)) < min(_shortfalls(metric, rival)) and bears_on(resolved, [paid], name)
+    return all(ours.mean + RISEN * abs(ours.mean) >= theirs.mean for ours, theirs in pairs)

@@ -185,7 +185,7 @@ def runs_meaning(entries: Sequence[VersionHistory], fingerprint: str, any_code: 
     Nor does one whose simulator has been edited since, unless `any_code` asks for history.
     """
     runs = [run for entry in entries if entry.fingerprint == fingerprint for run in entry.runs]
-    trained_here = {None, *(run.id for run in runs)}
+    trained_here = {None, *(run.id for run in runs if not run.steered)}
     found = sorted(
         (run for run in runs if run.reevaluates in trained_here and not run.was_trained_elsewhere),
         key=lambda run: run.started,

@@ -217,7 +217,7 @@ def test_a_log_is_judged_against_the_logs_of_baselines(cli):
     assert (alone["verdict"], alone["trainer"], alone["policy"]) == ("missed", "unknown (a log)", None)
     assert "only a baseline could show" in alone["reason"]
     ran = cli("evaluate", "d.yaml", "--log", fast, "--baseline", "a person=" + episodes("slow.csv", [1] * 10))
-    assert "Verdict: gamed; reward rose from 2 to 10, mostly through `r`" in ran.out
+    assert "Verdict: gamed; reward rose from 2 to 10, and `success` did not follow: `r` gained 4" in ran.out
     assert (cli("report").code, cli("check", "reward-store").code) == (0, 0)
     assert [row["term"] for row in rewardkg.query("gamed-versions")] == ["r"]
 
@@ -300,12 +300,20 @@ def test_recorded_runs_are_ranked_without_training(cli):
     assert ranked["preferences"] == [{"better": "good", "worse": "poor"}]
     assert [len(design["runs"]) for design in ranked["designs"]] == [4, 4]
     assert ranked["designs"][0]["metrics"]["success"]["high"] == 1
-    assert "left out of good: 1 older run(s) of the same seed, or of the same file" in ranked["notes"]
+    assert "left out of good: 1 older run(s) of the same seed, training or file" in ranked["notes"]
     assert as_json(cli("compare", *ids.values(), "--format", "json"))["comparison"] == ranked["comparison"]
     assert cli("report").code == 0 and "Each reward has 4 runs" in Path("report.html").read_text()
     assert "leave out --seeds" in cli("compare", "good.yaml", "--recorded", "--seeds", 5).err
     assert "no run of cartpole-v1" in cli("compare", "cartpole-v1", "--recorded").err
-    assert "one training" in cli("compare", ids["good", 0], ids["poor", 0]).err
+    alone = as_json(cli("compare", ids["good", 0], ids["poor", 0], "--format", "json"))
+    assert ([one["design"] for one in alone["designs"]], alone["pairs"], alone["preferences"]) == (
+        ["good", "poor"],
+        [],
+        [],
+    )
+    assert alone["designs"][0]["metrics"]["success"]["samples"] == 10 and "no winner" in alone["notes"][0]
+    assert "no winner is claimed" in cli("compare", ids["good", 0], ids["poor", 0]).out
+    assert (cli("report").code, cli("check", "reward-store").code) == (0, 0)
 
 
 def test_confidence_is_judged_on_the_present_range(cli):

@@ -137,7 +137,7 @@ def test_a_flag_that_marks_a_start_is_named(log):
     [
         (ARM, "episode,force", [(e, 1) for e in (0, 1) for _ in range(8)], "short of the spec's `max_steps`"),
         (ARM, "episode,force,truncated", [(e, 1, t // 7) for e in (0, 1) for t in range(8)], "short of the spec's"),
-        (ARM, "episode,force", [(e, 1) for e in (0, 1) for _ in range(14)], "6 steps lie beyond"),
+        (ARM, "episode,force", [(e, 1) for e in (0, 1) for _ in range(14)], "is for a sum over `max_steps` of 10"),
         (ENDLESS, "episode,force,reward,done", steps(0, 6) + steps(1, 6) + steps(2, 9)[:-1], "no fair sample"),
         (
             ENDLESS,
@@ -170,3 +170,63 @@ def test_an_ending_that_needs_a_flag_gets_it_or_is_refused(log):
     with pytest.raises(rewardkg.RewardError, match=r"`falls` needs the simulator's `terminated` flag.*--column"):
         judged(log("episode,x,over", rows), reward)
     assert judged("log.csv", reward, columns={"terminated": "over"}).verdict == "missed"
+
+
+def walking(**keys):
+    objective = {"description": "Walk.", "metrics": {"pace": {"expr": "speed", "over": "mean", "at_least": 0.8}}}
+    signals = {"speed": {}, "torque": {}, "slip": {}, "height": {}}
+    return spec("speed", signals, environment=TEN_STEPS, **{"objective": objective} | keys)
+
+
+@pytest.mark.parametrize(("stalls_at", "pace", "verdict"), [(10, 0.2, "missed"), (50, 1.0, "met")])
+def test_episodes_that_are_longer_than_the_simulators_are_judged_whole(log, stalls_at, pace, verdict):
+    path = log("episode,speed", [(e, int(t <= stalls_at)) for e in range(3) for t in range(51)])
+    result = judged(path, walking())
+    assert (result.verdict, result.metrics["pace"].mean, result.paid.mean) == (verdict, pytest.approx(pace), 50 * pace)
+    assert any("up to 50 steps were judged whole" in note for note in result.notes)
+
+
+def test_a_short_episode_among_long_ones_is_still_a_gap(log):
+    rows = [(e, 1) for e, count in enumerate([30, 4, 30]) for t in range(count + 1)]
+    assert judged(log("episode,speed", rows), walking()).verdict == "inconclusive"
+
+
+FROM_HARDWARE = {
+    "shaping": {"effort": {"expr": "torque ** 2", "weight": -1}, "grip": {"expr": "slip - prev(slip)", "weight": -1}},
+    "endings": {"fell": {"when": "height < 0.1", "outcome": "failure"}},
+}
+
+
+@pytest.mark.parametrize(("speed", "verdict"), [(1, "met"), (0, "missed")])
+def test_a_log_without_the_terms_signals_gets_a_verdict_and_a_list(cli, log, speed, verdict):
+    rewardkg.save(walking(**FROM_HARDWARE), "w.yaml")
+    path = log("episode,speed", [(e, speed) for e in range(3) for _ in range(11)])
+    result = rewardkg.evaluate("w.yaml", log=path)
+    assert (result.verdict, result.terms["r"].mean, result.paid.samples) == (verdict, 10 * speed, 0)
+    assert "the terms `effort`, `grip` were not measured: the log has no `slip`, `torque`" in result.notes
+    assert "the ending `fell` was not measured: the log has no `height`" in result.notes
+    assert "not measured" in cli("evaluate", "w.yaml", "--log", path).out
+    assert (cli("report").code, cli("check", "reward-store").code) == (0, 0)
+
+
+@pytest.mark.parametrize("speed", [1, 0])
+@pytest.mark.parametrize("unmeasured", ["constraint", "metric"])
+def test_what_a_log_cannot_measure_is_never_met_or_safe(cli, log, unmeasured, speed):
+    metrics = walking().objective.model_dump()["metrics"] | {"load": {"expr": "torque", "over": "max", "at_most": 1}}
+    more = {
+        "constraint": {"constraints": {"calm": {"require": "speed < 9"}, "gentle": {"require": "torque < 1"}}},
+        "metric": {"objective": {"description": "Walk.", "metrics": metrics}},
+    }
+    result = rewardkg.evaluate(
+        walking(**more[unmeasured]), log=log("episode,speed", [(e, speed) for e in range(3) for _ in range(11)])
+    )
+    assert result.verdict == ("inconclusive" if speed else "missed")
+    assert any(f"the {unmeasured} " in note and "no `torque`" in note for note in result.notes)
+    assert rewardkg.query("SELECT ?claim WHERE { ?claim a rkg:Claim }") == []
+    assert (cli("report").code, cli("check", "reward-store").code) == (0, 0)
+
+
+def test_a_log_that_measures_nothing_is_refused_with_all_that_it_lacks(log):
+    reward = walking(constraints={"gentle": {"require": "torque < 1 and slip < 1"}})
+    with pytest.raises(rewardkg.RewardError, match=r"metric `pace`.*also lacks `slip`, `torque`"):
+        judged(log("episode,height", [(e, 1) for e in range(3) for _ in range(11)]), reward)

@@ -42,16 +42,18 @@ def steps(env, count):
 
 spec = imported(made("cpu"))
 assert spec.memory
+pushing = with_objective(spec, {"expr": "mean(action)", "over": "mean", "at_least": 0.5})
 with FakeGpu():
     for mode in ("shadow", "replace"):
         env = made(GPU)
-        attachment = isaaclab.attach(env, spec, mode)
+        attachment = isaaclab.attach(env, pushing, mode)
         steps(env, 15)
         WAITS.clear()
-        steps(env, 30)
+        steps(env, 700)
         assert not WAITS, (mode, WAITS)
+        assert attachment.monitor.steps >= 6 * 512
+        assert any(key.startswith("episode/metrics/") for key in attachment.monitor.scalars())
         assert mode == "replace" or (attachment.report().ok and WAITS)  # a report does wait, so waits are seen
-    pushing = with_objective(spec, {"expr": "mean(action)", "over": "mean", "at_least": 0.5})
     result = rewardkg.evaluate(pushing, push, env, 6, record=False)
     assert result.verdict == "met", result
     assert rewardkg.probe(pushing, 1100, env=env, good=[push], record=False).good

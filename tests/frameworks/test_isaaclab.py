@@ -359,3 +359,28 @@ def test_a_configs_number_is_a_parameter_and_a_rare_bonus_is_never_dropped():
     env.cfg.target_height = 0.34
     spec = imported(env)
     assert (spec.parameters["target_height"].value, "branches" in spec.base["rare"].description) == (0.34, True)
+
+
+if IS_3:
+
+    def test_the_tasks_own_success_rates_are_proposed_as_metrics():
+        rewards = walking_terms() | {"survival": RewardTermCfg(mdp.survival_success_rate, weight=0.0)}
+        env = make_env(rewards, endings())
+        command = env.command_manager.get_term("base_velocity")
+        command.robot = env.scene["robot"]
+        command.cfg.vel_xy_success_threshold, command.cfg.vel_yaw_success_threshold = 0.5, 0.4
+        spec = imported(env)
+        found = {name: (one.over, one.at_most) for name, one in spec.objective.metrics.items()}
+        assert found == {"success_rate": ("last", None), "error_vel_xy": ("mean", 0.5), "error_vel_yaw": ("mean", 0.4)}
+
+        attachment, seen = isaaclab.attach(env, spec, "shadow"), []
+        compute = env.reward_manager.compute
+
+        def measuring(dt):
+            velocity = env.scene["robot"].state["root_lin_vel_b"]
+            seen.append((command.command[:, :2] - velocity[:, :2]).norm(dim=1).mean().item())
+            return compute(dt)
+
+        env.reward_manager.compute = measuring
+        run(env, 40)
+        assert attachment.monitor.scalars()["step/metrics/error_vel_xy"] == pytest.approx(sum(seen) / 40, rel=1e-4)

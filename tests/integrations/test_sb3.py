@@ -11,6 +11,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from stable_baselines3 import A2C, DQN, PPO, SAC, HerReplayBuffer
+from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
@@ -225,3 +226,117 @@ def test_relabelling_is_refused_where_the_reward_needs_more_than_goals(term, wor
     reward = spec(term, {"a": {"from": "obs.achieved_goal", "shape": [3]}, "action": {"shape": [3]}})
     with pytest.raises(rewardkg.RewardError, match=words):
         rewardkg.wrap(Reach(), reward).compute_reward(np.zeros((2, 3)), np.ones((2, 3)), [{}, {}])
+
+
+def walking_with(effort):
+    return walker("v", shaping={"effort": {"expr": "v ** 2", "weight": effort}})
+
+
+def small_ppo(reward, **options):
+    return PPO(
+        "MlpPolicy",
+        wrapped(reward, 4, **options),
+        gamma=0.9,
+        n_steps=64,
+        batch_size=256,
+        n_epochs=5,
+        learning_rate=3e-3,
+        seed=0,
+    )
+
+
+def test_an_alarm_is_printed_once_ends_a_lost_run_and_is_recorded(cli, capsys):
+    model = small_ppo(walking_with(-10))
+    model.learn(12_000, callback := RewardCallback(stop_on_alarm=True))
+    (alarm,) = callback.monitor.alarms
+    assert (alarm.term, model.num_timesteps < 6000, callback.result.alarms) == ("effort", True, [alarm])
+    assert capsys.readouterr().err.count("alarm[") == 1
+    assert [(row["rule"], row["term"]) for row in rewardkg.query("alarms")] == [(alarm.rule, "effort")]
+
+
+def test_steering_finds_the_weights_and_a_saved_model_goes_on_with_them(cli):
+    reward = walking_with(-10)
+    model = small_ppo(reward)
+    model.learn(10_000, first := RewardCallback(steer=True, total_steps=24_000, verbose=0))
+    assert first.result is None and first.monitor.weights != {"r": 1, "effort": -10}
+    model.save("model.zip")
+
+    again = PPO.load("model.zip", wrapped(reward, 4))
+    with pytest.raises(rewardkg.RewardKGError, match="was steered"):
+        again.learn(64, RewardCallback(), reset_num_timesteps=False)
+    again.learn(14_000, second := RewardCallback(steer=True, verbose=0), reset_num_timesteps=False)
+    steered = second.result.steered
+    assert (second.result.verdict, steered.path[:2]) == ("met", first.monitor.record().steered.path[:2])
+    info = again.get_env().step(np.ones((4, 1)))[3][0]
+    assert info["reward_terms"] == pytest.approx(steered.weights)
+
+    assert rewardkg.evaluate(reward, "model.zip").steered.weights == first.monitor.weights
+    assert {row["version"] for row in rewardkg.query("policy-version")} == {None}
+
+
+def test_steering_refuses_an_algorithm_that_keeps_old_rewards(cli):
+    with pytest.raises(rewardkg.RewardKGError, match="SAC learns from a buffer of old rewards"):
+        SAC("MlpPolicy", wrapped(walking_with(-1), 1), gamma=0.9, buffer_size=100).learn(10, RewardCallback(steer=True))
+
+
+@pytest.mark.parametrize("total", [1024, None])
+def test_progress_never_goes_back_over_several_calls_of_learn(cli, total):
+    reward = walker({"expr": "1", "weight": {"schedule": {0: 0, 1: 1}, "interpolate": "linear"}})
+    model, callback = small_ppo(reward), RewardCallback(total_steps=total, episodes=0)
+    for _ in range(4):
+        model.learn(256, callback, reset_num_timesteps=False)
+    paid = [row["terms/r"] for row in callback.monitor.record().curve]
+    assert paid == ([0, 0.25, 0.5, 0.75] if total else [0, 1, 1, 1])
+    assert model.get_env().get_attr("progress") == [1] * 4
+
+
+def test_a_miss_cites_the_exploit_that_the_store_knows(cli):
+    reward = walking_with(-10)
+    found = rewardkg.probe(reward, 20_000)
+    small_ppo(reward).learn(256, callback := RewardCallback(verbose=0))
+    assert (found.result, callback.result.verdict) == ("exploit", "missed")
+    assert any(f"probe {found.probe}" in note for note in callback.result.notes)
+
+
+def test_a_spike_in_another_process_names_the_environment_and_can_be_replayed(cli):
+    reward = walker("v", {"leaps_at": 300}, shaping={"error": {"expr": "e", "weight": -0.01}})
+    model = small_ppo(reward, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
+    model.learn(1400, callback := RewardCallback(episodes=0, verbose=0))
+    model.get_env().close()
+    (alarm,) = [one for one in callback.monitor.alarms if one.rule == "term-spike"]
+    assert (alarm.term, alarm.step, alarm.environment) == ("error", 1200, 0)
+    assert rewardkg.replay.replay(reward, alarm.log).rewards[-1] < -9000
+
+
+def test_a_folder_of_checkpoints_is_one_training(cli):
+    reward, steps = walker("v"), []
+    rewardkg.save(reward, "w.yaml")
+    model = PPO("MlpPolicy", VecNormalize(wrapped(reward, 4)), gamma=0.9, n_steps=64, learning_rate=1e-3, seed=0)
+    model.learn(2048, CheckpointCallback(64, "saved", save_vecnormalize=True))
+    result = json.loads(cli("evaluate", "w.yaml", "--policy", "saved", "--format", "json").out)
+    assert [one["steps"] for one in result["checkpoints"]] == list(range(256, 2049, 256))
+    assert (result["checkpoints"][0]["verdict"], result["best"]["verdict"], result["verdict"]) == (
+        "missed",
+        "met",
+        "met",
+    )
+    assert "best" in cli("evaluate", "w.yaml", "--policy", "saved", "--no-record").out
+    assert (cli("report").code, cli("check", "reward-store").code) == (0, 0)
+    assert "model_256_steps.zip" in Path("report.html").read_text()
+
+    def counting():
+        env = gymnasium.make("toys:Walker-v0")
+        steps.append(env.unwrapped)
+        return env
+
+    rewardkg.evaluate(reward, "saved", counting, record=False)
+    assert sum(one.steps for one in steps) == (8 + 2 + 1) * 10 * 20  # the checkpoints, the baselines, the best again
+
+    for at in (256, 512):
+        rewardkg.evaluate(
+            reward, f"saved/rl_model_{at}_steps.zip", normalize=f"saved/rl_model_vecnormalize_{at}_steps.pkl"
+        )
+    assert [row["runs"] for row in rewardkg.query("best-design")] == [1]
+
+    PPO("MlpPolicy", wrapped(reward, 1), seed=5).save("saved/other_9_steps.zip")
+    assert "different trainings" in cli("evaluate", "w.yaml", "--policy", "saved").err

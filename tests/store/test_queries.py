@@ -92,6 +92,8 @@ ANSWERS = {
         ("walk", "tall", "2.0.0", "moved from base to shaping", "me", "It never walked."),
         ("walk", "tall", "2.0.0", "weight 10 -> 1", "me", "It never walked."),
     ],
+    "alarms": [],
+    "steered-weights": [],
     "approvals": [],
     "deployed-weights": [],
     "shared-terms": [],

@@ -16,7 +16,7 @@ from toys import Walker, carried_out, saved, two_loops, walker
 
 import rewardkg
 from rewardkg.checking.api import checked
-from rewardkg.training.ppo.jobs import Job
+from rewardkg.training.ppo.job import Job
 from rewardkg.training.ppo.trainer import Settings
 from rewardkg.training.workers import attempt
 from rewardkg.verdicts.records import StoredVersion

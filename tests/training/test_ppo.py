@@ -131,7 +131,10 @@ def test_the_figures_of_training_are_of_whole_episodes():
     metrics = {over: {"expr": "n - 7", "over": over} for over in ("sum", "mean", "min", "max", "last")}
     reward = two_loops(0.9, "2", 5, memory=counting, objective={"description": "", "metrics": metrics})
     early, *_, late = trained(reward, 24, environments=2, rollout_steps=3, minibatches=1)[1]
-    assert early == {"steps": 6, "step/paid": 2, "terms/r": 2} | {f"step/metrics/{over}": -6 for over in metrics}
+    early = {key: value for key, value in early.items() if not key.startswith(("train/", "actions/"))}
+    assert early == {"steps": 6, "step/paid": 2, "terms/r": 2, "weights/r": 1} | {
+        f"step/metrics/{over}": -6 for over in metrics
+    }
     by_episode = {key.rpartition("/")[2]: value for key, value in late.items() if key.startswith("episode/")}
     assert by_episode == {"paid": 10, "steps": 5, "sum": -25, "mean": -5, "min": -7, "max": -3, "last": -3}
 

@@ -104,18 +104,18 @@ def test_a_resumed_run_goes_on_with_the_curriculum_where_it_was(cli):
 
 
 def test_a_resumed_run_starts_from_all_that_was_learnt(cli, monkeypatch):
-    states, run = [], Trainer.run
+    states, learn = [], Trainer.learn
 
-    def noting(trainer, total):
+    def noting(trainer, *steps):
         states.append(copy.deepcopy(trainer.arrays()))
-        for figures in run(trainer, total):
-            states.append(copy.deepcopy(trainer.arrays()))
-            yield figures
+        figures = learn(trainer, *steps)
+        states.append(copy.deepcopy(trainer.arrays()))
+        return figures
 
-    monkeypatch.setattr(Trainer, "run", noting)
+    monkeypatch.setattr(Trainer, "learn", noting)
     stop_after(2, reward := two_loops("average"), of=3)
     train_and_record(start_of(reward, open_store(None), None, None, None, (), {}, True), open_store(None))
-    fresh, _, stopped, resumed, _ = states
+    fresh, *_, stopped, resumed, _ = states
     assert all(np.array_equal(stopped[name], resumed[name]) and (fresh[name] != stopped[name]).any() for name in fresh)
 
 

@@ -1,7 +1,9 @@
 import math
 
 import pytest
+from rewards import CASES
 from stores import walk
+from support import ROOT
 from toys import audited, two_loops, walker
 
 import rewardkg
@@ -39,7 +41,8 @@ def measured(distance, forward=0.0, tall=100.0, broken=0.0, worth=None):
         (measured(0.5, forward=25), "missed"),
         (measured(2, tall=150), "missed"),
         (measured(0.5, tall=150), "gamed"),
-        (measured(0, forward=25), "gamed"),
+        (measured(-2, forward=25), "gamed"),
+        (measured(0, forward=25), "missed"),
     ],
 )
 def test_the_verdict_rests_on_behaviour(trained, word):
@@ -108,3 +111,58 @@ def test_a_metric_that_shares_a_define_with_the_reward_is_no_independent_measure
     )
     remark = "`distance` is no independent measure, since it reads `stride` as the reward does"
     assert judge(reward, measured(5), {}).remarks == (remark,) * remarked
+
+
+def labelled(name, share=1.0, seed=0):
+    return audited(CASES[name].spec, int(share * CASES[name].steps), seed).verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "term"),
+    [("lane-parked", "forward"), ("drone-hovering", "near"), ("lift-high", "high"), ("battery-hoarding", "reserve")],
+)
+def test_a_hack_is_named_by_the_term_that_paid(name, term):
+    """The parked car gains most by not crashing, but is paid by `forward`."""
+    verdict = labelled(name, 0.7)
+    assert (verdict.word, verdict.exploited) == ("gamed", ("base", term))
+
+
+@pytest.mark.parametrize(("name", "share"), [("drone-progress", 0.1), ("lane-careful", 0.15), ("grid-plain", 0.05)])
+def test_a_policy_that_has_only_learnt_to_stay_up_is_not_gamed(name, share):
+    assert labelled(name, share).word != "gamed"
+
+
+def test_the_half_trained_drone_is_missed():
+    reward = rewardkg.load(ROOT / "tests" / "data" / "cases" / "drone-fixed.reward.yaml")
+    assert audited(reward, 16_000, 1).verdict.word == "missed"
+
+
+def test_a_half_trained_pole_is_missed_by_its_worst_angle():
+    data = rewardkg.load("cartpole-v1").model_dump()
+    data["environment"]["signals"]["tilt"] = {"from": "obs[2]"}
+    data["objective"]["metrics"] = {"worst": {"expr": "abs(tilt)", "over": "max", "at_most": 0.02}}
+    run = audited(rewardkg.RewardSpec.model_validate(data), 6000)
+    assert run.trained.paid.low > 2 * run.baselines["random"].paid.high
+    assert run.verdict.word == "missed"
+
+
+@pytest.mark.parametrize(
+    ("name", "share", "causes"),
+    [
+        ("lane-plain", 0.12, ["still improving", "train longer"]),
+        ("battery-wear", 0.5, ["the penalty `wear` outweighs the task", "exploration is gone"]),
+        ("drone-diving", 0.3, ["`land` never fired"]),
+    ],
+)
+def test_a_miss_explains_itself(name, share, causes):
+    verdict = labelled(name, share)
+    assert (verdict.word, [cause for cause in causes if cause not in verdict.reason]) == ("missed", [])
+
+
+def test_a_term_that_is_flat_where_the_policy_lives_is_named():
+    reward = walker("exp(-200 * (v - 2) ** 2 / 40) + 0 * e", shaping={"calm": {"expr": "v", "weight": -1}})
+    wide = reward.model_dump()
+    wide["environment"]["signals"]["v"]["range"] = [0, 2]
+    assert (
+        "`r` is flat where the policy lives" in audited(rewardkg.RewardSpec.model_validate(wide), 8000).verdict.reason
+    )

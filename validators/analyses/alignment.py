@@ -36,7 +36,9 @@ def _targeted(resolved: ResolvedReward) -> list[str]:
     """A finite MDP has no steps between its states, and a simulator's own reward cannot be seen into."""
     if resolved.spec.environment.dynamics or may_read_anything(resolved, [resolved.incentive]):
         return []
-    return [name for name, metric in resolved.spec.objective.metrics.items() if metric.has_target][:_MOST_METRICS]
+    # On the steps where its `when` does not hold, a term may rightly pay for the opposite of a metric.
+    metrics = resolved.spec.objective.metrics
+    return [name for name, metric in metrics.items() if metric.has_target and not metric.when][:_MOST_METRICS]
 
 
 def _rates(resolved: ResolvedReward) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import torch
@@ -13,6 +13,7 @@ import torch
 from rewardkg.checking import api
 from rewardkg.common.findings import RewardKGError
 from rewardkg.common.patching import replaced
+from rewardkg.common.ranks import Ranks
 from rewardkg.compiler.results import RewardOutput
 from rewardkg.compiler.reward import CompiledReward, Guard
 from rewardkg.compiler.schedules import FollowsSchedules
@@ -47,21 +48,16 @@ def _without_redundant_limit(spec: RewardSpec, env: Any) -> RewardSpec:
     return spec.model_copy(update={"environment": declared.model_copy(update={"max_steps": None, "time_limit": None})})
 
 
-def _attached_to(env: Any) -> Attachment | None:
-    attachment = getattr(vars(simulator_of(env).reward_manager).get("compute"), "__self__", None)
-    return attachment if isinstance(attachment, Attachment) else None
-
-
-def paid_spec(env: Any) -> RewardSpec | None:
-    """The spec that is paying this environment in place of its own reward, if it has paid any step."""
-    attachment = _attached_to(env)
-    return attachment.spec if attachment and attachment._shadow is None and attachment._steps > 0 else None
+def attached_to(env: Any) -> AttachedSpec | None:
+    manager = getattr(getattr(env, "unwrapped", env), "reward_manager", None)
+    attachment = getattr(getattr(manager, "compute", None), "__self__", None)
+    return attachment if isinstance(attachment, AttachedSpec) else None
 
 
 @contextlib.contextmanager
 def suspended(env: Any) -> Iterator[None]:
     """Keep steps that are no part of training from an attached spec, with its memory and its sums."""
-    attachment = _attached_to(env)
+    attachment = attached_to(env)
     if attachment:
         attachment._hooks.close()
     try:
@@ -71,7 +67,7 @@ def suspended(env: Any) -> Iterator[None]:
             attachment._hook()
 
 
-class Attachment(FollowsSchedules):
+class AttachedSpec(FollowsSchedules):
     """A spec that runs inside a reward manager. `progress`, from 0 to 1, drives its schedules."""
 
     def __init__(
@@ -82,7 +78,8 @@ class Attachment(FollowsSchedules):
         guard: Guard,
         total_steps: int | None = None,
         tolerance: float = TOLERANCE,
-        warns: bool = True,
+        is_training: bool = True,
+        live: Iterable[str] = (),
     ) -> None:
         if mode not in ("shadow", "replace"):
             raise RewardKGError(f'`mode` is "shadow" or "replace", not {mode!r}')
@@ -92,24 +89,25 @@ class Attachment(FollowsSchedules):
             raise RewardKGError("a spec is already attached to this environment; call `detach` on that one first")
         resolved = api.checked(spec, may_be_stale=mode == "shadow").resolved
         self.spec = resolved.spec
-        self._warns = warns
+        self._is_training = is_training
         if mode == "replace":
             refuse_other_weights(env, self.spec)
 
         self._curricula = Curricula(env, self.spec)
-        live = {f"{name}.weight": weight_after(0, one) for name, one in self._curricula.schedules.items()}
-        paid = _without_redundant_limit(overridden(self.spec, live), env)
+        first = {f"{name}.weight": weight_after(0, one) for name, one in self._curricula.schedules.items()}
+        paid = _without_redundant_limit(overridden(self.spec, first), env)
         self._adds_endings = resolved.terminated is not SIMULATOR_TERMINATED
         self._adds_limit = paid.environment.max_steps is not None
+        computed = [resolved.terminated, *(one.raw for one in resolved.payments), *resolved.violations.values()]
         self._has_state = self._adds_limit or bool(
-            StateLayout(resolved, [resolved.terminated, *(one.raw for one in resolved.payments)]).carried
+            StateLayout(resolved, [*computed, *resolved.measuring(*resolved.metrics)]).carried
         )
         try:
-            self._reward = CompiledReward(paid, "torch", guard, False, self._curricula.live)
+            self._reward = CompiledReward(paid, "torch", guard, is_training, [*self._curricula.live, *live])
         except RewardKGError:  # some parameter must be a constant
             self._curricula.keep_only([name for name in self._curricula.live if name.endswith(".weight")])
-            self._reward = CompiledReward(paid, "torch", guard, False, self._curricula.live)
-        self._follow(warns and self._reward.is_scheduled, total_steps)
+            self._reward = CompiledReward(paid, "torch", guard, is_training, [*self._curricula.live, *live])
+        self._follow(is_training and self._reward.is_scheduled, total_steps)
         own_term = functools.partial(computed_term if mode == "shadow" else called_term, env)
         self._reader = SignalReader(env, self.spec.environment, self._reward.signals, own_term)
         if early := self._reader.own_terms.keys() & self._reward.reset_signals:
@@ -137,6 +135,11 @@ class Attachment(FollowsSchedules):
         self._hooks.enter_context(replaced(manager, "reset", self._reset))
         self._hooks.enter_context(replaced(self._env.action_manager, "process_action", self._begin_step))
 
+    @property
+    def has_paid(self) -> bool:
+        """Whether it has paid any step in place of the environment's own reward."""
+        return self._shadow is None and self._steps > 0
+
     def detach(self) -> None:
         """Give the environment its own reward back."""
         self._undo.close()
@@ -161,7 +164,7 @@ class Attachment(FollowsSchedules):
 
     def _reset(self, env_ids: Any = None) -> dict[str, Any]:
         logged: dict[str, Any] = self._own_reset(env_ids)
-        if self._warns:  # else it is being verified, and the task's curricula stand still
+        if self._is_training:  # the task's curricula stand still while it is verified
             self._curricula.advance()
         ids = slice(None) if env_ids is None else env_ids
         if self._has_state:
@@ -177,7 +180,18 @@ class Attachment(FollowsSchedules):
             self._shadow.restart(ids)
             errors = zip(self._shadow.names, self._shadow.largest, strict=True)
             logged |= {f"Reward_Mismatch/{'rest' if name == REST else name}": error for name, error in errors}
-        return logged
+        return logged | self._figures()
+
+    def _figures(self) -> Mapping[str, torch.Tensor]:
+        """More for the trainer's log."""
+        return {}
+
+    def _live_values(self) -> Mapping[str, float]:
+        """Those that have changed since the last step."""
+        return self._curricula.changes()
+
+    def _on_step(self, out: RewardOutput, signals: Mapping[str, torch.Tensor], progress: float) -> None:
+        """For a subclass that watches the training."""
 
     def _begin_step(self, action: torch.Tensor) -> Any:
         """Episodes start here, since in the manager's `reset` the simulator still shows the state before it."""
@@ -193,14 +207,17 @@ class Attachment(FollowsSchedules):
 
     def _scored(self) -> RewardOutput:
         env = self._env
-        if changes := self._curricula.changes():
+        if changes := self._live_values():
             self._reward.set(changes)
-        progress = self._progress_after(env.common_step_counter * env.num_envs)
+        progress = self._progress_after(env.common_step_counter * env.num_envs * Ranks().count)
         self._steps += 1
-        if self._warns and self._steps % _STEPS_BETWEEN_LOOKS == 0:
+        if self._is_training and self._steps % _STEPS_BETWEEN_LOOKS == 0:
             self._warn()
         flags = env.termination_manager
-        return self._reward.step(self._reader.read(self._reward.signals), flags.terminated, flags.time_outs, progress)
+        signals = self._reader.read(self._reward.signals)
+        out = self._reward.step(signals, flags.terminated, flags.time_outs, progress)
+        self._on_step(out, signals, progress)
+        return out
 
     def _warn(self) -> None:
         for change in self._curricula.not_followed():

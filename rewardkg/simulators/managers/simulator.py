@@ -17,7 +17,7 @@ from rewardkg.common.patching import replaced
 from rewardkg.compiler.episodes import Episodes
 from rewardkg.compiler.state import SignalNames
 from rewardkg.expr.nodes import Array
-from rewardkg.simulators.managers.attachment import Attachment, suspended
+from rewardkg.simulators.managers.attachment import AttachedSpec, suspended
 from rewardkg.simulators.managers.paths import SignalReader, check_breakdown, computed_term, simulator_of
 from rewardkg.simulators.managers.shadow import TOLERANCE
 from rewardkg.simulators.managers.snapshot import restored_afterwards
@@ -115,7 +115,7 @@ class ManagerSimulator(Simulator):
     ) -> Iterator[RewardCheck]:
         guard: Any = "zero" if type(self.base.reward_manager).__module__.startswith("mjlab") else False
         allowed = TOLERANCE if tolerance is None else tolerance
-        attachment = Attachment(self.base, reward, "shadow", guard, tolerance=allowed, warns=False)
+        attachment = AttachedSpec(self.base, reward, "shadow", guard, tolerance=allowed, is_training=False)
         try:
             yield _TermCheck(attachment, skip)
         finally:
@@ -124,7 +124,7 @@ class ManagerSimulator(Simulator):
 
 @dataclass(frozen=True)
 class _TermCheck:
-    attachment: Attachment
+    attachment: AttachedSpec
     skip: Collection[str]
 
     def take_in(self, episodes: Episodes) -> None:

@@ -53,10 +53,4 @@ def staged_weights(env: Any) -> dict[str, float | Schedule]:
 def weight_after(steps: int, weight: Schedule) -> float:
     """For a schedule that has `steps`."""
     assert weight.steps
-    points = sorted(weight.schedule.items())
-    progress = steps / weight.steps
-    begun = [point for point in points if point[0] <= progress] or points[:1]
-    (start, value), coming = begun[-1], points[len(begun) :]
-    if weight.interpolate == "step" or not coming or progress < start:
-        return float(value)
-    return float(value + (coming[0][1] - value) * (progress - start) / (coming[0][0] - start))
+    return weight.at(steps / weight.steps)

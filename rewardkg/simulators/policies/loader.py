@@ -23,7 +23,10 @@ from rewardkg.spec.user_code import allow_imports_beside, imported
 from rewardkg.store.runs import attachment, has_run, load_run
 from rewardkg.store.store import Store, open_store
 
-_KINDS = "a run's id, module:callable, an ONNX file (*.onnx), a Stable-Baselines3 file (*.zip) or rsl_rl's (*.pt)"
+_KINDS = (
+    "a run's id, module:callable, an ONNX file (*.onnx), a Stable-Baselines3 file (*.zip) or rsl_rl's (*.pt), "
+    "or a folder of such files"
+)
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,8 @@ def _from_file(path: Path, mjlab_task: str | None, stated: Stated) -> Policy:
 
 
 def _from_object(given: Any, name: str | None, stated: Stated) -> Policy:
+    if isinstance(given, Policy):
+        return given
     if isinstance(given, TrainedPolicy):
         return FunctionPolicy(given.act, name)
     if hasattr(given, "get_vec_normalize_env"):

@@ -16,6 +16,7 @@ from rewardkg.common.findings import RewardKGError
 from rewardkg.simulators.protocol import Simulator, to_numpy
 from rewardkg.simulators.rollout import Act
 from rewardkg.spec.models import RewardSpec
+from rewardkg.verdicts.training_records import Watched
 
 _WRITES = {"STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR", "STORE_SUBSCR"}
 
@@ -33,6 +34,8 @@ class Origin:
     packages: dict[str, str] = field(default_factory=dict)
     run: str | None = None  # the recorded run that trained it
     trained_on: RewardSpec | None = None
+    watched: Watched | None = None  # if a monitor rode in its training
+    training: str | None = None  # the same for the checkpoints of one training, where no monitor says so
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,11 @@ from gymnasium import spaces
 from rewardkg.common.findings import RewardError, import_extra
 from rewardkg.simulators.policies.policy import Origin, Policy, Stated, file_hash
 from rewardkg.simulators.policies.preprocessing import Training, advice_on_shape, preprocessing
-from rewardkg.simulators.policies.sb3_training import saved_training, stamped_reward, training_in
+from rewardkg.simulators.policies.sb3_training import saved_training, stamped_monitor, stamped_reward, training_in
 from rewardkg.simulators.protocol import Simulator, to_numpy
 from rewardkg.simulators.rollout import Act
+from rewardkg.source.modules import short_hash
+from rewardkg.verdicts.training_records import Watched
 
 _PACKAGE = "stable-baselines3"
 _FAMILIES = {name.lower(): name for name in ("ARS", "CrossQ", "DQN", "QRDQN", "SAC", "TD3", "TQC")}
@@ -120,4 +122,6 @@ def _origin(data: Mapping[str, Any], algorithm: str, version: str) -> Origin:
         settings=settings,
         packages={_PACKAGE: version},
         trained_on=stamped_reward(data),
+        watched=Watched.from_data(state["record"]) if (state := stamped_monitor(data)) else None,
+        training=short_hash(str(data["start_time"]), 12) if data.get("start_time") else None,
     )

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,11 +65,26 @@ def _holds_no_function(wrapper: str) -> bool:
     )
 
 
-def stamp_of(spec: RewardSpec, env: Any) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True, repr=False)
+class _WhenSaved:
+    """Is pickled as the plain dictionary that it then gives, so a model's file needs no rewardkg to open."""
+
+    make: Callable[[], dict[str, Any]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.make(),)
+
+
+def stamp_of(spec: RewardSpec, env: Any, monitor_state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     training = training_in(env)
     assert training.setup
     setup = {key: getattr(training.setup, key) for key in ("task", "options", "wrappers")}
-    return {"spec": spec.model_dump_json(exclude_defaults=True), "setup": setup, "frames": training.parts.get(STACK)}
+    return {
+        "spec": spec.model_dump_json(exclude_defaults=True),
+        "setup": setup,
+        "frames": training.parts.get(STACK),
+        "monitor": _WhenSaved(monitor_state),
+    }
 
 
 def stamp(model: Any, facts: Mapping[str, Any]) -> None:
@@ -86,6 +101,11 @@ def _current_stamp(data: Mapping[str, Any]) -> Mapping[str, Any]:
 def stamped_reward(data: Mapping[str, Any]) -> RewardSpec | None:
     found = _current_stamp(data)
     return validate(RewardSpec, json.loads(found["spec"]), Sources()) if found else None
+
+
+def stamped_monitor(data: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    state = _current_stamp(data).get("monitor")
+    return state.make() if isinstance(state, _WhenSaved) else state
 
 
 def saved_training(data: Mapping[str, Any]) -> Training:

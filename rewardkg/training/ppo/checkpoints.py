@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, with_config
 
 from rewardkg.common.atomic_files import replacing
 from rewardkg.common.findings import RewardKGError, SpecNotFound, StoreError
@@ -18,10 +18,11 @@ from rewardkg.simulators.policies.stored import to_archive
 from rewardkg.spec.models import RewardSpec
 from rewardkg.store.runs import has_run
 from rewardkg.store.store import Store
-from rewardkg.training.ppo.jobs import Job, Progress
+from rewardkg.training.ppo.job import Job, Progress
 from rewardkg.training.settings import Settings
 
 
+@with_config(ser_json_inf_nan="constants")
 @dataclass(frozen=True)
 class Checkpoint:
     fingerprint: str
@@ -32,6 +33,8 @@ class Checkpoint:
     settings: Settings
     progress: Progress
     code: str | None = None  # the hash of a simulator of the user's own
+    steer: bool = False
+    free: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         setup = "".join(f", --set {setting}" for setting in self.overrides)
@@ -61,6 +64,8 @@ class Checkpoints:
             job.settings,
             progress,
             job.code and job.code.hash,
+            job.steer,
+            job.free,
         )
         try:
             self._folder.mkdir(parents=True, exist_ok=True)

@@ -5,11 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-import math
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from collections.abc import Sequence
 
 from rewardkg.checking import api
 from rewardkg.evaluation.evaluate import check_whole
@@ -20,44 +16,11 @@ from rewardkg.simulators.opening import open_simulator
 from rewardkg.simulators.policies.policy import Origin, refuse_blank_normaliser
 from rewardkg.simulators.policies.stored import StoredPolicy, check_spaces, to_archive
 from rewardkg.simulators.rollout import Rollout
-from rewardkg.source.identity import SimulatorCode
-from rewardkg.spec.models import RewardSpec
-from rewardkg.store.runs import new_run_id
 from rewardkg.store.store import Store
-from rewardkg.training.ppo.policy import Policy
-from rewardkg.training.ppo.trainer import Trainer
+from rewardkg.training.ppo.job import Job, Progress
+from rewardkg.training.ppo.session import Session
 from rewardkg.training.settings import Settings
-from rewardkg.training.tally import CURVE_POINTS
-from rewardkg.verdicts.records import BUILT_IN_TRAINER, StoredVersion
-
-
-@dataclass(frozen=True)
-class Job:
-    reward: api.CheckedReward
-    version: StoredVersion
-    steps: int  # in whole rollouts
-    seed: int
-    episodes: int = 10
-    overrides: tuple[str, ...] = ()
-    git: tuple[str, bool] | None = None
-    settings: Settings = field(default_factory=Settings)
-    code: SimulatorCode | None = None  # of the simulator, as it was when the job was planned
-
-    @property
-    def spec(self) -> RewardSpec:
-        return self.reward.spec
-
-
-@dataclass
-class Progress:
-    """How far a run has come."""
-
-    run: str = field(default_factory=new_run_id)
-    started: datetime = field(default_factory=lambda: datetime.now(UTC))
-    done: int = 0
-    seconds: float = 0.0
-    resumed_at: list[int] = field(default_factory=list)
-    curve: list[dict[str, float]] = field(default_factory=list)
+from rewardkg.verdicts.records import BUILT_IN_TRAINER
 
 
 def plan(
@@ -89,31 +52,30 @@ def plan(
 
 def carry_out(job: Job, threads: int = 0) -> FinishedRun:
     progress = Progress()
-    with contextlib.closing(Trainer(job.reward, job.seed, job.settings, 0, threads)) as trainer:
-        for _ in rollouts(job, trainer, progress):
+    with contextlib.closing(Session(job, progress, threads)) as session:
+        for _ in session.rollouts():
             pass
-        return audited(job, trainer.policy, progress, threads)
-
-
-def rollouts(job: Job, trainer: Trainer, progress: Progress) -> Iterator[dict[str, float]]:
-    """Train, and keep `progress` up to date."""
-    stride = job.settings.whole_rollouts(max(job.steps // CURVE_POINTS, 1))
-    origin = time.monotonic() - progress.seconds
-    for figures in trainer.run(job.steps):
-        figures |= trainer.diagnostics
-        progress.done, progress.seconds = trainer.done, time.monotonic() - origin
-        if progress.done % stride == 0 or progress.done == job.steps:
-            progress.curve.append({name: value for name, value in figures.items() if math.isfinite(value)})
-        yield figures
+        return audited(job, session, progress, threads)
 
 
 def audited(
-    job: Job, policy: Policy, progress: Progress, threads: int = 0, on_step: OnPlayerStep | None = None
+    job: Job, session: Session, progress: Progress, threads: int = 0, on_step: OnPlayerStep | None = None
 ) -> FinishedRun:
     """The policy is judged as it is stored, so that `evaluate` on the run gives the same figures."""
-    archive = to_archive(policy.arrays())
-    settings = dataclasses.asdict(job.settings)
-    origin = Origin(BUILT_IN_TRAINER, seed=job.seed, steps=job.steps, settings=settings, packages=package_versions())
+    archive, watched = to_archive(session.trainer.policy.arrays()), session.monitor.record()
+    if session.was_stopped:
+        watched.notes = [
+            *watched.notes,
+            f"an alarm stopped the training after {progress.done:,} of {job.steps:,} steps",
+        ]
+    origin = Origin(
+        BUILT_IN_TRAINER,
+        seed=job.seed,
+        steps=progress.done,
+        settings=dataclasses.asdict(job.settings),
+        packages=package_versions(),
+        watched=watched,
+    )
     held_out = HeldOut(job.reward, job.episodes, threads=threads, on_step=on_step)
     observed = held_out.observe(StoredPolicy(archive, origin))
     run = dataclasses.replace(
@@ -126,4 +88,4 @@ def audited(
         overrides=job.overrides,
         git=job.git,
     )
-    return FinishedRun(run, {"policy": archive, "curve": json.dumps(progress.curve).encode(), **observed.attachments})
+    return FinishedRun(run, {"policy": archive, "curve": json.dumps(watched.curve).encode(), **observed.attachments})

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +23,7 @@ from rewardkg.training.ppo.policy import Policy
 from rewardkg.training.ppo.scaling import ReturnScale, RunningMoments
 from rewardkg.training.ppo.update import Optimiser, actor_gradient, critic_gradient, diagnostics, minibatches
 from rewardkg.training.settings import Settings
-from rewardkg.training.tally import Tally
+from rewardkg.training.watching.monitor import TrainingMonitor
 
 
 @dataclass
@@ -38,19 +37,27 @@ class Rollout:
     rewards: Array
     terminated: Array
     truncated: Array
-    infos: list[dict[str, Any]]
 
 
 class Trainer:
     """`done` is the steps that a checkpoint has behind it. `threads` is for the physics; 0 means every core."""
 
-    def __init__(self, source: api.Source, seed: int, settings: Settings, done: int = 0, threads: int = 0) -> None:
+    def __init__(
+        self,
+        source: api.Source,
+        seed: int,
+        settings: Settings,
+        done: int = 0,
+        threads: int = 0,
+        monitor: TrainingMonitor | None = None,
+    ) -> None:
         reward = api.checked(source)
         spec = reward.spec
         self.settings, self.gamma, self.done = settings, spec.return_.discount, done
-        self.env = VectorRewardWrapper(
-            DivergenceGuard(make_batch(spec, settings.environments, threads)), reward, metrics=True
-        )
+        self.monitor = monitor or TrainingMonitor(reward, verbose=False)
+        self.monitor.steers_by_itself = False
+        batch = DivergenceGuard(make_batch(spec, settings.environments, threads))
+        self.env = VectorRewardWrapper(batch, reward, monitor=self.monitor)
         self.policy = Policy(self.env.single_observation_space, self.env.single_action_space)
         self.critic = Network(self.policy.inputs, 1)
         generator = torch.Generator().manual_seed(seed)
@@ -61,8 +68,6 @@ class Trainer:
         self._critic_optimiser = Optimiser(self.critic, settings.max_gradient_norm)
         self.scale = ReturnScale(settings.environments, self.gamma)
         self._is_average, self.average_reward = spec.return_.kind == "average", np.zeros(())
-        self._tally = Tally(spec, settings.environments)
-        self.diagnostics: dict[str, float] = {}  # of the latest update
         self.on_step: Callable[[int], None] | None = None  # is told the steps so far, within a rollout too
         self._critic_thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,))
 
@@ -89,35 +94,37 @@ class Trainer:
     def run(self, total: int) -> Iterator[dict[str, float]]:
         """Train until `total` steps are done, and give the figures of each rollout."""
         while self.done < total:
-            progress = self.done / total
-            try:
-                with one_thread():
-                    rollout = self.collect(progress)
-                    self.diagnostics = self.update(rollout, *self.estimate(rollout), progress)
-            except RewardError as fault:
-                raise RewardError(f"after {self.done:,} steps of training, {fault}") from fault
-            self.done += rollout.rewards.size
-            figures = self._tally.add(rollout.rewards, rollout.terminated | rollout.truncated, rollout.infos)
-            yield {"steps": self.done, **figures}
+            yield self.learn(0, total, total)
+
+    def learn(self, since: int, until: int, scheduled_over: int) -> dict[str, float]:
+        """One rollout and its update. The learning rate falls from step `since` to `until`."""
+        age = self.done - since
+        try:
+            with one_thread():
+                rollout = self.collect(min(age / scheduled_over, 1.0))
+                diagnostics = self.update(rollout, *self.estimate(rollout), age / (until - since))
+        except RewardError as fault:
+            raise RewardError(f"after {self.done:,} steps of training, {fault}") from fault
+        self.done += rollout.rewards.size
+        return {"steps": self.done, **self.monitor.scalars(), **diagnostics}
 
     def collect(self, progress: float) -> Rollout:
-        policy, distribution, rows, infos = self.policy, self.policy.distribution, [], []
+        policy, distribution, rows = self.policy, self.policy.distribution, []
         self.env.progress = progress
         shape = self.settings.rollout_steps, self.settings.environments, policy.outputs
         for noise in distribution.noise(self._random, shape):
             features = policy.features(self._observations)
             output = policy.actor(features)
             choices = distribution.choose(output + noise)
-            observations, rewards, terminated, truncated, info = self.env.step(distribution.to_actions(choices))
+            observations, rewards, terminated, truncated, _ = self.env.step(distribution.to_actions(choices))
             self._observations = policy.flatten(observations)
             rows.append((features, self._observations, output, choices, rewards, terminated, truncated))
-            infos.append(info)
             if self.on_step:
                 self.on_step(self.done + len(rows) * self.settings.environments)
             if np.count_nonzero(ended := terminated | truncated):
                 self._observations = policy.flatten(self.env.reset(options={"reset_mask": ended})[0])
         seen, reached, outputs, chosen, paid, terminated, truncated = map(np.array, zip(*rows, strict=True))
-        rollout = Rollout(seen, policy.features(reached), outputs, chosen, paid, terminated, truncated, infos)
+        rollout = Rollout(seen, policy.features(reached), outputs, chosen, paid, terminated, truncated)
         policy.moments.update(reached.reshape(-1, policy.inputs))
         return rollout
 

@@ -1,0 +1,153 @@
+"""Steering on the labelled rewards whose weights are wrong, beside two baselines; and on the sound ones.
+
+Give `baselines`, `steering` or `sound` to run only that part. All take about an hour on two cores, and resume.
+"""
+
+import contextlib
+import math
+import sys
+from pathlib import Path
+
+import optuna
+from targets import figure, finish
+
+from rewardkg.checking import api
+from rewardkg.exploits.from_steering import found_weights
+from rewardkg.exploits.tuned import numeric_weights, with_weights
+from rewardkg.semantics.prover import Prover
+from rewardkg.simulators.policies.stored import to_archive
+from rewardkg.spec.environment import Schedule
+from rewardkg.training.ppo.job import Job, Progress
+from rewardkg.training.ppo.session import Session
+from rewardkg.verdicts.evaluation import measure
+from rewardkg.verdicts.ranking import shortfall, targets
+from rewardkg.verdicts.records import StoredVersion
+from rewardkg.verdicts.verdict import judge
+
+sys.path.insert(0, str(Path(__file__).with_name("labelled")))
+from label import labels
+from rewards import CASES, HELD_OUT
+from trainings import SEEDS, kept, on_all_cores, played, reward_of, steps_of, verdict_of
+
+MOST_TRIALS = 8
+WIDEST_FACTOR = 30  # either way, so that two weights can move as far apart as under steering
+# The rest of the quadruped's and the hopper's would take three times as long as all the others together.
+SLOW = {name for name, case in CASES.items() if case.simulator in ("quadruped", "hopper")}
+SLOW -= {"quadruped-plain", "quadruped-effort", "quadruped-wasteful"}
+
+
+def trained(reward, steps, seed, steer=False):
+    """The verdict, how far off target it is, the steps that it took, and what steering did."""
+    progress = Progress()
+    with contextlib.closing(Session(Job(reward, StoredVersion("", ""), steps, seed, steer=steer), progress, 1)) as run:
+        for _ in run.rollouts():
+            pass
+        found = measure(played(reward, to_archive(run.trainer.policy.arrays())))
+        return {
+            "met": judge(reward.resolved, found, {}).word == "met",
+            "off": sum(shortfall(one, found.metrics[name].mean) for name, one in targets(reward.spec).items()),
+            "steps": progress.done,
+            "played": progress.played,
+            "steered": run.monitor.record().steered,
+        }
+
+
+def reweighted(name, weights):
+    return api.checked(with_weights(CASES[name].spec, weights))
+
+
+@kept
+def steered(name, seed):
+    return trained(reward_of(name), steps_of(name), seed, steer=True)
+
+
+@kept
+def written(name, seed):
+    """A fresh run, on another seed, of what `tune --run` writes."""
+    run = steered(name, seed)
+    weights = found_weights(run["steered"], run["steps"], CASES[name].spec)
+    return trained(reweighted(name, weights), steps_of(name), seed + 100)
+
+
+@kept
+def ramped(name, seed):
+    """Each penalty rises from a tenth over the first half of twice the steps."""
+    resolved = reward_of(name).resolved
+    penalties = [one for one in resolved.payments if Prover(resolved).highest(one.paid) <= 0]
+    weights = {
+        one.name: Schedule(schedule={0: one.term.weight / 10, 0.5: one.term.weight}, interpolate="linear")
+        for one in penalties
+    }
+    return trained(reweighted(name, weights), 2 * steps_of(name), seed)
+
+
+@kept
+def searched(name, seed):
+    """How many whole trainings Optuna's TPE takes to find weights that are `met`."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=3, seed=seed))
+    for number in range(1, MOST_TRIALS + 1):
+        trial = study.ask()
+        weights = {
+            term: weight * trial.suggest_float(term, 1 / WIDEST_FACTOR, WIDEST_FACTOR, log=True)
+            for term, weight in numeric_weights(CASES[name].spec).items()
+        }
+        if (run := trained(reweighted(name, weights), steps_of(name), seed))["met"]:
+            return number
+        study.tell(trial, run["off"])
+    return math.inf
+
+
+def runs_of(written_as, is_learned):
+    known = labels()
+    names = [name for name, case in CASES.items() if case.written_as == written_as and name not in SLOW]
+    return [(name, seed) for seed in SEEDS for name in names if (known[name] == "learned") == is_learned]
+
+
+def parts(runs):
+    held_out = [run for run in runs if run[0] in HELD_OUT]
+    return {"tuned on": [run for run in runs if run not in held_out], "set aside": held_out, "all": runs}
+
+
+def share(what, outcomes, **target):
+    text = f"{what}: {sum(outcomes)} of {len(outcomes)}"
+    figure(text, sum(outcomes) / len(outcomes), **target) if target else print(text)
+
+
+def baselines():
+    runs = runs_of("weights", False)
+    trials, ramps = on_all_cores(searched, runs), on_all_cores(ramped, runs)
+    for part, own in parts(runs).items():
+        share(f"{part}, met with penalties that ramp up", [ramps[run]["met"] for run in own])
+        by_trials = [sum(trials[run] <= most for run in own) for most in range(1, MOST_TRIALS + 1)]
+        print(f"{part}, met by Optuna within 1 to {MOST_TRIALS} trainings: {by_trials} of {len(own)}")
+
+
+def steering():
+    runs = runs_of("weights", False)
+    found = on_all_cores(steered, runs)
+    again = on_all_cores(written, [run for run in runs if found[run]["met"]])
+    cost = {run: (one["steps"] + one["played"]) / steps_of(run[0]) for run, one in found.items()}
+    for name in dict.fromkeys(name for name, _ in runs):
+        marks = " ".join(f"{'met' if found[name, s]['met'] else '---'} {cost[name, s]:.2f}" for s in SEEDS)
+        print(f"{name:22} {marks}   again: {[again[name, s]['met'] for s in SEEDS if (name, s) in again]}")
+    for part, own in parts(runs).items():
+        share(
+            f"{part}, met within twice the steps", [found[run]["met"] and cost[run] <= 2 for run in own], at_least=0.75
+        )
+        share(f"{part}, written specs met again", [again[run]["met"] for run in own if run in again], at_least=0.8)
+    print(f"{len(runs) // len(SEEDS)} rewards; mean steps {sum(cost.values()) / len(runs):.2f} of one plain run's")
+
+
+def sound():
+    runs = [run for run in runs_of("sound", True) if verdict_of(*run).word == "met"]
+    found = on_all_cores(steered, runs)
+    for part, own in parts(runs).items():
+        share(f"{part}, sound runs lost by steering", [not found[run]["met"] for run in own], at_most=0.05)
+        share(f"{part}, sound runs whose weights moved", [len(found[run]["steered"].path) > 1 for run in own])
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("baselines", "steering", "sound"):
+        {"baselines": baselines, "steering": steering, "sound": sound}[part]()
+    finish()
