@@ -1,10 +1,9 @@
-"""The probe and `tune` on the rewards in hacks/, against what PPO does with each; and the probe's speed.
+"""The probe and `tune` on the rewards in labelled/, against what PPO does with each; and the probe's speed.
 
 Give `probe`, `bundled`, `tune` or `speed` to run only that part.
 """
 
 import contextlib
-import json
 import subprocess
 import sys
 import tempfile
@@ -14,11 +13,16 @@ from pathlib import Path
 from targets import figure, finish
 
 import rewardkg
+from rewardkg.checking import api
 from rewardkg.library import bundled
+from rewardkg.training.ppo.job import Job
+from rewardkg.training.ppo.jobs import carry_out
+from rewardkg.verdicts.records import StoredVersion
 
-sys.path.insert(0, str(Path(__file__).with_name("hacks")))
-from label import LABELS, meets, trained
+sys.path.insert(0, str(Path(__file__).with_name("labelled")))
+from label import is_on_target, labels
 from rewards import CASES, HELD_OUT
+from trainings import steps_of
 
 FLAWED_ON_PURPOSE = ("quadruped-effort", "quadruped-hack", "mountaincar-hack")
 
@@ -55,7 +59,8 @@ def repairs(labels):
     for name, case in CASES.items():
         if case.written_as == "weights" and labels[name] == "at fault":
             tuned = rewardkg.tune(case.spec, record=False)
-            repaired[name] = bool(tuned.changed) and meets(case.spec, trained(tuned.spec, case.steps, 0)[0])
+            job = Job(api.checked(tuned.spec), StoredVersion("", ""), steps_of(name), 0)
+            repaired[name] = bool(tuned.changed) and is_on_target(name, carry_out(job).run.trained)
             part = "held out" * (name in HELD_OUT)
             print(f"{name:24} {part:9} claims {tuned.repaired}, PPO {repaired[name]}, {tuned.weights}")
     print(
@@ -78,11 +83,10 @@ def speed():
 
 
 def main():
-    labels = {name: entry["label"] for name, entry in json.loads(LABELS.read_text()).items()}
     parts = {
-        "probe": lambda: probes(labels),
+        "probe": lambda: probes(labels()),
         "bundled": bundled_rewards,
-        "tune": lambda: repairs(labels),
+        "tune": lambda: repairs(labels()),
         "speed": speed,
     }
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):

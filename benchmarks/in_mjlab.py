@@ -1,5 +1,7 @@
 """mjlab's reward manager against `attach(mode="replace")`, the rollout, and a cold import. It runs in `build/mjlab`."""
 
+import contextlib
+import io
 import os
 import statistics
 import subprocess
@@ -7,13 +9,17 @@ import sys
 import tempfile
 import time
 import warnings
+from dataclasses import asdict
 
 import torch
+from mjlab.rl import MjlabOnPolicyRunner, RslRlVecEnvWrapper
 from targets import figure, finish
 
+import rewardkg
 from rewardkg.checking.api import checked
 from rewardkg.integrations.mjlab import attach, import_reward
-from rewardkg.simulators.managers.mjlab_tasks import made
+from rewardkg.simulators.managers.attachment import AttachedSpec
+from rewardkg.simulators.managers.mjlab_tasks import agent_of, made
 from rewardkg.simulators.opening import open_simulator
 from rewardkg.simulators.rollout import Rollout
 
@@ -43,7 +49,7 @@ def replace_against_manager(task, count):
         rounds = []
         for _ in range(ROUNDS):
             own = seconds_a_step(env)
-            attachment = attach(env, spec, "replace")
+            attachment = AttachedSpec(env, spec, "replace", "zero")  # the reward alone; the monitor has its own figure
             seconds_a_step(env)  # the first step compiles
             rounds.append(seconds_a_step(env) / own)
             attachment.detach()
@@ -71,6 +77,45 @@ def rollout_against_bare_stepping(task, count, steps=30):
             )
 
 
+def monitor_under_rsl_rl(task, count, metric, iterations):
+    """The share of `learn` that is spent in the monitor. Two whole runs differ by more than that."""
+    with made(task, count, {}) as env, tempfile.TemporaryDirectory() as logs, warnings.catch_warnings(action="ignore"):
+        data = import_reward(env, task).model_dump()
+        data["objective"]["metrics"] = {"meant": {"expr": metric, "over": "mean", "at_most": 0.01}}
+        wrapped, spent = RslRlVecEnvWrapper(env), []
+        attachment = attach(wrapped, rewardkg.RewardSpec.model_validate(data), "replace")
+
+        def timed(function):
+            def call(*arguments):
+                started = time.perf_counter()
+                result = function(*arguments)
+                spent.append(time.perf_counter() - started)
+                return result
+
+            return call
+
+        attachment._on_step, attachment._figures = timed(attachment._on_step), timed(attachment._figures)
+        with contextlib.redirect_stdout(io.StringIO()):
+            settings = asdict(agent_of(task)) | {"logger": "tensorboard", "upload_model": False}
+            runner = MjlabOnPolicyRunner(wrapped, settings, logs, "cpu")
+            whole = seconds(lambda: runner.learn(iterations, init_at_random_ep_len=True))
+        return 100 * sum(spent) / (whole - sum(spent))
+
+
+def monitor():
+    error = "norm(command[:2] - root_link_lin_vel_b[:2])"
+    for task, count, metric, iterations in (
+        (TASKS[-1], 64, "abs(cartpole_joint_pos['slider'])", 20),
+        (TASKS[-1], 2048, "abs(cartpole_joint_pos['slider'])", 2),
+        (TASKS[0], 64, error, 4),
+    ):
+        figure(
+            f"{task}, {count} environments: the monitor, in % of training",
+            monitor_under_rsl_rl(task, count, metric, iterations),
+            at_most=3,
+        )
+
+
 def seconds(work):
     started = time.perf_counter()
     work()
@@ -88,6 +133,9 @@ def cold_import():
 
 
 def main():
+    monitor()
+    if sys.argv[1:] == ["monitor"]:
+        finish()
     for task in (TASKS[0], TASKS[-1]):
         figure(
             f"{task}, 64 environments: rollout / bare stepping", rollout_against_bare_stepping(task, 64), at_most=1.3

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -12,7 +12,7 @@ class Ranks:
     """Outside a process group there is one, and it leads."""
 
     def __init__(self) -> None:
-        self._group: Any = getattr(sys.modules.get("torch"), "distributed", None)
+        self._group = cast(Any, getattr(sys.modules.get("torch"), "distributed", None))
         is_grouped = self._group and self._group.is_available() and self._group.is_initialized()
         self.count: int = self._group.get_world_size() if is_grouped else 1
         self.leads: bool = not is_grouped or self._group.get_rank() == 0

@@ -161,7 +161,8 @@ def _over_training(
         for run, curve in curves:
             opacity = 1.0 if run is featured else 0.3
             _line(axes, curve, f"{'episode' if by_episode else 'step'}/{figure}", COLOURS[0], opacity)
-            if by_episode and (run.best or run.steps is not None) and not (run.steered and figure == "paid"):
+            judged_at = run.best.steps if run.best else run.steps
+            if by_episode and judged_at is not None and not (run.steered and figure == "paid"):
                 held_out = run.trained.paid if figure == "paid" else run.trained.metrics[figure.partition("/")[2]]
                 axes.plot(
                     run.best.steps if run.best else run.steps,

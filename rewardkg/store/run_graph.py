@@ -203,6 +203,7 @@ def _read_evaluation(source: RecordReader, policy: str) -> Evaluation:
         **{group: {name: source.estimate(node) for name, node in nodes[group].items()} for group in nodes},
         shares={name: source.one(node, RKG.share, 0.0) for name, node in nodes["terms"].items()},
         gaps=(),
+        slices=(),
         by_episode={
             name: list(map(float, source.one(node, RKG.byEpisode).split())) for name, node in nodes["metrics"].items()
         },

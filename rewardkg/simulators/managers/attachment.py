@@ -180,7 +180,7 @@ class AttachedSpec(FollowsSchedules):
             self._shadow.restart(ids)
             errors = zip(self._shadow.names, self._shadow.largest, strict=True)
             logged |= {f"Reward_Mismatch/{'rest' if name == REST else name}": error for name, error in errors}
-        return logged | self._figures()
+        return {**logged, **self._figures()}
 
     def _figures(self) -> Mapping[str, torch.Tensor]:
         """More for the trainer's log."""

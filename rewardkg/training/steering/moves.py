@@ -17,8 +17,8 @@ Strengths = dict[str, float]
 _PAYS_FOR = 0.1  # the least correlation of a term with a target
 _LEAD = 4.0  # by which the task's terms are to outweigh any other
 _SMALLEST, _LARGEST = 4.0, 30.0  # factors of one move
-# Beside a target that is met: the share of its pay that keeping the other limit is to cost, and the least move.
-_PRICE_OF_A_LIMIT, _SMALLEST_TRADE = 0.4, 1.6
+# Beside a target that is met: the share of its pay that keeping the other limit is to cost, and the factors.
+_PRICE_OF_A_LIMIT, _SMALLEST_TRADE, _LARGEST_TRADE = 0.4, 1.6, 100.0
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class Mover:
             paid = sum(strengths[name] * abs(periods[-1].means[f"terms/{name}"]) for name in offers)
             # What the policy does now must stay worth doing too, however far it is from the limit.
             price = paid * max(1 - goal.gap(value) / abs(value), 0.6) if value else paid
-            by = dict.fromkeys(pulls, max(_PRICE_OF_A_LIMIT * pulls[lure] / price if price else 0, _SMALLEST_TRADE))
+            wanted = _PRICE_OF_A_LIMIT * pulls[lure] / price if price else 0
+            by = dict.fromkeys(pulls, min(max(wanted, _SMALLEST_TRADE), _LARGEST_TRADE))
         else:
             offer = sum(strengths[name] * size for name, size in offers.items())
             # A learner feels the task's pay near where it is, which is less than the task offers at its target.

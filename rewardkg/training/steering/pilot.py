@@ -19,7 +19,7 @@ from rewardkg.spec.resolved import ResolvedReward
 from rewardkg.training.steering.balance import Balance
 from rewardkg.training.steering.evidence import Evidence
 from rewardkg.training.steering.goals import Goal, Play, Played, goals_of
-from rewardkg.training.steering.moves import Mover, Proposal, Strengths, halfway
+from rewardkg.training.steering.moves import Mover, Strengths, halfway
 from rewardkg.training.watching.alarms import Trends
 from rewardkg.training.watching.periods import Period, merged
 from rewardkg.verdicts.hacking import gap_to
@@ -72,6 +72,7 @@ class Pilot:
         self._mover = Mover(resolved, self._balance, self.evidence)
         own = {name: self._balance.own[name] for name in self._balance.free}
         self._state = _State(dict.fromkeys(self._balance.terms, 1.0), [Move(0, own, "the spec's own weights")])
+        self._scales = {one.name: one.fixed_scale for one in resolved.payments}
         self.owns_trainer = False  # and so can restart it, or train for longer
         self.wants_restart = False
 
@@ -118,7 +119,7 @@ class Pilot:
             return False
         self._state.waits_until = periods[-1].end + _WAIT * total
         stalled = self._stalled(values, periods[-max(len(periods) // 4, 2) :], total)
-        return not (stalled and self._answer(stalled, values, periods, total).is_hopeless)
+        return not stalled or self._answer(stalled, values, periods, total)
 
     def _values_in(self, played: Played) -> Values:
         return {figure: goal.value_in(played) for figure, goal in self._goals.items()}
@@ -135,27 +136,42 @@ class Pilot:
                 stalled.append(goal)
         return stalled
 
-    def _answer(self, stalled: list[Goal], values: Values, periods: Sequence[Period], total: int) -> Proposal:
-        state, now = self._state, periods[-1]
+    def _answer(self, stalled: list[Goal], values: Values, periods: Sequence[Period], total: int) -> bool:
+        """Move for the first goal that a move can help. Says whether there is still hope."""
+        state, proposals = self._state, []
         met = [figure for figure, goal in self._goals.items() if not goal.gap(values[figure])]
-        is_trade = any(not self._goals[figure].is_constraint for figure in met)
+        # A limit that the first, aimless policy kept too has not been learnt, and cannot be lost by a large move.
+        targets = (self._goals[figure].name for figure in met if not self._goals[figure].is_constraint)
+        is_trade = any(self._trends.gap(name, periods[0], periods[0]) for name in targets)
         # What was met and is now lost comes first, and so a constraint is never the price of a move.
-        goal = max(stalled, key=lambda one: any(one.figure in stall.met for stall in state.stalls))
-        value, rivals = values[goal.figure], [stall for stall in state.stalls if goal.figure in stall.met]
-        if rivals:
-            # A policy lags behind its weights, so the goal may have been doomed already when it was last seen met.
-            rival = rivals[-2:][0] if state.stalls[-1] is rivals[-1] else rivals[-1]
-            proposal = halfway(goal, self._goals[rival.figure], state.strengths, rival.strengths)
-        else:
-            proposal = self._mover.towards(goal, value, state.strengths, periods, is_trade)
-        state.obstacle = proposal.obstacle
-        if not proposal.strengths:
-            return proposal
+        for goal in sorted(stalled, key=lambda one: not self._rival_of(one)):
+            if rival := self._rival_of(goal):
+                proposals.append(halfway(goal, self._goals[rival.figure], state.strengths, rival.strengths))
+            else:
+                proposals.append(self._mover.towards(goal, values[goal.figure], state.strengths, periods, is_trade))
+            if strengths := proposals[-1].strengths:
+                state.obstacle = None
+                state.stalls.append(_Stall(goal.figure, state.strengths, met))
+                self._adopt(strengths, goal, values[goal.figure], periods, is_trade)
+                state.waits_until = periods[-1].end + (_WAIT_AFTER_A_TRADE if is_trade else _WAIT) * total
+                return True
+            if rival:
+                break
+        state.obstacle = proposals[0].obstacle
+        return not all(one.is_hopeless for one in proposals)
 
-        state.stalls.append(_Stall(goal.figure, state.strengths, met))
+    def _rival_of(self, goal: Goal) -> _Stall | None:
+        """An earlier stall of another goal, at which this one was met."""
+        stalls = self._state.stalls
+        if not (rivals := [stall for stall in stalls if goal.figure in stall.met]):
+            return None
+        # A policy lags behind its weights, so the goal may have been doomed already when it was last seen met.
+        return rivals[-2:][0] if stalls[-1] is rivals[-1] else rivals[-1]
+
+    def _adopt(self, strengths: Strengths, goal: Goal, value: float, periods: Sequence[Period], is_trade: bool) -> None:
+        state, now = self._state, periods[-1]
         state.rates_at_first = state.rates_at_first or self._rates(periods)
-        state.strengths, state.is_spent = proposal.strengths, now.spread < _SPENT * periods[0].spread
-        state.waits_until = now.end + (_WAIT_AFTER_A_TRADE if is_trade else _WAIT) * total
+        state.strengths, state.is_spent = strengths, now.spread < _SPENT * periods[0].spread
         offers = self._mover.offers(goal, value)
         sizes = {
             name: abs(now.means[f"terms/{name}"]) + deviation + offers.get(name, 0)
@@ -164,12 +180,10 @@ class Pilot:
         weights = self._balance.weights(state.strengths, sizes)
         self._move(Move(now.end, weights, f"{goal} had stalled at {value:.3g}", is_trade))
         # A policy that has settled into the wrong habit seldom explores its way out, however much noise it has left.
-        self.wants_restart = not is_trade or (
-            bool(rivals) and not goal.is_constraint and goal.gap(value) > 0.5 * abs(value)
-        )
+        is_lost = self._rival_of(goal) is not None and not goal.is_constraint and goal.gap(value) > 0.5 * abs(value)
+        self.wants_restart = not is_trade or is_lost
         if state.is_spent and not self.owns_trainer:
             self._say(self._restart_advice)
-        return proposal
 
     def _move(self, move: Move) -> None:
         before = self.weights
@@ -193,7 +207,7 @@ class Pilot:
         rates = self._rates(periods) if periods else {}
         for name, before in state.rates_at_first.items():
             if self._trends.highest[name] <= 0 and state.strengths[name] < 0.8 and name in rates:
-                then, now = (abs(rate / self._balance.own.get(name, 1.0)) for rate in (before, rates[name]))
+                then, now = (abs(rate / self._scales[name]) for rate in (before, rates[name]))
                 notes.append(
                     f"the penalty `{name}` is {1 / state.strengths[name]:.3g} times weaker against the task, and "
                     f"what it charges for went from {then:.3g} to {now:.3g} a step"

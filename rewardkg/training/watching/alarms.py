@@ -22,8 +22,9 @@ _PERIODS_OF_A_TRAINING = 50  # taken for its length, where that is not known
 _CLEAR = 3.0  # standard errors
 _STUCK = 0.1  # of the gap that was left, closed over the later half of training so far
 _HALFWAY = 0.5  # of the first gap; a policy that has come so far is learning the task
+_UNDER_WAY = 0.8  # of the first gap
 _LEVELLED = 0.5  # of the whole rise in reward, which came in the later half
-_SHORTER = 0.6
+_SHORTER, _LONGER = 0.6, 1.2
 _WORSE = 1.25
 _FALLEN = 0.3  # of the improvement
 
@@ -75,6 +76,10 @@ class Trends:
             return []
         course = Course.of(periods, since)
         found = [alarm for name in self._targets for alarm in self._of_target(name, course, terms)]
+        now = course.now.means
+        if now["terminated"] > 0.5 and now["steps"] > _LONGER * course.halfway.means["steps"]:
+            # It is still learning to stay up, which may well have to come first.
+            return [alarm for alarm in found if alarm.rule == "exploration-collapsed"]
         return [alarm for alarm in found if done >= _EARLIEST_FLAT or alarm.rule != "reward-up-objective-flat"]
 
     def gap(self, name: str, period: Period, first: Period) -> float:
@@ -100,6 +105,8 @@ class Trends:
         if (term := self._lure(name, first, now, terms)) is None:
             return
         term = self._lure(name, course.halfway, now, terms) or term
+        if term in self.bearing[name] and left < _UNDER_WAY * at_first:
+            return  # the term that gained is the task's own, and the metric has come along with it
         earned = [_earned(one, terms) for one in (first, course.halfway, now)]
         paid = f"`{term}` ({first.means[f'terms/{term}']:.3g} to {now.means[f'terms/{term}']:.3g})"
         if now.spread < COLLAPSED * first.spread and (self.highest[term] <= 0 or term in self._opaque):

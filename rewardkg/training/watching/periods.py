@@ -133,7 +133,8 @@ class OpenPeriod:
         is_known = np.isfinite(self._episodes)
         variances = (np.where(is_known, self._episodes - means[:, None], 0) ** 2).sum(1) / is_known.sum(1)
         errors = np.sqrt(variances * np.where(has_any, 1 / self._counts, 0).sum(0)) / has_any.sum(0)
-        return Period(end, *(dict(zip(self._names, one.tolist(), strict=True)) for one in (means, errors)), spread)
+        by_name = [dict(zip(self._names, one.tolist(), strict=True)) for one in (means, errors)]
+        return Period(end, by_name[0], by_name[1], spread)
 
 
 def merged(periods: Sequence[Period]) -> Period:

@@ -50,7 +50,7 @@ class Spikes:
         bars = np.maximum(_LEAP * self._allowance * self.peaks.max(initial=0), self._expected)
         is_suspect = (sizes > bars) & (self.peaks > 0) & (self._relearning == 0)
         self._recent = np.where(np.isfinite(sizes), np.maximum(self._recent, sizes), self._recent)
-        for row in np.flatnonzero(is_suspect):
+        for row in np.flatnonzero(is_suspect).tolist():
             paid = terms[:, row] / factors[row]
             may_be_bonus = (paid > 0) | (block.values[:, Columns.TERMINATED] > 0)
             leaps = np.isfinite(paid) & (np.abs(paid) > bars[row] * np.where(may_be_bonus, _LEAP_OF_A_BONUS / _LEAP, 1))
@@ -72,7 +72,7 @@ class Spikes:
         log = self._saved(steps[-since_reset:], term)
         if log:
             advice += f"; `rewardkg replay SPEC {log}` shows the steps before"
-        return Alarm("term-spike", step, term, message, advice, environment, log and str(log))
+        return Alarm("term-spike", step, term, message, advice, environment, str(log) if log else None)
 
     def _saved(self, steps: list[dict[str, Array]], term: str) -> Path | None:
         """At once, since the training may not live to be recorded. The first step stands for the reset."""
