@@ -43,6 +43,7 @@ def reported(out: RewardOutput) -> dict[str, dict[str, Any]]:
         "reward_groups": out.groups,
         "reward_violations": out.violations,
         "reward_metrics": out.metrics,
+        "reward_measured": out.measured,
     }
     return {key: section for key, section in sections.items() if section}
 

@@ -149,7 +149,7 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         signals = self._begin_episode({"obs": obs, "info": info})
         # A recorder such as Minari's needs every info of an episode to have the same keys.
         blank = {
-            section: dict.fromkeys(names, False if section == "reward_violations" else 0.0)
+            section: dict.fromkeys(names, False if section in ("reward_violations", "reward_measured") else 0.0)
             for section, names in self._sections().items()
             if names
         }
@@ -189,6 +189,7 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             "reward_groups": [term.group for _, _, term in spec.terms() if term.group],
             "reward_violations": list(spec.constraints),
             "reward_metrics": list(spec.objective.metrics) if self._has_metrics else [],
+            "reward_measured": [name for name, one in spec.objective.metrics.items() if one.when and self._has_metrics],
         }
 
     def _for_recordings(self, signals: Mapping[str, Array], original_reward: Any) -> Info:
@@ -258,7 +259,8 @@ def wrap(
         env: A Gymnasium `Env` or `VectorEnv`.
         spec: Anything that `check` takes.
         backend: As for `compile`.
-        metrics: Also put the objective's metrics in each step's `info`, as `reward_metrics`.
+        metrics: Also put the objective's metrics in each step's `info`, as `reward_metrics`; and as
+            `reward_measured`, whether each `when` holds.
         overrides: New values of weights and parameters, by name.
         total_steps: How many steps this environment, or this whole batch, will be trained for. Schedules follow them.
         progress: Instead, where schedules stand, from 0 to 1, until the wrapper's `progress` is set.

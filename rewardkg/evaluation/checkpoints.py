@@ -60,7 +60,10 @@ def observe_folder(
         _confirm(observed, policy, held_out, len(files))
     last = origins[order[-1]]
     seen = last.watched or Watched(last.training or "")
-    watched = dataclasses.replace(seen, curve=seen.curve or [{"steps": steps[i], **curve[i]} for i in order])
+    steered = policy.origin.watched.steered if policy.origin.watched else None  # as far as the best had come
+    watched = dataclasses.replace(
+        seen, steered=steered, curve=seen.curve or [{"steps": steps[i], **curve[i]} for i in order]
+    )
     return observed, dataclasses.replace(policy.origin, steps=last.steps, watched=watched)
 
 

@@ -18,6 +18,8 @@ from rewardkg.spec.environment import Schedule
 from rewardkg.spec.overrides import as_settings
 from rewardkg.training.watching.monitor import TrainingMonitor
 
+_STEPS_BETWEEN_LOGS = 24
+
 
 class Attachment(AttachedSpec):
     """A spec that runs inside a reward manager. `progress`, from 0 to 1, drives its schedules.
@@ -46,7 +48,7 @@ class Attachment(AttachedSpec):
         self._steered: dict[str, float] = {}  # the monitor's weights, as they were last set
         self._followed: dict[str, float] = {}  # what the task's curricula have set
         self._logged: dict[str, torch.Tensor] = {}
-        self._logged_at = -1
+        self._logged_at = 0
         super().__init__(env, self.reward, mode, guard, total_steps, live=as_settings(self.monitor.weights))
         follow_new_runners()
 
@@ -81,8 +83,8 @@ class Attachment(AttachedSpec):
 
     def _figures(self) -> Mapping[str, torch.Tensor]:
         """The manager logs each term already, and rsl_rl prints every key, so only what it lacks is added."""
-        if self.monitor.steps != self._logged_at:
-            self._logged_at = self.monitor.steps
+        if self._steps >= self._logged_at + _STEPS_BETWEEN_LOGS:
+            self._logged_at = self._steps
             scheduled = (name for _, name, term in self.spec.terms() if isinstance(term.weight, Schedule))
             moving = {f"weights/{name}" for name in (*self.monitor.weights, *scheduled)}
             self._logged = {

@@ -165,7 +165,7 @@ def _over_training(
             if by_episode and judged_at is not None and not (run.steered and figure == "paid"):
                 held_out = run.trained.paid if figure == "paid" else run.trained.metrics[figure.partition("/")[2]]
                 axes.plot(
-                    run.best.steps if run.best else run.steps,
+                    judged_at,
                     held_out.mean,
                     "o",
                     color=COLOURS[0],

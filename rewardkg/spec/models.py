@@ -97,7 +97,8 @@ class Metric(Model):
     def target(self) -> str:
         """In words."""
         limits = ("at least", self.at_least), ("at most", self.at_most)
-        return ", ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
+        target = ", ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
+        return f"{target} when {self.when}" if target and self.when else target
 
 
 class Objective(Model):

@@ -383,4 +383,6 @@ if IS_3:
 
         env.reward_manager.compute = measuring
         run(env, 40)
-        assert attachment.monitor.scalars()["step/metrics/error_vel_xy"] == pytest.approx(sum(seen) / 40, rel=1e-4)
+        mean = attachment.monitor.record().curve[0]["step/metrics/error_vel_xy"]
+        first = attachment.monitor.record().curve[0]["steps"] // env.num_envs
+        assert mean == pytest.approx(sum(seen[: int(first)]) / first, rel=1e-4)

@@ -71,7 +71,9 @@ def test_steering_moves_the_weights_and_a_resumed_runner_goes_on_with_them(cli, 
     runner = runner_for(fresh, "more")
     runner.load("logs/model_35.pt")
     assert (second.monitor.weights, second.monitor.steps) == (weights, 36 * ITERATION)
-    fresh.step(torch.ones(ENVIRONMENTS, 1))
+    runner.learn(1)
+    with torch.inference_mode():
+        fresh.step(torch.ones(ENVIRONMENTS, 1))
     rewards = fresh.unwrapped.reward_manager
     assert rewards._step_reward[0, rewards.active_terms.index("effort")].item() == pytest.approx(weights["effort"])
     assert evaluate(fresh, spec, runner.get_inference_policy()).steered.weights == weights

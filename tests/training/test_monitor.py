@@ -228,3 +228,15 @@ def test_several_processes_count_all_steps_and_pay_the_same_weights(tmp_path):
     ranks = [subprocess.Popen([*command, rank], env=settings, stdout=subprocess.PIPE, text=True) for rank in "01"]
     first, second = (json.loads(one.communicate(timeout=120)[0].splitlines()[-1]) for one in ranks)
     assert first == second and first["steps"] == 2 * 32 * 1024 and len(first["changes"]) > 1
+
+
+def test_an_alarm_stops_a_loop_that_logs_before_any_block_is_full():
+    monitor = rewardkg.TrainingMonitor(costly(), 64_000, stop_on_alarm=True, verbose=False)
+    with pytest.raises(rewardkg.TrainingStopped, match="exploration-collapsed"):
+        feed(monitor, lambda step, random: (step % 4 or monitor.scalars()) and retreating(step, random), 400)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_metrics_when_is_followed_on_every_back_end(backend):
+    monitor = feed(rewardkg.TrainingMonitor(MEASURED), lambda step, _: (step, step % 2), 4, backend)
+    assert [monitor.scalars()[f"step/metrics/{name}"] for name in ("mean", "mean_when")] == [1.5, 2]

@@ -71,10 +71,6 @@ class Collector:
         self._steps = self._length = 0
         self._library: _NumPy = _NumPy()
 
-    @property
-    def is_on_host(self) -> bool:
-        return type(self._library) is _NumPy
-
     def add(self, out: RewardOutput, actions: Any, signals: Mapping[str, Any] | None, is_idle: Array | None) -> bool:
         """Says whether a block may be ready."""
         if not self._steps:

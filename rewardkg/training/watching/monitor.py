@@ -126,19 +126,19 @@ class TrainingMonitor:
             TrainingStopped: Under `stop_on_alarm`.
         """
         if not self._updates:
+            if self.pilot and not self.total_steps:
+                raise RewardKGError("steering needs `total_steps`, to know how long to wait for a target")
             self._ranks = Ranks()  # a trainer may join its group only after the monitor was made
         self._updates += 1
         if self._collector.add(out, actions, signals, idle):
             self._take_all(self._collector.arrived())
-            if self._ranks.count == 1:
-                self.act()
-        if self._ranks.count > 1 and self._updates % _STEPS_BETWEEN_AGREEMENTS == 0:
+        has_news = self._is_due or len(self.alarms) > self._alarms_acted_on
+        if has_news if self._ranks.count == 1 else self._updates % _STEPS_BETWEEN_AGREEMENTS == 0:
             self.act()
 
     def scalars(self) -> dict[str, float]:
         """Give the figures for a logger: each step's since the last call, each episode's, and the weights."""
-        if self._collector.is_on_host:
-            self._collector.send()
+        self._collector.send()
         self._take_all(self._collector.arrived())
         if self._unlogged.any():
             self._logged, self._unlogged = dict(self._figures.means(self._unlogged)), self._figures.nothing
@@ -241,17 +241,14 @@ class TrainingMonitor:
         """Steer, and stop, as what was taken in calls for. Several processes do so at the same step."""
         if self.steers_by_itself:
             self.steer()
-        if self._stop_on_alarm:
-            new, self._alarms_acted_on = self.alarms[self._alarms_acted_on :], len(self.alarms)
-            if alarm := self._ranks.from_leader(next(iter(new), None)):
-                raise TrainingStopped(f"training was stopped by {alarm}")
+        new, self._alarms_acted_on = self.alarms[self._alarms_acted_on :], len(self.alarms)
+        if self._stop_on_alarm and (alarm := self._ranks.from_leader(next(iter(new), None))):
+            raise TrainingStopped(f"training was stopped by {alarm}")
 
     def steer(self) -> None:
         if not self.pilot:
             return
-        if not self.total_steps:
-            raise RewardKGError("steering needs `total_steps`, to know how long to wait for a target")
-        if self._is_due and self._ranks.leads:
+        if self._is_due and self._ranks.leads and self.total_steps:
             self.pilot.consider(self._periods, self._since, self.total_steps, self._varying, self.play)
         self._is_due = False
         if (weights := self._ranks.from_leader(self.pilot.weights)) != self.weights:
