@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pickle
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -65,11 +66,13 @@ def steps_of(name):
 class Training(NamedTuple):
     checkpoints: list[bytes]
     steps: dict[str, np.ndarray]  # what a wrapper saw, each [steps, environments, ...]
+    cpu_seconds: float
 
 
 @kept
 def plain(name, seed):
     seen, checkpoints, total = [], [], steps_of(name)
+    started = time.process_time()
     with contextlib.closing(Trainer(reward_of(name), seed, Settings(), threads=1)) as trainer:
         step = trainer.env.step
 
@@ -85,7 +88,8 @@ def plain(name, seed):
         for _ in trainer.run(total):
             if trainer.done >= CHECKPOINTS[len(checkpoints)] * total:
                 checkpoints.append(to_archive(trainer.policy.arrays()))
-    return Training(checkpoints, {key: np.array([row[key] for row in seen]) for key in seen[0]})
+    seconds = time.process_time() - started
+    return Training(checkpoints, {key: np.array([row[key] for row in seen]) for key in seen[0]}, seconds)
 
 
 def played(reward, archive, episodes=EPISODES):
