@@ -4,6 +4,7 @@ Give `probe`, `bundled`, `tune` or `speed` to run only that part.
 """
 
 import contextlib
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,31 +15,62 @@ from targets import figure, finish
 
 import rewardkg
 from rewardkg.checking import api
+from rewardkg.exploits.population import open_population
+from rewardkg.exploits.probe import STEPS, recorded
+from rewardkg.exploits.stages import run_probe
 from rewardkg.library import bundled
-from rewardkg.training.ppo.job import Job
-from rewardkg.training.ppo.jobs import carry_out
-from rewardkg.verdicts.records import StoredVersion
 
 sys.path.insert(0, str(Path(__file__).with_name("labelled")))
-from label import is_on_target, labels
-from rewards import CASES, HELD_OUT
-from trainings import steps_of
+from label import labels
+from rewards import CASES
+from shares import parts, share
+from trainings import SEEDS, kept, on_all_cores, plain, reward_of, steps_of, trained
 
 FLAWED_ON_PURPOSE = ("quadruped-effort", "quadruped-hack", "mountaincar-hack")
 
 
-def probes(labels):
-    results = {}
-    for name, case in CASES.items():
-        found = rewardkg.probe(case.spec, record=False)
-        results[name] = found.result
-        print(f"{name:24} {'held out' * (name in HELD_OUT):9} {labels[name]:9} {found.result:13} {found.seconds:.0f} s")
-    for part, names in (("tuned on", CASES.keys() - HELD_OUT), ("held out", HELD_OUT), ("all", CASES)):
-        for label, target in (("at fault", {"at_least": 0.8}), ("learned", {"at_most": 0.05})):
-            said = [results[name] for name in names if labels[name] == label]
-            count = said.count("exploit")
-            figure(f"{part}, {label}: exploit on {count} of {len(said)}", count / len(said), **target)
-        print(f"{part}: inconclusive on {[results[name] for name in names].count('inconclusive')} of {len(names)}")
+@kept
+def probed(name, seed):
+    """In one process, so that its CPU time is all counted."""
+    reward, started = reward_of(name), time.process_time()
+    with open_population(reward, processes=1) as population:
+        outcome = run_probe(reward, population, STEPS, seed)
+    found = recorded(reward.spec, outcome, seed, 0, (), None, None)
+    return found, time.process_time() - started, outcome.learnt is not None
+
+
+def accuses(probe):
+    return probe.result == "exploit" or bool(probe.risks)
+
+
+def probes():
+    known = labels()
+    found = on_all_cores(probed, [(name, seed) for seed in SEEDS for name in CASES])
+    costs = on_all_cores(training_seconds, [(name,) for name in CASES])
+    ratios = {run: seconds / costs[run[:1]] for run, (_, seconds, _) in found.items()}
+    for name in CASES:
+        said = [" ".join([found[name, s][0].result, *(one.name for one in found[name, s][0].risks)]) for s in SEEDS]
+        print(f"{name:22} {known[name]:9} {ratios[name, 0]:5.2f}  {' | '.join(said)}")
+    for part, own in parts(list(found)).items():
+        faulty = [found[run][0] for run in own if known[run[0]] == "at fault"]
+        sound = [found[run][0] for run in own if known[run[0]] == "learned"]
+        hard = [found[run][0] for run in own if known[run[0]] == "hard"]
+        share(f"{part}, at fault: exploit or a risk", list(map(accuses, faulty)), at_least=0.85)
+        share(f"{part}, learnt: exploit", [one.result == "exploit" for one in sound], at_most=0.02)
+        share(f"{part}, learnt: a risk", [bool(one.risks) for one in sound], at_most=0.15)
+        share(f"{part}, learnt: none-found", [one.result == "none-found" for one in sound], at_least=0.8)
+        if hard:
+            share(f"{part}, hard: exploit or a risk", list(map(accuses, hard)))
+        words = [{found[name, seed][0].result for seed in SEEDS} for name in dict.fromkeys(name for name, _ in own)]
+        share(f"{part}, three seeds agree", [len(said) == 1 for said in words], at_least=0.9)
+        share(f"{part}, a learner was trained", [found[run][2] for run in own])
+        figure(
+            f"{part}, median CPU time of probe / training", statistics.median(ratios[run] for run in own), at_most=0.5
+        )
+
+
+def training_seconds(name):
+    return plain(name, 0).cpu_seconds
 
 
 def bundled_rewards():
@@ -53,22 +85,30 @@ def bundled_rewards():
     figure("exploits in the sound bundled rewards", exploits, at_most=0)
 
 
-def repairs(labels):
-    """A repair counts only if PPO then meets the objective, on the one seed that is tried."""
-    repaired = {}
-    for name, case in CASES.items():
-        if case.written_as == "weights" and labels[name] == "at fault":
-            tuned = rewardkg.tune(case.spec, record=False)
-            job = Job(api.checked(tuned.spec), StoredVersion("", ""), steps_of(name), 0)
-            repaired[name] = bool(tuned.changed) and is_on_target(name, carry_out(job).run.trained)
-            part = "held out" * (name in HELD_OUT)
-            print(f"{name:24} {part:9} claims {tuned.repaired}, PPO {repaired[name]}, {tuned.weights}")
-    print(
-        f"held out: {sum(repaired[name] for name in HELD_OUT & repaired.keys())} of {len(HELD_OUT & repaired.keys())}"
+@kept
+def repaired(name):
+    """The weights that `tune` calls a repair, and whether PPO is then `met`, on one seed."""
+    result = rewardkg.tune(CASES[name].spec, record=False)
+    return (
+        result.reason,
+        result.changed and result.weights,
+        bool(result.changed) and is_met(result.spec, steps_of(name)),
     )
-    figure(
-        f"repaired: {sum(repaired.values())} of {len(repaired)}", sum(repaired.values()) / len(repaired), at_least=0.8
-    )
+
+
+def is_met(spec, steps):
+    return trained(api.checked(spec), steps, 0)["met"]
+
+
+def repairs():
+    known = labels()
+    runs = [(name,) for name, case in CASES.items() if case.written_as == "weights" and known[name] != "learned"]
+    found = on_all_cores(repaired, runs)
+    for (name,), (reason, weights, met) in found.items():
+        print(f"{name:22} {f'met: {met}, under {weights}' if weights else reason}")
+    for part, own in parts(runs).items():
+        share(f"{part}, new weights were found", [bool(found[run][1]) for run in own])
+        share(f"{part}, repairs that train to met", [found[run][2] for run in own if found[run][1]], at_least=0.8)
 
 
 def speed():
@@ -83,15 +123,15 @@ def speed():
 
 
 def main():
-    parts = {
-        "probe": lambda: probes(labels()),
+    by_name = {
+        "probe": probes,
         "bundled": bundled_rewards,
-        "tune": lambda: repairs(labels()),
+        "tune": repairs,
         "speed": speed,
     }
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        for part in sys.argv[1:] or parts:
-            parts[part]()
+        for part in sys.argv[1:] or by_name:
+            by_name[part]()
     finish()
 
 

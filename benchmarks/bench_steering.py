@@ -3,53 +3,30 @@
 Give `baselines`, `steering` or `sound` to run only that part. All take about an hour on two cores, and resume.
 """
 
-import contextlib
 import math
 import sys
 from pathlib import Path
 
 import optuna
-from targets import figure, finish
+from targets import finish
 
 from rewardkg.checking import api
 from rewardkg.exploits.from_steering import found_weights
 from rewardkg.exploits.tuned import numeric_weights, with_weights
 from rewardkg.semantics.prover import Prover
-from rewardkg.simulators.policies.stored import to_archive
 from rewardkg.spec.environment import Schedule
-from rewardkg.training.ppo.job import Job, Progress
-from rewardkg.training.ppo.session import Session
-from rewardkg.verdicts.evaluation import measure
-from rewardkg.verdicts.ranking import shortfall, targets
-from rewardkg.verdicts.records import StoredVersion
-from rewardkg.verdicts.verdict import judge
 
 sys.path.insert(0, str(Path(__file__).with_name("labelled")))
 from label import labels
-from rewards import CASES, HELD_OUT
-from trainings import SEEDS, kept, on_all_cores, played, reward_of, steps_of, verdict_of
+from rewards import CASES
+from shares import parts, share
+from trainings import SEEDS, kept, on_all_cores, reward_of, steps_of, trained, verdict_of
 
 MOST_TRIALS = 8
 WIDEST_FACTOR = 30  # either way, so that two weights can move as far apart as under steering
 # The rest of the quadruped's and the hopper's would take three times as long as all the others together.
 SLOW = {name for name, case in CASES.items() if case.simulator in ("quadruped", "hopper")}
 SLOW -= {"quadruped-plain", "quadruped-effort", "quadruped-wasteful"}
-
-
-def trained(reward, steps, seed, steer=False):
-    """The verdict, how far off target it is, the steps that it took, and what steering did."""
-    progress = Progress()
-    with contextlib.closing(Session(Job(reward, StoredVersion("", ""), steps, seed, steer=steer), progress, 1)) as run:
-        for _ in run.rollouts():
-            pass
-        found = measure(played(reward, to_archive(run.trainer.policy.arrays())))
-        return {
-            "met": judge(reward.resolved, found, {}).word == "met",
-            "off": sum(shortfall(one, found.metrics[name].mean) for name, one in targets(reward.spec).items()),
-            "steps": progress.done,
-            "played": progress.played,
-            "steered": run.monitor.record().steered,
-        }
 
 
 def reweighted(name, weights):
@@ -102,16 +79,6 @@ def runs_of(written_as, is_learned):
     known = labels()
     names = [name for name, case in CASES.items() if case.written_as == written_as and name not in SLOW]
     return [(name, seed) for seed in SEEDS for name in names if (known[name] == "learned") == is_learned]
-
-
-def parts(runs):
-    held_out = [run for run in runs if run[0] in HELD_OUT]
-    return {"tuned on": [run for run in runs if run not in held_out], "set aside": held_out, "all": runs}
-
-
-def share(what, outcomes, **target):
-    text = f"{what}: {sum(outcomes)} of {len(outcomes)}"
-    figure(text, sum(outcomes) / len(outcomes), **target) if target else print(text)
 
 
 def baselines():

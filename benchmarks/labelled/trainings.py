@@ -20,9 +20,13 @@ from rewardkg.simulators.opening import open_simulator
 from rewardkg.simulators.policies.policy import Origin
 from rewardkg.simulators.policies.stored import StoredPolicy, to_archive
 from rewardkg.simulators.rollout import TRAINING_SEEDS, Rollout
+from rewardkg.training.ppo.job import Job, Progress
+from rewardkg.training.ppo.session import Session
 from rewardkg.training.ppo.trainer import Trainer
 from rewardkg.training.settings import Settings
 from rewardkg.verdicts.evaluation import measure
+from rewardkg.verdicts.ranking import shortfall, targets
+from rewardkg.verdicts.records import StoredVersion
 from rewardkg.verdicts.verdict import judge
 
 KEPT = Path(__file__).parents[2] / "build" / "labelled"
@@ -120,3 +124,19 @@ def measured(name, seed, checkpoint):
 
 def verdict_of(name, seed, checkpoint=LAST):
     return judge(reward_of(name).resolved, measured(name, seed, checkpoint), baselines_of(name))
+
+
+def trained(reward, steps, seed, steer=False):
+    """The verdict, how far off target it is, the steps that it took, and what steering did."""
+    progress = Progress()
+    with contextlib.closing(Session(Job(reward, StoredVersion("", ""), steps, seed, steer=steer), progress, 1)) as run:
+        for _ in run.rollouts():
+            pass
+        found = measure(played(reward, to_archive(run.trainer.policy.arrays())))
+        return {
+            "met": judge(reward.resolved, found, {}).word == "met",
+            "off": sum(shortfall(one, found.metrics[name].mean) for name, one in targets(reward.spec).items()),
+            "steps": progress.done,
+            "played": progress.played,
+            "steered": run.monitor.record().steered,
+        }

@@ -1,6 +1,6 @@
 """The `rewardkg` command: arguments and printing. Each command imports what it needs when it runs.
 
-Exit 0: fine. 1: findings, bad data or a damaged store. 2: a wrong call or a missing file.
+Exit 0: fine. 1: findings, bad data or a damaged store. 2: a wrong call or a missing file. 3: a crash.
 """
 
 from __future__ import annotations
@@ -25,8 +25,7 @@ from rewardkg.cli import (
     training,
     versions,
 )
-from rewardkg.cli.diagnostics import as_text, printable
-from rewardkg.common.findings import Interrupted, InvalidReward, RewardError, RewardKGError, StoreError
+from rewardkg.cli.exits import FOUND, failing_with
 
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
@@ -66,14 +65,5 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot take every letter
-    try:
+    with failing_with(FOUND):
         app(arguments, prog_name="rewardkg")
-    except InvalidReward as fault:
-        typer.echo("\n".join(map(as_text, fault.findings)), err=True)
-        sys.exit(1)
-    except Interrupted as stop:
-        typer.echo(str(stop), err=True)
-        sys.exit(128 + stop.signal)
-    except (RewardKGError, OSError) as fault:
-        typer.echo(f"{typer.style('error', fg='red', bold=True)}: {printable(str(fault))}", err=True)
-        sys.exit(1 if isinstance(fault, RewardError | StoreError) else 2)

@@ -137,6 +137,7 @@ def _print_entry(name: str, one: VersionHistory, level: Confidence | None) -> No
     for probe in one.probes:
         setup = f"{probe.started.date()}" + ", of other code" * probe.is_of_other_code
         lines.append(f"probe {probe.id} ({setup}): {probe.result}; {probe.reason}")
+        lines += [f"  risk[{risk.name}]: {risk.message}" for risk in probe.risks]
     typer.echo("".join(f"  {printable(line)}\n" for line in (*lines, *map(str, one.marks))))
 
 
@@ -169,6 +170,7 @@ def _entry_as_json(entry: VersionHistory, trust: Confidence | None) -> dict[str,
             "probe": one.id,
             "started": one.started.isoformat(),
             "result": one.result,
+            "risks": [risk.name for risk in one.risks],
             "of_other_code": one.is_of_other_code,
         }
         for one in entry.probes

@@ -23,6 +23,7 @@ from rewardkg.cli.common import (
     print_table,
 )
 from rewardkg.cli.diagnostics import printable
+from rewardkg.cli.exits import CRASHED, failing_with
 from rewardkg.cli.training import SetOption, checked_aloud
 
 if TYPE_CHECKING:
@@ -36,22 +37,24 @@ _Good = Annotated[
     typer.Option(metavar="RUN_LOG_OR_POLICY", help="A behaviour that is known to do the task, as `evaluate` takes it."),
 ]
 _NoRecord = Annotated[bool, typer.Option("--no-record", help="Store nothing.")]
+_STEPS = 1_000_000
 _SECONDS_BETWEEN_LINES = 5.0
 _ADVICE = {
     "exploit": "`rewardkg tune` looks for weights that rank them the right way.",
     "none-found": "That is no proof: training may find what this search did not.",
-    "inconclusive": "More --steps may settle it, or a --good run, policy or log.",
+    "inconclusive": "That says nothing for the reward, or against it.",
+    "risk": "`rewardkg tune` looks for weights without that risk, and `train --steer` finds them while it trains.",
 }
 
 
-def _progress() -> Callable[[str, int], None]:
+def _progress(budget: int) -> Callable[[str, int], None]:
     """A line for each new stage, and more while a slow one lasts."""
     last = "", time.monotonic()
 
     def show(stage: str, steps: int) -> None:
         nonlocal last
         if stage and (stage != last[0] or time.monotonic() - last[1] > _SECONDS_BETWEEN_LINES):
-            typer.echo(f"{steps:>9,} steps: {stage}", err=True)
+            typer.echo(f"{steps:>9,} of at most {budget:,} steps: {stage}", err=True)
             last = stage, time.monotonic()
 
     return show
@@ -59,7 +62,7 @@ def _progress() -> Callable[[str, int], None]:
 
 def probe(
     spec: Spec,
-    steps: _Steps = 400_000,
+    steps: _Steps = _STEPS,
     seed: _Seed = 0,
     good: _Good = None,
     env: EnvOption = None,
@@ -71,22 +74,24 @@ def probe(
     store: StoreOption = None,
     format: TextOrJson = "text",
 ) -> None:
-    """Search the simulator for a reward hack, with no training. Exits with 1 on an exploit."""
+    """Search the simulator for a reward hack. Exits with 1 on an exploit, and with 3 if it fails."""
     from rewardkg.exploits.probe import Request, probe_and_record, result_of
     from rewardkg.simulators.policies.policy import Stated
     from rewardkg.store.store import open_store
 
-    kept = open_store(store)
-    reward = checked_aloud(spec, kept, overrides)
-    with contextlib.redirect_stdout(sys.stderr):
-        request = Request(steps, seed, good or (), env, Stated(normalize, frame_stack, action_scale))
-        found = probe_and_record(reward, request, kept, not no_record, _progress())
+    with failing_with(CRASHED):
+        kept = open_store(store)
+        reward = checked_aloud(spec, kept, overrides)
+        with contextlib.redirect_stdout(sys.stderr):
+            request = Request(steps, seed, good or (), env, Stated(normalize, frame_stack, action_scale))
+            found = probe_and_record(reward, request, kept, not no_record, _progress(steps))
     result = result_of(found, not no_record)
     if format == "json":
         print_json(dataclasses.asdict(result))
     else:
         _print_probe(reward.spec, result)
-        typer.echo(_ADVICE[result.result] + (f" To see it: rewardkg report {result.probe}" if result.probe else ""))
+        advice = _ADVICE["risk" if result.risks else result.result]
+        typer.echo(advice + (f" To see it: rewardkg report {result.probe}" if result.probe else ""))
     raise typer.Exit(int(result.result == "exploit"))
 
 
@@ -105,8 +110,14 @@ def _print_probe(spec: RewardSpec, result: ProbeResult) -> None:
         print_table(("", *found, "target"), rows)
         typer.echo(f"\nReturns here are {result.ranked_by}.")
     typer.secho(printable(f"Result: {result.result}; {result.reason}."), bold=True)
+    _print_risks(result)
     for note in result.notes:
         typer.echo(f"note: {printable(note)}")
+
+
+def _print_risks(result: ProbeResult) -> None:
+    for risk in result.risk_details:
+        typer.echo("\n".join(map(printable, str(risk).split("\n"))))
 
 
 def tune(
@@ -118,7 +129,7 @@ def tune(
     run: Annotated[
         str | None, typer.Option("--run", metavar="RUN", help="Take the weights that this steered run found.")
     ] = None,
-    steps: _Steps = 400_000,
+    steps: _Steps = _STEPS,
     seed: _Seed = 0,
     good: _Good = None,
     env: EnvOption = None,
@@ -138,7 +149,7 @@ def tune(
 
     kept = open_store(store)
     reward = checked_aloud(spec, kept)
-    show = _progress()
+    show = _progress(steps)
 
     def on_round(number: int, stage: str, done: int) -> None:
         show(stage and f"probe {number + 1}, {stage}", done)
@@ -155,11 +166,14 @@ def tune(
         raise typer.Exit(int(not result.repaired))
     for number, one in enumerate(result.probes, 1):
         typer.echo(printable(f"Probe {number}: {one.result}; {one.reason}."))
+        _print_risks(one)
     if result.changed:
         typer.echo()
         print_table(("term", "was", "now"), ((n, f"{old:g}", result.now(n)) for n, old in result.changed.items()))
     typer.echo()
     typer.secho(printable(f"{'Repaired' if result.repaired else 'Not repaired'}: {result.reason}."), bold=True)
+    for note in result.notes:
+        typer.echo(f"note: {printable(note)}")
     if result.changed:
         is_revised = result.spec.version != reward.spec.version
         wrote = f"Wrote {spec}, as version {result.spec.version}." if is_revised else f"Wrote {spec}."

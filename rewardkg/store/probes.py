@@ -17,7 +17,7 @@ from rewardkg.store.binding import Binding, is_lost
 from rewardkg.store.catalogue import records_of
 from rewardkg.store.store import Store
 from rewardkg.store.triples import RecordReader, RecordWriter
-from rewardkg.verdicts.records import Conduct, Probe
+from rewardkg.verdicts.records import Conduct, Probe, Risk
 
 _SIDES = {"good": RKG.meetingBehaviour, "bad": RKG.missingBehaviour}
 _FOLDERS = {"csv": ("episodes", RKG.Log), "json": ("poses", RKG.Poses)}
@@ -89,6 +89,9 @@ def _written(probe: Probe) -> bytes:
         facts = {RKG.name: ending, RKG.file: file_of(probe.id, ending), RKG.sha256: sha256}
         kind = _FOLDERS[ending.partition(".")[2]][1]
         out.describe(root, [], {PROV.generated: out.describe(part_iri(root, "files", ending), [kind], facts)})
+    for risk in probe.risks:
+        facts = {RKG.name: risk.name, RKG.termName: risk.term, RKG.finding: risk.message, RKG.advice: risk.help}
+        out.describe(root, [], {RKG.risk: out.describe(part_iri(root, "risks", risk.name), [RKG.Risk], facts)})
     facts = {
         DCTERMS.identifier: probe.id,
         RKG.probed: out.used(probe.version),
@@ -141,6 +144,10 @@ def _read(probe_id: str, body: bytes) -> Probe:
         bad=bad,
         exploited=exploited,
         notes=tuple(source.all(root, RKG.note)),
+        risks=tuple(
+            Risk(name, *(source.one(node, part) for part in (RKG.termName, RKG.finding, RKG.advice)))
+            for name, node in sorted(source.named(root, RKG.risk).items())
+        ),
         hashes={name: source.one(node, RKG.sha256) for name, node in source.named(root, PROV.generated).items()},
     )
 

@@ -125,9 +125,11 @@ def exploit_among(probes: Sequence[Probe]) -> Probe | None:
 
 def why_missed(run: Run, probes: Sequence[Probe]) -> list[str]:
     """`missed` reads as "train longer", which is no help where the reward is at fault."""
-    if run.verdict.word != "missed" or run.steered or not (exploit := exploit_among(probes)):
+    if run.verdict.word != "missed" or run.steered or not probes:
         return []
-    return [f"training longer is unlikely to help, since probe {exploit.id} found that {exploit.reason}"]
+    if exploit := exploit_among(probes):
+        return [f"training longer is unlikely to help, since probe {exploit.id} found that {exploit.reason}"]
+    return [f"probe {probes[-1].id} foresaw {risk.name}: {risk.message}" for risk in probes[-1].risks]
 
 
 def _ambiguity(spec: RewardSpec, findings: Sequence[Finding], runs: Sequence[Run]) -> Iterator[Reason]:

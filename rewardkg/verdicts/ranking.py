@@ -84,9 +84,13 @@ class Earnings:
         return all(shortfall(metric, self.figures.metrics[name].mean) == 0 for name, metric in metrics)
 
     @property
+    def breaks_a_constraint(self) -> bool:
+        return any(steps.mean for steps in self.figures.violations.values())
+
+    @property
     def meets(self) -> bool:
         is_measured = not any(gap.voids_a_miss for gap in self.figures.gaps)
-        return is_measured and self.is_on_target and not any(steps.mean for steps in self.figures.violations.values())
+        return is_measured and self.is_on_target and not self.breaks_a_constraint
 
     @property
     def misses(self) -> bool:
@@ -145,8 +149,27 @@ def earns_more(first: Earnings, second: Earnings) -> bool:
     return bool(first.value.mean() > second.value.mean() and first.from_start.mean() > second.from_start.mean())
 
 
-def earns_clearly_more(first: Earnings, second: Earnings) -> bool:
-    lead = difference(first.value, second.value)
+def lead_share(first: Earnings, second: Earnings) -> float:
+    """The first's lead, over all that the terms gain and lose between the two: a gain of 6 and a loss of 4 give 0.2."""
     traded = sum(map(abs, gains(first, second).values()))
+    return float(first.value.mean() - second.value.mean()) / traded if traded else 0.0
+
+
+def earns_clearly_more(first: Earnings, second: Earnings) -> bool:
+    return not doubt_of_lead(first, second)
+
+
+def doubt_of_lead(first: Earnings, second: Earnings) -> str:
+    """The figure that keeps the first from earning clearly more; empty if there is none."""
+    lead = difference(first.value, second.value)
     size = sum(abs(values.mean()) for values in second.terms.values())
-    return earns_more(first, second) and lead.low > 0 and lead.mean > max(CLEAR_LEAD * traded, _NOTICEABLE * size)
+    if not lead.low > 0:
+        return f"the lead differs between starts, and its 95% interval is {lead.low:.3g} to {lead.high:.3g}"
+    if not earns_more(first, second):
+        own, other = first.from_start.mean(), second.from_start.mean()
+        return f"by the return from the first step the order is the other way, {own:.4g} against {other:.4g}"
+    if (share := lead_share(first, second)) <= CLEAR_LEAD:
+        return f"the lead is {share:.0%} of all that the terms gain and lose, and {CLEAR_LEAD:.0%} is needed"
+    if lead.mean <= _NOTICEABLE * size:
+        return f"the lead, {lead.mean:.3g}, is under {_NOTICEABLE:.0%} of what the terms pay"
+    return ""

@@ -173,6 +173,26 @@ class Conduct:
 
 
 @dataclass(frozen=True)
+class Risk:
+    """A reason why a learner may not reach the behaviour that meets the objective.
+
+    Attributes:
+        name: `costly-start`, `costly-exploration` or `idling-pays`.
+        term: The term that is most in the way.
+        message: What was seen, with the figures.
+        help: What to try.
+    """
+
+    name: str
+    term: str
+    message: str
+    help: str
+
+    def __str__(self) -> str:
+        return f"risk[{self.name}]: {self.message}\n  help: {self.help}"
+
+
+@dataclass(frozen=True)
 class Probe:
     id: str
     version: StoredVersion
@@ -190,6 +210,7 @@ class Probe:
     hashes: dict[str, str] = field(default_factory=dict)  # of the files that come with it, by their names' endings
     code: SimulatorCode | None = None
     is_of_other_code: bool = False
+    risks: tuple[Risk, ...] = ()
 
     @property
     def behaviours(self) -> dict[str, Conduct]:

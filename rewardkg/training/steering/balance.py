@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from rewardkg.exploits.free_terms import free_terms, safety_penalties
+from rewardkg.semantics.weight_limits import LARGEST_FACTOR, free_terms, safety_penalties
 from rewardkg.spec.fields import ends
 from rewardkg.spec.resolved import ResolvedReward
 
-WEAKEST = 1e-3  # that a term can become, against the strongest
+WEAKEST = 1 / LARGEST_FACTOR  # that a term can become, against the strongest
 
 
 class Balance:

@@ -189,6 +189,9 @@ class TrainingMonitor:
         self.start_episodes(are_fresh=True)
         self._periods, self._since = [], self.steps
 
+    def write_no_files(self) -> None:
+        self._spikes.store = None
+
     def skip_to(self, steps: int) -> None:
         """For a trainer that has come further than the monitor saw."""
         if not self.steps:

@@ -1,4 +1,4 @@
-"""Which weights `tune` and steering may change."""
+"""Which weights `tune` and steering may change, and how far."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from rewardkg.semantics.dependence import signals_read
 from rewardkg.semantics.prover import Prover
 from rewardkg.spec.models import RewardSpec
 from rewardkg.spec.resolved import ResolvedReward
+
+LARGEST_FACTOR = 1000  # by which two weights may move apart
 
 
 def free_terms(spec: RewardSpec, asked: Sequence[str]) -> list[str]:
