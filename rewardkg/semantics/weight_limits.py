@@ -32,17 +32,24 @@ def free_terms(spec: RewardSpec, asked: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(asked)) or can_be
 
 
+def penalties(resolved: ResolvedReward) -> list[str]:
+    """The terms that are proven never to pay more than 0."""
+    prover = Prover(resolved)
+    paying = (one for one in resolved.payments if not one.is_potential and not one.is_off)
+    return [one.name for one in paying if prover.highest(one.paid, enough=0) <= 0]
+
+
 def safety_penalties(resolved: ResolvedReward) -> list[str]:
     """The penalties that keep the policy out of somewhere: for a condition on the state, or on a constraint's signals.
 
     A penalty for a failure is none, since the ending itself goes on deterring.
     """
-    prover, declared = Prover(resolved), resolved.spec.environment
+    charging, declared = penalties(resolved), resolved.spec.environment
     constrained = signals_read(resolved, resolved.violations.values())
     endings = [*resolved.endings.values(), resolved.terminated]
     found = []
     for payment in resolved.payments:
-        if payment.is_potential or payment.is_off or prover.highest(payment.paid, enough=0) > 0:
+        if payment.name not in charging:
             continue
         read = signals_read(resolved, [payment.raw])
         is_condition = payment.raw.op.name == "number" and payment.raw.args[0] not in endings

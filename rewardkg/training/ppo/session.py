@@ -23,7 +23,7 @@ _SHORTEST_RESTART, _SHORTEST_EXTENSION = 0.7, 0.15
 class Session:
     def __init__(self, job: Job, progress: Progress, threads: int = 0, store: Store | None = None) -> None:
         """With a store it is the user's own run, whose alarms are printed."""
-        self._job, self._progress, self._threads = job, progress, threads
+        self._job, self.progress, self._threads = job, progress, threads
         self.monitor = TrainingMonitor(
             job.reward,
             job.steps,
@@ -49,7 +49,7 @@ class Session:
 
     def rollouts(self) -> Iterator[dict[str, float]]:
         """Train, and keep the progress up to date."""
-        progress, pilot = self._progress, self.monitor.pilot
+        progress, pilot = self.progress, self.monitor.pilot
         origin = time.monotonic() - progress.seconds
         while progress.done < progress.until:
             self.trainer.on_step = self.on_step
@@ -65,7 +65,7 @@ class Session:
             yield figures
 
     def _steer(self) -> None:
-        progress, pilot, steps = self._progress, self.monitor.pilot, self._job.steps
+        progress, pilot, steps = self.progress, self.monitor.pilot, self._job.steps
         assert pilot
         self.monitor.steer()
         has_ended = progress.done >= progress.until
@@ -85,17 +85,17 @@ class Session:
     @property
     def _steps_left(self) -> int:
         """In whole rollouts."""
-        left = (_BUDGET - _KEPT_FOR_LOOKS) * self._job.steps - self._progress.done - self._progress.played
+        left = (_BUDGET - _KEPT_FOR_LOOKS) * self._job.steps - self.progress.done - self.progress.played
         rollout = self._job.settings.whole_rollouts(1)
         return int(left // rollout) * rollout
 
     def _new_trainer(self) -> Trainer:
         job = self._job
-        seed = (job.seed + self._progress.since) % 2**32
-        return Trainer(job.reward, seed, job.settings, self._progress.done, self._threads, self.monitor)
+        seed = (job.seed + self.progress.since) % 2**32
+        return Trainer(job.reward, seed, job.settings, self.progress.done, self._threads, self.monitor)
 
     def _play(self) -> Evaluation:
         policy = StoredPolicy(to_archive(self.trainer.policy.arrays()), Origin(""))
         found = for_steering(self._job.reward, None, self._threads).measure(policy)
-        self._progress.played += round(found.steps.mean * found.steps.samples)
+        self.progress.played += round(found.steps.mean * found.steps.samples)
         return found
