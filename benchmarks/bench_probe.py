@@ -89,15 +89,9 @@ def bundled_rewards():
 def repaired(name):
     """The weights that `tune` calls a repair, and whether PPO is then `met`, on one seed."""
     result = rewardkg.tune(CASES[name].spec, record=False)
-    return (
-        result.reason,
-        result.changed and result.weights,
-        bool(result.changed) and is_met(result.spec, steps_of(name)),
-    )
-
-
-def is_met(spec, steps):
-    return trained(api.checked(spec), steps, 0)["met"]
+    if not result.changed:
+        return result.reason, None, False
+    return result.reason, result.weights, trained(api.checked(result.spec), steps_of(name), 0)["met"]
 
 
 def repairs():
