@@ -11,8 +11,13 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt torch==2.13.0 --editable ".[dev]"
 	touch $@
 
-demo: $(READY)
-	$(BIN)/rewardkg demo
+build/demo/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv build/demo
+	build/demo/bin/pip install --quiet --constraint constraints.txt torch==2.13.0 --editable ".[train]"
+	touch $@
+
+demo: build/demo/.ready
+	build/demo/bin/rewardkg demo
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"

@@ -25,8 +25,8 @@ from mistakes import OF_SIGN_AND_DIRECTION, mutants, without_claims  # noqa: E40
 
 FLAWED_ON_PURPOSE = ("quadruped-effort", "quadruped-hack", "mountaincar-hack", "corridor-loop")
 # No rule was written with these in view.
-HELD_OUT = ("mjlab-lift-cube-yam", "mjlab-velocity-flat-unitree-g1", "mjlab-velocity-rough-unitree-g1")
-HELD_OUT += ("mjlab-tracking-flat-unitree-g1",)
+# No rule was written from these, and they share no term of the task with one that was.
+HELD_OUT = ("mjlab-lift-cube-yam", "mjlab-tracking-flat-unitree-g1")
 PROBED = ("quadruped-shaped", "cartpole-v1", "pendulum-v1", "mountaincarcontinuous-v0")  # the probe is quick on these
 EPISODES, LONGEST = 10, 200
 

@@ -117,10 +117,8 @@ def main():
     print(", ".join(f"{name} {total / taken:,.0f}" for name, taken in seconds.items()), "steps a second")
     ours = seconds["rewardkg"]
     figure("speed of training / bare mujoco.batch", seconds["bare physics"] / ours, at_least=0.5)
-    figure("speed of training / Stable-Baselines3", seconds["SB3"] / ours, at_least=3)
-    print(
-        f"speed of training / Stable-Baselines3 with an adapter to the batch: {seconds['SB3 on the batch'] / ours:.2f}"
-    )
+    figure("speed of training / Stable-Baselines3, same physics", seconds["SB3 on the batch"] / ours, at_least=3)
+    print(f"speed of training / Stable-Baselines3 on serial physics: {seconds['SB3'] / ours:.2f}")
     figure(
         "metres walked", rewardkg.evaluate(SPEC, trainer.policy.act, record=False).metrics["distance"].mean, at_least=10
     )

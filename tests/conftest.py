@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from collections import Counter
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ settings.register_profile(
 settings.load_profile("quick")
 # Each core has a process of tests already, and PyTorch's threads would only wait for one another.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a background job with it ignored
 keep_libraries_quiet()  # some tests import them directly
 
 
@@ -66,13 +68,15 @@ class Ran:
 
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
-    """Run the command in an empty folder. Any exception other than an exit is a traceback, and fails the test."""
+    """Run the command in an empty folder. A crash fails the test."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
         with pytest.raises(SystemExit) as exit:
             main([str(argument) for argument in arguments])
-        return Ran(exit.value.code or 0, *capsys.readouterr())
+        ran = Ran(exit.value.code or 0, *capsys.readouterr())
+        assert not (ran.code == 3 and "Traceback" in ran.err), ran.err
+        return ran
 
     return run
 

@@ -26,10 +26,12 @@ from rewardkg.cli import (
     versions,
 )
 from rewardkg.cli.exits import FOUND, failing_with
+from rewardkg.cli.overview import GroupedCommands
 
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 app = typer.Typer(
+    cls=GroupedCommands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -55,7 +57,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Find the bugs and hacks in a reinforcement-learning reward before you train on it."""
+    """Find the bugs and hacks in a reinforcement-learning reward, and its weights."""
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rewardkg.verdicts.records import Comparison
 
 
-def print_comparison(comparison: Comparison, trust: Mapping[str, Confidence]) -> None:
+def print_comparison(comparison: Comparison, confidences: Mapping[str, Confidence]) -> None:
     from rewardkg.verdicts.comparison import CVAR_SHARE, outcome
 
     for name in comparison.standings[0].metrics:
@@ -41,10 +41,10 @@ def print_comparison(comparison: Comparison, trust: Mapping[str, Confidence]) ->
         typer.echo(f"note: {printable(note)}")
     typer.echo()
     for one in comparison.standings:
-        print_confidence(trust[one.label], f"Confidence in {one.label}")
+        print_confidence(confidences[one.label], f"Confidence in {one.label}")
 
 
-def as_json(comparison_id: str, comparison: Comparison, trust: Mapping[str, Confidence]) -> dict[str, Any]:
+def as_json(comparison_id: str, comparison: Comparison, confidences: Mapping[str, Confidence]) -> dict[str, Any]:
     designs = [
         {
             "design": one.label,
@@ -62,7 +62,7 @@ def as_json(comparison_id: str, comparison: Comparison, trust: Mapping[str, Conf
                 }
                 for run in one.runs
             ],
-            "confidence": dataclasses.asdict(trust[one.label]),
+            "confidence": dataclasses.asdict(confidences[one.label]),
         }
         for one in comparison.standings
     ]

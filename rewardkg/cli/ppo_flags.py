@@ -11,8 +11,6 @@ import typer
 
 from rewardkg.training.settings import Settings, flag
 
-_OTHER_NAMES = {"first_learning_rate": ["--learning-rate"]}
-
 
 def with_ppo_flags(command: Callable[..., None]) -> Callable[..., None]:
     """The command takes them as `**flags`, where one that was not given is None."""
@@ -22,7 +20,6 @@ def with_ppo_flags(command: Callable[..., None]) -> Callable[..., None]:
         kind: Any = int if field.type == "int" else float
         option = typer.Option(
             flag(field.name),
-            *_OTHER_NAMES.get(field.name, ()),
             help=f"PPO: {field.metadata['meaning']}  [default: {field.default:g}]",
             show_default=False,
         )

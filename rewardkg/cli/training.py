@@ -115,11 +115,11 @@ def compare(
         settings = Settings.chosen(**given(flags))
         designs = labelled(specs, [checked_aloud(spec, kept) for spec in specs])
         comparison_id, comparison = _train_side_by_side(designs, kept, steps, seeds, episodes, workers, ray, settings)
-    trust = {label: _confidence(reward, kept) for label, reward in designs.items()}
+    confidence = {label: _confidence(reward, kept) for label, reward in designs.items()}
     if format == "json":
-        print_json(comparison_output.as_json(comparison_id, comparison, trust))
+        print_json(comparison_output.as_json(comparison_id, comparison, confidence))
     else:
-        comparison_output.print_comparison(comparison, trust)
+        comparison_output.print_comparison(comparison, confidence)
 
 
 def _train_side_by_side(
@@ -171,12 +171,12 @@ def train_with_progress(start: Start, store: Store) -> Run:
 def show_run(reward: CheckedReward, run: Run, store: Store, format: str, is_recorded: bool = True) -> None:
     from rewardkg.verdicts.confidence import why_missed
 
-    trust = _confidence(reward, store, [run]) if is_recorded else None
+    confidence = _confidence(reward, store, [run]) if is_recorded else None
     run = dataclasses.replace(run, notes=(*run.notes, *why_missed(run, _probes(reward, store))))
     if format == "json":
-        print_json(training_output.as_json(reward.spec, run, trust, store))
+        print_json(training_output.as_json(reward.spec, run, confidence, store))
     else:
-        training_output.print_run(reward.spec, run, trust, store)
+        training_output.print_run(reward.spec, run, confidence, store)
 
 
 def _confidence(reward: CheckedReward, store: Store, in_hand: Sequence[Run] = ()) -> Confidence:

@@ -19,13 +19,15 @@ if TYPE_CHECKING:
     from rewardkg.verdicts.records import Run
 
 
-def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store) -> None:
-    """`trust` is None for a run that was not recorded."""
+def print_run(spec: RewardSpec, run: Run, confidence: Confidence | None, store: Store) -> None:
+    """`confidence` is None for a run that was not recorded."""
+    from rewardkg.returns.estimate import percent
+
     found = run.trained
     everyone = [found, *run.baselines.values()]
     title = ", ".join([f"{spec.name} {spec.version}", *run.setup])
     seconds = "" if run.seconds is None else f" in {run.seconds:.0f} s"
-    typer.secho(printable(f"{f'Run {run.id}' if trust else 'Not recorded'}: {title}{seconds}"), bold=True)
+    typer.secho(printable(f"{f'Run {run.id}' if confidence else 'Not recorded'}: {title}{seconds}"), bold=True)
     episodes = f"episodes of {found.steps.mean:.0f} steps"
     if "policy" in run.hashes:
         episodes = f"held-out {episodes}, without exploration"
@@ -38,12 +40,15 @@ def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store
     columns = "mean", "95% interval", *run.baselines
     metrics = spec.objective.metrics
     done = [row(name, [one.metrics[name] for one in everyone], metrics[name].target) for name in found.metrics]
-    done += [row(name, [one.violations[name] for one in everyone], "no step breaks it") for name in spec.constraints]
+    done += [
+        row(name, [one.violations[name].of_a_count for one in everyone], "no step breaks it")
+        for name in spec.constraints
+    ]
     if done:
         print_table(("what it did", *columns, "target"), done)
         typer.echo()
     paid = [
-        *(row(n, [one.terms[n] for one in everyone], f"{found.shares[n]:.1%}", role) for role, n, _ in spec.terms()),
+        *(row(n, [one.terms[n] for one in everyone], percent(found.shares[n]), role) for role, n, _ in spec.terms()),
         row("total", [one.paid for one in everyone], "", ""),
         *(row(f"{n} return", [one.returns[n] for one in everyone], "", spec.return_.kind) for n in found.returns),
     ]
@@ -54,13 +59,13 @@ def print_run(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store
     for note in (*run.verdict.remarks, *run.notes, *(run.steered.notes if run.steered else ())):
         typer.echo(f"note: {printable(note)}")
     has_simulator = spec.environment.gymnasium or spec.environment.mjlab
-    if run.steered and trust and run.verdict.word == "met" and len(run.steered.path) > 1:
+    if run.steered and confidence and run.verdict.word == "met" and len(run.steered.path) > 1:
         typer.echo(f"To keep these weights: rewardkg tune SPEC --run {run.id} --write")
     elif run.verdict.word == "missed" and not run.notes and not run.steered and has_simulator:
         typer.echo("`rewardkg probe` can tell whether the reward is at fault.")
-    if trust is None:
+    if confidence is None:
         return
-    print_confidence(trust)
+    print_confidence(confidence)
     files = _files(run, store)
     board = f", or tensorboard --logdir {files['tensorboard']}" if files["tensorboard"] else ""
     typer.echo(f"\nTo see it: rewardkg report {run.id}{board}")
@@ -99,15 +104,15 @@ def _print_training(run: Run) -> None:
         )
 
 
-def print_confidence(trust: Confidence, title: str = "Confidence in this version") -> None:
-    typer.echo(f"{printable(title)}: {trust.level}")
-    for reason in trust.reasons:
+def print_confidence(confidence: Confidence, title: str = "Confidence in this version") -> None:
+    typer.echo(f"{printable(title)}: {confidence.level}")
+    for reason in confidence.reasons:
         typer.echo(printable(f"  {'+' if reason.raises else '-'} {reason.factor}: {reason.text}"))
 
 
-def as_json(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store) -> dict[str, Any]:
+def as_json(spec: RewardSpec, run: Run, confidence: Confidence | None, store: Store) -> dict[str, Any]:
     return {
-        "run": run.id if trust else None,
+        "run": run.id if confidence else None,
         "name": spec.name,
         "version": spec.version,
         "seed": run.seed,
@@ -127,7 +132,7 @@ def as_json(spec: RewardSpec, run: Run, trust: Confidence | None, store: Store) 
         "checkpoints": list(map(dataclasses.asdict, run.checkpoints)),
         "best": run.best and dataclasses.asdict(run.best),
         "slices": list(map(dataclasses.asdict, run.trained.slices)),
-        "confidence": trust and dataclasses.asdict(trust),
+        "confidence": confidence and dataclasses.asdict(confidence),
         **_figures(run.trained),
         "baselines": {name: _figures(baseline) for name, baseline in run.baselines.items()},
         **_files(run, store),

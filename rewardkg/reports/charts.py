@@ -7,6 +7,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import matplotlib
 import numpy as np
@@ -22,6 +23,7 @@ Curve = Sequence[Mapping[str, float]]
 COLOURS = ("#1b87c9", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8a8a8a", "#b8a900")
 _INK = "#010203"  # stands for the colour of text, which the picture then takes from the reader's theme
 _THEMES = "<style>svg { color: #39424e } @media (prefers-color-scheme: dark) { svg { color: #c3cad4 } }</style>"
+_OTHERS = COLOURS[6]
 _GOLDEN_ANGLE = 137.5  # degrees of hue from one term to the next, which keeps any number of them apart
 _MOST_METRICS = 6
 _MOST_DOTS = 200
@@ -35,13 +37,19 @@ _STYLE = {
 }
 
 
+class Key(NamedTuple):
+    label: str
+    colour: str = ""  # empty for that of the text
+    mark: str = "line"  # or dot, or dashed
+
+
 @dataclass(frozen=True)
 class Chart:
     """A spec's text goes in the title and the key, which the page escapes, and never in the picture."""
 
     title: str
     source: str  # a data URI
-    key: list[tuple[str, int]]  # a label and the index of its colour
+    key: list[Key]
 
 
 @dataclass(frozen=True)
@@ -50,8 +58,13 @@ class TermCurve:
 
     name: str
     points: str  # of an SVG polyline in a box of 100 by 30
-    first: float
+    lowest: float
+    highest: float
     last: float
+    steps: tuple[int, int]  # the first and the last
+
+
+_TARGET = Key("target", COLOURS[2], "dashed")
 
 
 def term_hues(specs: Sequence[RewardSpec]) -> dict[str, int]:
@@ -70,12 +83,12 @@ def term_curves(spec: RewardSpec, curve: Curve) -> list[TermCurve]:
         height = (values - values.min()) / np.ptp(values) if np.ptp(values) > 0 else np.full(len(values), 0.5)
         across = 100 * (steps - steps[0]) / (np.ptp(steps) or 1)
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across, 28 - 26 * height, strict=True))
-        found.append(TermCurve(name, points, values[0], values[-1]))
+        found.append(TermCurve(name, points, values.min(), values.max(), values[-1], (int(steps[0]), int(steps[-1]))))
     return found
 
 
 def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]]) -> list[Chart]:
-    """The featured run is drawn in full colour, and the others behind it. A dot is the held-out figure."""
+    """The featured run is drawn in full colour, and the others in grey. A dot is the held-out figure."""
     own = next((curve for run, curve in curves if run is featured), None)
     if not own:
         return _over_episodes(spec, featured)
@@ -83,9 +96,15 @@ def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]])
     found = [_over_training("Reward", "paid", {"idle": None if featured.steered else idle}, featured, curves)]
     if featured.steered:
         return [_steering(spec, featured, own), *found]
+    if not _has_episodes(own):  # the mean of a step cannot be held against a target for an episode
+        return [*found, *_over_episodes(spec, featured)]
     for name, levels in _drawn_metrics(spec).items():
         found.append(_over_training(f"Metric {name}", f"metrics/{name}", levels, featured, curves))
     return found
+
+
+def _has_episodes(curve: Curve) -> bool:
+    return sum("episode/paid" in row for row in curve) > 1
 
 
 def _steering(spec: RewardSpec, run: Run, curve: Curve) -> Chart:
@@ -103,7 +122,7 @@ def _steering(spec: RewardSpec, run: Run, curve: Curve) -> Chart:
         top.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         top.yaxis.set_minor_formatter(NullFormatter())
         for number, (axes, (name, levels)) in enumerate(zip(below, metrics.items(), strict=True), 1):
-            _line(axes, curve, f"episode/metrics/{name}", _INK, 1.0)
+            _line(axes, curve, f"episode/metrics/{name}", _INK)
             axes.plot(end, run.trained.metrics[name].mean, "o", color=_INK, markersize=5)
             axes.set_ylabel(f"metric {number}" if len(below) > 1 else "metric")
             _levels(axes, levels)
@@ -111,7 +130,8 @@ def _steering(spec: RewardSpec, run: Run, curve: Curve) -> Chart:
                 _mark(axes, run.steered.since, "restart" if number == 1 else "")
 
     title = f"Steered weights, above {'the metric' if len(metrics) == 1 else 'the metrics'} {', '.join(metrics)}"
-    return Chart(title, _picture(draw, rows=1 + len(metrics)), [(name, i) for i, name in enumerate(terms)])
+    key = [*map(Key, terms, COLOURS), Key("in training"), Key("held-out episodes", mark="dot"), _TARGET]
+    return Chart(title, _picture(draw, rows=1 + len(metrics)), key)
 
 
 def _mark(axes: Axes, step: int, label: str) -> None:
@@ -137,7 +157,8 @@ def _over_episodes(spec: RewardSpec, run: Run) -> list[Chart]:
                 axes.plot(range(1, len(values) + 1), values, linestyle="", color=COLOURS[i], **style)  # type: ignore[arg-type]
             _levels(axes, levels)
 
-        key = [(label, i) for i, (label, _) in enumerate(players)]
+        key = [Key(label, colour, "dot") for (label, _), colour in zip(players, COLOURS, strict=False)]
+        key += [_TARGET] * any(level is not None for level in levels.values())
         return Chart(f"Metric {name}, in each episode", _picture(draw, "episode"), key)
 
     return [chart(name, levels) for name, levels in _drawn_metrics(spec).items() if name in run.trained.metrics]
@@ -155,36 +176,33 @@ def _over_training(
     title: str, figure: str, levels: Mapping[str, float | None], featured: Run, curves: Sequence[tuple[Run, Curve]]
 ) -> Chart:
     """By episode; or by step, if the featured run was too short for that to make a line."""
-    by_episode = sum("episode/paid" in row for run, curve in curves if run is featured for row in curve) > 1
+    by_episode = any(_has_episodes(curve) for run, curve in curves if run is featured)
+    has_dots = by_episode and not (featured.steered and figure == "paid")
 
     def draw(axes: Axes) -> None:
-        for run, curve in curves:
-            opacity = 1.0 if run is featured else 0.3
-            _line(axes, curve, f"{'episode' if by_episode else 'step'}/{figure}", COLOURS[0], opacity)
+        for run, curve in sorted(curves, key=lambda one: one[0] is featured):
+            colour = COLOURS[0] if run is featured else _OTHERS
+            _line(axes, curve, f"{'episode' if by_episode else 'step'}/{figure}", colour)
             judged_at = run.best.steps if run.best else run.steps
             if by_episode and judged_at is not None and not (run.steered and figure == "paid"):
                 held_out = run.trained.paid if figure == "paid" else run.trained.metrics[figure.partition("/")[2]]
-                axes.plot(
-                    judged_at,
-                    held_out.mean,
-                    "o",
-                    color=COLOURS[0],
-                    alpha=opacity,
-                    markersize=5,
-                )
+                axes.plot(judged_at, held_out.mean, "o", color=colour, markersize=5)
         if by_episode:
             _levels(axes, levels)
         for number, alarm in enumerate(featured.alarms):
             _mark(axes, alarm.step, "" if number else "alarm")
 
-    return Chart(f"{title}, {'per episode' if by_episode else 'per step'}", _picture(draw), [])
+    key = [Key("in training", COLOURS[0]), *[Key("held-out episodes", COLOURS[0], "dot")] * has_dots]
+    key += [Key("other runs", _OTHERS)] * (len(curves) > 1)
+    key += [_TARGET] * any(level is not None for label, level in levels.items() if label != "idle")
+    return Chart(f"{title}, {'per episode' if by_episode else 'per step'}", _picture(draw), key)
 
 
-def _line(axes: Axes, curve: Curve, column: str, colour: str, opacity: float) -> None:
+def _line(axes: Axes, curve: Curve, column: str, colour: str) -> None:
     points = [(row["steps"], row[column]) for row in curve if column in row]
     if points:
         marker = "." if len(points) == 1 else ""
-        axes.plot(*zip(*points, strict=True), color=colour, alpha=opacity, linewidth=1.6, marker=marker)
+        axes.plot(*zip(*points, strict=True), color=colour, linewidth=1.6, marker=marker)
 
 
 def _picture(draw: Callable[..., None], across: str = "training steps", rows: int = 1) -> str:

@@ -14,7 +14,8 @@ import jinja2
 
 from rewardkg.common.findings import Finding
 from rewardkg.common.privacy import shareable
-from rewardkg.reports.charts import COLOURS, Chart, TermCurve, term_hues
+from rewardkg.reports.charts import Chart, TermCurve, term_hues
+from rewardkg.returns.estimate import percent
 from rewardkg.semantics.difference import Difference
 from rewardkg.spec.models import RewardSpec
 from rewardkg.verdicts.comparison import CVAR_SHARE, outcome
@@ -43,6 +44,8 @@ class Section:
     term_curves: Sequence[TermCurve] = ()
     formulas: Mapping[str, str] = field(default_factory=dict)  # by term, with its weight
     formula: str = ""  # of the whole reward, in its terms' names
+    parameters: Mapping[str, str] = field(default_factory=dict)  # the values of those that a formula names
+    next_step: str = ""
 
 
 def _shown(value: Any) -> Any:
@@ -64,11 +67,19 @@ def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison])
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters["figure"] = "{:.4g}".format
     templates.filters["tally"] = lambda runs: Counter(run.verdict.word for run in runs).most_common()
-    templates.globals.update(outcome=outcome, cvar_share=CVAR_SHARE, colours=COLOURS)
+    templates.filters["percent"] = percent
+    templates.globals.update(outcome=outcome, cvar_share=CVAR_SHARE)
+    anchors = {
+        run.id: f"{name}-{number}"
+        for name, sections in rewards.items()
+        for number, section in enumerate(sections, 1)
+        for run in section.runs
+    }
     return templates.get_template("report.html").render(
         rewards=rewards,
         hues={name: term_hues([section.spec for section in sections]) for name, sections in rewards.items()},
         comparisons=comparisons,
+        anchors=anchors,
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from rewardkg.common.atomic_files import output_file
 from rewardkg.common.findings import RewardKGError, SpecNotFound
 from rewardkg.library import bundled
 from rewardkg.reports.charts import charts, term_curves
+from rewardkg.reports.next_step import next_step
 from rewardkg.reports.page import Section, render
-from rewardkg.semantics.difference import difference
-from rewardkg.spec.models import RewardSpec
+from rewardkg.semantics.difference import as_written, difference
+from rewardkg.spec.models import RewardSpec, value_of
 from rewardkg.spec.resolved import resolve_whole
 from rewardkg.store.binding import Binding, is_lost
 from rewardkg.store.comparisons import compared_runs
@@ -123,6 +125,8 @@ def _section(store: Store, entry: VersionHistory, entries: list[VersionHistory],
     for side in probe.behaviours if probe else ():
         if probe and f"{side}.json" in probe.hashes:
             probe_poses[side] = json.loads(probe_attachment(store, probe, f"{side}.json"))
+    formulas = {payment.name: term_formula(resolved, payment) for payment in resolved.payments}
+    unsilenced = [finding for finding in findings if finding.rule not in spec.allow]
     return Section(
         spec=spec,
         label=f"{spec.version}, draft {entry.short_fingerprint}" if entry.draft else spec.version,
@@ -131,7 +135,7 @@ def _section(store: Store, entry: VersionHistory, entries: list[VersionHistory],
         findings=findings,
         confidence=confidence(
             resolved,
-            [f for f in findings if f.rule not in spec.allow],
+            unsilenced,
             runs_meaning(entries, entry.fingerprint),
             probes,
         ),
@@ -144,9 +148,17 @@ def _section(store: Store, entry: VersionHistory, entries: list[VersionHistory],
         probe_poses=probe_poses,
         why_missed=why_missed(featured, probes) if featured else (),
         term_curves=by_term,
-        formulas={payment.name: term_formula(resolved, payment) for payment in resolved.payments},
+        formulas=formulas,
         formula=reward_formula(resolved),
+        parameters=_parameters(spec, [*formulas.values(), *map(str, spec.define.values())]),
+        next_step=next_step(spec, unsilenced, probe, featured),
     )
+
+
+def _parameters(spec: RewardSpec, formulas: Sequence[str]) -> dict[str, str]:
+    named = set(re.findall(r"\w+", " ".join(formulas)))
+    declared = {**spec.environment.parameters, **spec.parameters}
+    return {name: str(as_written(value_of(spec, name))) for name in declared if name in named}
 
 
 def _featured(runs: list[Run], subjects: Sequence[str]) -> Run | None:

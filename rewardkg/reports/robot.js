@@ -63,19 +63,33 @@ function trackOf(frames) {
   return poses.map((pose) => centreOf(moves.includes(true) ? pose.filter((_, i) => moves[i]) : pose));
 }
 
-function animate(figure) {
+// `show` draws the robot at a time. One whose episode has ended stays at its last.
+function robotOf(figure) {
   const { seconds_a_frame: period, radii, frames, base } = JSON.parse(figure.querySelector("script").textContent);
-  const [canvas, button, slider, speed, clock] = ["canvas", "button", "input", "select", "output"].map((tag) => figure.querySelector(tag));
-  const track = base ?? trackOf(frames), duration = frames.length * period;
+  const [canvas, caption] = ["canvas", "output"].map((tag) => figure.querySelector(tag));
+  const track = base ?? trackOf(frames);
   const first = pointsOf(frames[0]), centre = centreOf(first);
   const size = Math.max(1, ...first.map((point) => Math.hypot(...point.map((value, axis) => value - centre[axis]))));
+  const show = (seconds) => {
+    const wanted = Math.round(seconds / period), index = Math.min(wanted, frames.length - 1);
+    drawFrame(canvas, pointsOf(frames[index]), radii, { centre, size: size + Math.max(0, ...radii) });
+    const metres = Math.hypot(track[index][0] - track[0][0], track[index][1] - track[0][1]) / 1000;
+    const when = `${wanted > index ? "Ended at" : "At"} ${(index * period).toFixed(2)} s`;
+    caption.textContent = `${when}: ${metres.toFixed(2)} m from where it started`;
+  };
+  return { period, duration: frames.length * period, show };
+}
+
+function animate(player) {
+  const robots = [...player.querySelectorAll(".robot")].map(robotOf);
+  const [button, slider, speed] = ["button", "input", "select"].map((tag) => player.querySelector(tag));
+  const period = Math.min(...robots.map((robot) => robot.period));
+  const duration = Math.max(...robots.map((robot) => robot.duration)), last = Math.round(duration / period) - 1;
   let playing = false, visible = false, time = 0, before = null;
 
   const show = (index) => {
-    drawFrame(canvas, pointsOf(frames[index]), radii, { centre, size: size + Math.max(0, ...radii) });
-    const metres = Math.hypot(track[index][0] - track[0][0], track[index][1] - track[0][1]) / 1000;
     slider.value = index;
-    clock.textContent = `At ${(index * period).toFixed(2)} s: ${metres.toFixed(2)} m from where it started`;
+    robots.forEach((robot) => robot.show(index * period));
   };
   const play = (on) => {
     playing = on;
@@ -86,14 +100,14 @@ function animate(figure) {
       const passed = Math.min((now - (before ?? now)) / 1000, 0.1);
       time += time < duration ? passed * Number(speed.value) : passed;
       if (time > duration + HOLD_AT_END) time = 0;
-      const index = Math.min(Math.floor(time / period), frames.length - 1);
+      const index = Math.min(Math.floor(time / period), last);
       if (index !== slider.valueAsNumber) show(index);
     }
     before = now;
     requestAnimationFrame(tick);
   };
 
-  slider.max = frames.length - 1;
+  slider.max = last;
   if (duration < SHORT_EPISODE) speed.value = "0.25";
   slider.addEventListener("pointerdown", () => play(false));
   slider.addEventListener("input", () => {
@@ -103,10 +117,10 @@ function animate(figure) {
   });
   button.addEventListener("click", () => play(!playing));
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => show(slider.valueAsNumber));
-  new IntersectionObserver((seen) => (visible = seen.at(-1).isIntersecting)).observe(canvas);
+  new IntersectionObserver((seen) => (visible = seen.at(-1).isIntersecting)).observe(player);
   show(0);
   play(!matchMedia("(prefers-reduced-motion: reduce)").matches);
   requestAnimationFrame(tick);
 }
 
-document.querySelectorAll(".robot").forEach(animate);
+document.querySelectorAll(".player").forEach(animate);

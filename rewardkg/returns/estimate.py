@@ -11,6 +11,11 @@ import numpy as np
 Z_95 = 1.959964
 
 
+def percent(share: float) -> str:
+    """A share that is not 0 never reads as 0."""
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A mean over episodes or seeds, with its 95% interval."""
@@ -23,6 +28,11 @@ class Estimate:
     @property
     def interval(self) -> str:
         return f"[{self.low:.4g}, {self.high:.4g}]"
+
+    @property
+    def of_a_count(self) -> Estimate:
+        """The same estimate, with no part of its interval below 0."""
+        return Estimate(self.mean, max(self.low, 0.0), self.high, self.samples)
 
     @staticmethod
     def of(values: Any) -> Estimate:

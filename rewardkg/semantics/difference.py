@@ -112,21 +112,21 @@ def _is_rescaled(before: Meaning, after: Meaning) -> bool:
     return factor > 0 and all(math.isclose(old * factor, new, rel_tol=1e-12) for old, new in pairs)
 
 
-def _written(value: Any) -> str | None:
+def as_written(value: Any) -> str | None:
     """A part of a spec, much as its YAML has it."""
     if isinstance(value, Schedule):
-        return f"{value.interpolate} schedule {_written(dict(value.schedule))}" + f" over {value.steps} steps" * bool(
+        return f"{value.interpolate} schedule {as_written(dict(value.schedule))}" + f" over {value.steps} steps" * bool(
             value.steps
         )
     if isinstance(value, BaseModel):
         fields = type(value).model_fields
         kept = {field.alias or name: getattr(value, name) for name, field in fields.items() if name != "description"}
         defaults = {field.alias or name: field.get_default(call_default_factory=True) for name, field in fields.items()}
-        return _written({key: item for key, item in kept.items() if item != defaults[key]})
+        return as_written({key: item for key, item in kept.items() if item != defaults[key]})
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_written(key)}: {_written(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{as_written(key)}: {as_written(item)}" for key, item in value.items()) + "}"
     if isinstance(value, tuple | list):
-        return "[" + ", ".join(_written(item) or "null" for item in value[:12]) + ", ..." * (len(value) > 12) + "]"
+        return "[" + ", ".join(as_written(item) or "null" for item in value[:12]) + ", ..." * (len(value) > 12) + "]"
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     return None if value is None else " ".join(str(value).split())
@@ -142,7 +142,7 @@ def _terms(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) ->
             del added[renamed]
             yield Change(None, "name", name, name, renamed)
         elif now is None or now.role != was.role:
-            yield Change(kind[was.role], f"{was.role} term", name, _written(olds[name]), None)
+            yield Change(kind[was.role], f"{was.role} term", name, as_written(olds[name]), None)
             added |= {name: now} if now else {}
         elif (now.is_potential, now.formula, now.per, now.after_clip) != (
             was.is_potential,
@@ -150,18 +150,18 @@ def _terms(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning) ->
             was.per,
             was.after_clip,
         ):
-            yield Change(kind[was.role], f"{was.role} term", name, _written(olds[name]), _written(news[name]))
+            yield Change(kind[was.role], f"{was.role} term", name, as_written(olds[name]), as_written(news[name]))
         elif now != was:
-            yield Change(kind[was.role], "weight", name, _written(olds[name].weight), _written(news[name].weight))
+            yield Change(kind[was.role], "weight", name, as_written(olds[name].weight), as_written(news[name].weight))
     yield from (
-        Change(kind[term.role], f"{term.role} term", name, None, _written(news[name])) for name, term in added.items()
+        Change(kind[term.role], f"{term.role} term", name, None, as_written(news[name])) for name, term in added.items()
     )
 
 
 def _entries(kind: str | None, what: str, meanings: tuple[Any, Any], written: tuple[Any, Any]) -> Iterator[Change]:
     for name in {**meanings[0], **meanings[1]}:
         if _differ(meanings[0].get(name), meanings[1].get(name)):
-            write = json.dumps if (what, name) == ("environment", "options") else _written
+            write = json.dumps if (what, name) == ("environment", "options") else as_written
             yield Change(kind, what, name, *(write(side.get(name)) for side in written))
 
 
@@ -172,9 +172,9 @@ def _differ(first: Any, second: Any) -> bool:
 
 def _others(old: RewardSpec, new: RewardSpec, before: Meaning, after: Meaning, is_regrouped: bool) -> Iterator[Change]:
     if _differ(before.clip, after.clip):
-        yield Change("reward", "clip", "", _written(old.clip), _written(new.clip))
+        yield Change("reward", "clip", "", as_written(old.clip), as_written(new.clip))
     if _differ(before.return_, after.return_):
-        yield Change("discount", "return", "", _written(old.return_), _written(new.return_))
+        yield Change("discount", "return", "", as_written(old.return_), as_written(new.return_))
     groups = before.groups, after.groups
     yield from _entries("shaping" if is_regrouped else None, "group of", groups, groups)
     signals = old.environment.signals, new.environment.signals

@@ -7,10 +7,12 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+import typer
 from ruamel.yaml import YAML
 from support import HEADER, ROOT
 
 import rewardkg
+from rewardkg.cli import app
 
 WRONG = HEADER + "environment: {signals: {x: {range: [0, 1]}}}\nbase:\n  t: {expr: x, sign: penalty}\n"
 
@@ -154,21 +156,21 @@ def test_explain(cli):
 
 
 @pytest.mark.slow
-def test_the_demo_finds_the_exploit_that_check_passes_and_repairs_it(cli):
-    ran = cli("demo", "--steps", 1, "--store", "s")
-    story = ["no findings", "Result: exploit", "Repaired", "walk is now 2.0.0", "is missed", "The report: "]
-    assert sorted(story, key=ran.out.index) == story
-    assert Path(ran.out.splitlines()[-1].removeprefix("The report: ")).read_text().count("<canvas") == 3
+def test_the_demo_finds_the_exploit_and_both_ways_out_walk(cli):
+    ran = cli("demo", "--store", "s")
+    story = ["no findings", "Result: exploit", "is met", "Repaired", "walk is now 2.0.0", "The report: "]
+    assert sorted(story, key=ran.out.index) == story and "steering moves" in ran.err
+    *_, steered, repaired, _, last = ran.out.splitlines()
+    assert steered.split()[-1] == repaired.split()[-1] == "met"
+    summary = Path(last.removeprefix("The report: ")).read_text().partition("<section")[0]
+    assert all(words in summary for words in ("exploit found", "no exploit found", "weight effort: -1 -&gt;", "Next:"))
 
 
-@pytest.mark.slow
-def test_the_height_demo_sets_reward_beside_distance(cli):
-    ran = cli("demo", "height", "--steps", 1, "--store", "s")
-    assert "blind-to-objective" in ran.out
-    assert "walk 2.0.0, by rewardkg; revises 1.0.0: objective" in ran.out
-    *_, header, hack, shaped, _, last = ran.out.splitlines()
-    assert [line.split()[0] for line in (header, hack, shaped)] == ["trained", "quadruped-hack", "quadruped-shaped"]
-    assert Path(last.removeprefix("The report: ")).read_text().count("<canvas") == 2
+def test_help_has_every_command_whole_and_the_everyday_ones_first(cli):
+    out = cli("--help").out
+    listed = re.findall(r"(?m)^  ([a-z]+)  +[A-Z].*\.$", out)
+    assert listed[:5] == ["import", "check", "probe", "evaluate", "sync"] and "..." not in out.partition("\n")[2]
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
 
 
 def test_the_base_install_needs_no_simulator_and_names_the_missing_extra():

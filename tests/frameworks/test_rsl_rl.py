@@ -87,3 +87,12 @@ def test_progress_counts_the_steps_of_every_process(env, monkeypatch):
     for _ in range(10):
         env.step(torch.zeros(ENVIRONMENTS, 1))
     assert attachment.progress == 1
+
+
+def test_a_good_policy_does_not_hide_that_exploring_costs_too_much(env):
+    runner = runner_for(env)
+    runner.learn(100, init_at_random_ep_len=True)
+    policy = runner.get_inference_policy()
+    heavy, light = (rewardkg.probe(quietly(env, w), 40_000, record=False, good=[policy], env=env) for w in (-20, -0.05))
+    assert ("costly-exploration", "effort") in [(one.name, one.term) for one in heavy.risk_details], heavy
+    assert (light.result, light.risks) == ("none-found", []), light

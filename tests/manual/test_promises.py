@@ -29,6 +29,9 @@ from rewardkg.verdicts.confidence import confidence
 
 MANUAL = (ROOT / "tests" / "data" / "manual-0.2.0.md").read_text()
 PROMISED = ROOT / "tests" / "data" / "promised-names.txt"  # what the manual promises, and does not list
+# What was changed on purpose, each with its row under "Upgrading" in the changelog.
+CHANGED_DEFAULTS = {("probe", "steps"), ("tune", "steps")}
+REMOVED_FLAGS = {"--learning-rate"}
 NAMED = ("metrics", "terms", "violations", "shares", "by_episode", "signals", "causes", "weights", "changed")
 
 
@@ -55,7 +58,8 @@ def assert_takes(function, written):
         *zip(then.kwonlyargs, then.kw_defaults, strict=True),
     ]
     for one, default in defaults:
-        assert default is None or now[one.arg].default == ast.literal_eval(default), (function, one.arg)
+        if (function.__name__, one.arg) not in CHANGED_DEFAULTS:
+            assert default is None or now[one.arg].default == ast.literal_eval(default), (function, one.arg)
 
 
 def section(name):
@@ -83,7 +87,7 @@ def test_its_commands_keep_their_flags_and_choices():
     for name, table in listed:
         options = {flag: one for one in commands[name].params for flag in one.opts}
         for flags, value in re.findall(r"(?m)^\| `(-[^ `,]+(?:, -[^ `,]+)*) ?([^`]*)`", table):
-            assert set(flags.split(", ")) <= options.keys(), (name, flags)
+            assert set(flags.split(", ")) - REMOVED_FLAGS <= options.keys(), (name, flags)
             if "\\|" in value:
                 assert set(value.split("\\|")) <= set(choices(commands[name], options[flags.split(", ")[0]]))
     assert len(listed) > 15
