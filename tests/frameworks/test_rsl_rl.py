@@ -1,6 +1,8 @@
 """The monitor and steering under the real rsl_rl, on an mjlab task. Run by `make test-mjlab`."""
 
 import json
+import re
+import shutil
 import warnings
 from pathlib import Path
 
@@ -8,6 +10,8 @@ import mjlab.tasks  # noqa: F401 (it registers them)
 import pytest
 import torch
 from lab_cart import make, runner_for, spec_for
+from pages import follow
+from support import ROOT
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rewardkg
@@ -89,10 +93,9 @@ def test_progress_counts_the_steps_of_every_process(env, monkeypatch):
     assert attachment.progress == 1
 
 
-def test_a_good_policy_does_not_hide_that_exploring_costs_too_much(env):
-    runner = runner_for(env)
-    runner.learn(100, init_at_random_ep_len=True)
-    policy = runner.get_inference_policy()
-    heavy, light = (rewardkg.probe(quietly(env, w), 40_000, record=False, good=[policy], env=env) for w in (-20, -0.05))
-    assert ("costly-exploration", "effort") in [(one.name, one.term) for one in heavy.risk_details], heavy
-    assert (light.result, light.risks) == ("none-found", []), light
+def test_the_example_runs_as_its_page_says_and_a_good_policy_hides_no_cost_of_exploring(cli):
+    shutil.copytree(ROOT / "examples/mjlab-rsl-rl", ".", dirs_exist_ok=True)
+    printed = follow("README.md")
+    assert "met: every metric is on target" in printed and re.search(r"risk\[costly-exploration\].*`effort`", printed)
+    sound = cli("probe", "cart.reward.yaml", "--good", "logs/model_99.pt", "--steps", 40_000)
+    assert "Result: none-found" in sound.out and "risk[" not in sound.out

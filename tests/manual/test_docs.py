@@ -1,10 +1,12 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 import typer
 from generate import regenerated
+from pages import follow
 from projects import edit
 from ruamel.yaml import YAML
 from support import ROOT
@@ -32,9 +34,10 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
     exec(code, {})
 
 
-def test_the_readme_shows_the_finding_that_its_spec_gets(cli):
-    Path("balance.reward.yaml").write_text(blocks("README.md", "yaml")[0])
-    assert cli("check", "balance.reward.yaml").out.startswith(blocks("README.md", "text")[0])
+@pytest.mark.slow
+def test_the_readmes_story_runs_as_written(cli):
+    shutil.copytree(ROOT / "examples/gymnasium-sb3", ".", dirs_exist_ok=True)
+    assert "no-safety-constraint" in follow(ROOT / "README.md") and Path("report.html").exists()
 
 
 def test_links_lead_somewhere():
@@ -109,8 +112,6 @@ def test_the_stable_baselines3_page_leads_from_import_to_a_verdict(cli):
             assert [ran.code for ran in results] == [0] * len(results), results
             printed += "".join(ran.out for ran in results)
     assert all(words in printed for words in ("no findings", "Result: none-found", "Verdict: met", "report.html"))
-    readme = [line.partition("#")[0].strip() for line in blocks("README.md", "sh")[0].splitlines()]
-    assert all(line in PAGES["stable-baselines3.md"].read_text() for line in readme if line.startswith("rewardkg"))
 
 
 @pytest.mark.slow

@@ -50,7 +50,9 @@ def test_the_robot_moves_and_the_figures_are_the_runs(cli, browse):
     assert cli("report", run["run"]).out == "The report: report.html\n"
     page = browse()
     expect(page.locator("h2 .chip")).to_have_text(run["verdict"])
-    expect(page.locator("figcaption")).to_have_text(["What it does", "Reward, per step", "Metric distance, per step"])
+    expect(page.locator("figcaption")).to_have_text(
+        ["What it does", "Reward, per step", "Metric distance, in each episode"]
+    )
     assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True] * 2
     expect(page.locator("tr", has_text="at least 10")).to_contain_text(f"{run['metrics']['distance']['mean']:.4g}")
     expect(page.locator("tr", has_text="healthy")).to_contain_text(f"{run['shares']['healthy']:.1%}")
@@ -182,7 +184,7 @@ def test_text_from_a_spec_stays_text(cli, browse):
         0,
     )
     assert page.locator("body").inner_text().count(HOSTILE) == 8
-    expect(page.locator("figcaption").nth(1)).to_have_text(f"Metric {name}, per step")
+    expect(page.locator("figcaption").nth(1)).to_have_text(f"Metric {name}, in each episode")
 
 
 def test_the_poses_are_the_robots_own(cli):
