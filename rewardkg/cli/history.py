@@ -33,7 +33,7 @@ def mark(
     from rewardkg.versions import marking
 
     made = marking.mark(subject, status, store, note=note, link=link, by=by, shapes=shapes or ())
-    typer.echo(printable(f"{made.version or 'Trained on an unknown reward'}: {made}."))
+    typer.echo(printable(f"{made.version or 'Trained on an unknown reward'}: {str(made).removesuffix('.')}."))
 
 
 def remove(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import colorsys
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
@@ -25,7 +27,7 @@ _INK = "#010203"  # stands for the colour of text, which the picture then takes 
 _THEMES = "<style>svg { color: #39424e } @media (prefers-color-scheme: dark) { svg { color: #c3cad4 } }</style>"
 _OTHERS = COLOURS[6]
 _GOLDEN_ANGLE = 137.5  # degrees of hue from one term to the next, which keeps any number of them apart
-_MOST_METRICS = 6
+_MOST_METRICS, _MOST_WEIGHTS = 6, 8
 _MOST_DOTS = 200
 _STYLE = {
     "axes.spines.right": False,
@@ -87,7 +89,9 @@ def term_curves(spec: RewardSpec, curve: Curve) -> list[TermCurve]:
     return found
 
 
-def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]]) -> list[Chart]:
+def charts(
+    spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]], hues: Mapping[str, int]
+) -> list[Chart]:
     """The featured run is drawn in full colour, and the others in grey. A dot is the held-out figure."""
     own = next((curve for run, curve in curves if run is featured), None)
     if not own:
@@ -95,7 +99,7 @@ def charts(spec: RewardSpec, featured: Run, curves: Sequence[tuple[Run, Curve]])
     idle = featured.baselines["idle"].paid.mean if "idle" in featured.baselines else None
     found = [_over_training("Reward", "paid", {"idle": None if featured.steered else idle}, featured, curves)]
     if featured.steered:
-        return [_steering(spec, featured, own), *found]
+        return [_steering(spec, featured, own, hues), *found]
     if not _has_episodes(own):  # the mean of a step cannot be held against a target for an episode
         return [*found, *_over_episodes(spec, featured)]
     for name, levels in _drawn_metrics(spec).items():
@@ -107,15 +111,16 @@ def _has_episodes(curve: Curve) -> bool:
     return sum("episode/paid" in row for row in curve) > 1
 
 
-def _steering(spec: RewardSpec, run: Run, curve: Curve) -> Chart:
+def _steering(spec: RewardSpec, run: Run, curve: Curve, hues: Mapping[str, int]) -> Chart:
     """The weights above the metrics, on one clock."""
     assert run.steered
     path, end, metrics = run.steered.path, curve[-1]["steps"], dict(list(_drawn_metrics(spec).items())[:3])
     own = path[0].weights
-    terms = sorted(own, key=lambda name: -abs(np.log(path[-1].weights[name] / own[name])))[: len(COLOURS)]
+    terms = sorted(own, key=lambda name: -abs(np.log(path[-1].weights[name] / own[name])))[:_MOST_WEIGHTS]
+    colours = [to_hex(colorsys.hls_to_rgb(hues[name] / 360, 0.5, 0.65)) for name in terms]
 
     def draw(top: Axes, *below: Axes) -> None:
-        for colour, name in zip(COLOURS, terms, strict=False):
+        for colour, name in zip(colours, terms, strict=True):
             factors = [move.weights[name] / own[name] for move in (*path, path[-1])]
             top.step([*(move.step for move in path), end], factors, where="post", color=colour, linewidth=1.6)
         top.set(yscale="log", ylabel="weight / spec's")
@@ -130,7 +135,7 @@ def _steering(spec: RewardSpec, run: Run, curve: Curve) -> Chart:
                 _mark(axes, run.steered.since, "restart" if number == 1 else "")
 
     title = f"Steered weights, above {'the metric' if len(metrics) == 1 else 'the metrics'} {', '.join(metrics)}"
-    key = [*map(Key, terms, COLOURS), Key("in training"), Key("held-out episodes", mark="dot"), _TARGET]
+    key = [*map(Key, terms, colours), Key("in training"), Key("held-out episodes", mark="dot"), _TARGET]
     return Chart(title, _picture(draw, rows=1 + len(metrics)), key)
 
 

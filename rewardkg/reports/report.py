@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rewardkg.checking import api
@@ -13,7 +13,7 @@ from rewardkg.checking.summary import reward_formula, term_formula
 from rewardkg.common.atomic_files import output_file
 from rewardkg.common.findings import RewardKGError, SpecNotFound
 from rewardkg.library import bundled
-from rewardkg.reports.charts import charts, term_curves
+from rewardkg.reports.charts import charts, term_curves, term_hues
 from rewardkg.reports.next_step import next_step
 from rewardkg.reports.page import Section, render
 from rewardkg.semantics.difference import as_written, difference
@@ -75,7 +75,11 @@ def _write(store: Store, subjects: Sequence[str], path: Path, force: bool) -> No
                 one not in cited and _reward_of(store, one, known) == name for one in subjects
             )
             if chosen := [entry for entry in entries if is_whole or any(cited.get(one) is entry for one in subjects)]:
-                rewards[name] = [_section(store, entry, entries, subjects) for entry in chosen]
+                published = {entry.fingerprint for entry in chosen if not entry.draft}
+                # A draft that was only probed, and then published, is shown as that version.
+                chosen = [one for one in chosen if not one.draft or one.runs or one.fingerprint not in published]
+                hues = term_hues([store.read_spec(entry.file) for entry in chosen])
+                rewards[name] = [_section(store, entry, entries, subjects, hues) for entry in chosen]
         if not rewards:
             raise SpecNotFound(f"{store.files.root} has no finished run or published version to report on")
         shown = {run.id for sections in rewards.values() for section in sections for run in section.runs}
@@ -103,7 +107,13 @@ def _reward_of(store: Store, subject: str, known: list[str]) -> str:
     return api.load(subject, store).name if is_spec else subject
 
 
-def _section(store: Store, entry: VersionHistory, entries: list[VersionHistory], subjects: Sequence[str]) -> Section:
+def _section(
+    store: Store,
+    entry: VersionHistory,
+    entries: list[VersionHistory],
+    subjects: Sequence[str],
+    hues: Mapping[str, int],
+) -> Section:
     spec = store.read_spec(entry.file)
     parent = (store.find(spec.name, spec.version) if entry.draft else None) or store.find(
         spec.name, next(reversed(spec.provenance.parents or entry.parents), None)
@@ -115,11 +125,11 @@ def _section(store: Store, entry: VersionHistory, entries: list[VersionHistory],
     if featured:
         drawn = {run.id: run for run in (*entry.runs[-_MOST_CURVES:], featured)}
         curves = [(run, json.loads(attachment(store, run, "curve"))) for run in drawn.values() if "curve" in run.hashes]
-        pictures = charts(spec, featured, curves)
+        pictures = charts(spec, featured, curves, hues)
         by_term = term_curves(spec, next((curve for run, curve in curves if run is featured), []))
         poses = json.loads(attachment(store, featured, "poses")) if "poses" in featured.hashes else None
     probes = probes_meaning(entries, entry.fingerprint)
-    shown = [one for one in entry.probes if not one.is_of_other_code] or entry.probes
+    shown = [one for one in entry.probes if not one.is_of_other_code] or probes or entry.probes
     probe = exploit_among(shown) or next(reversed(shown), None)
     probe_poses = {}
     for side in probe.behaviours if probe else ():

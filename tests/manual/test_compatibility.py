@@ -1,7 +1,9 @@
 """What users stored with each release. These stores were made by its own commands, and are never rewritten."""
 
+import importlib
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,3 +56,21 @@ def test_the_store_of_0_2_opens_whole(cli):
         stored = rewardkg.load(f"pole@{entry['version']}")
         assert [finding.rule for finding in rewardkg.check(stored, "reward-store").findings] == rules
         assert rewardkg.publish(stored).fingerprint == entry["fingerprint"]
+
+
+def test_the_project_of_0_3_opens_whole(cli, own_modules, monkeypatch):
+    """It has a synced spec, a merge of two branches, marks, an alarm, a steered run and a probe with risks."""
+    shutil.copytree(STORE.with_name("synced-3"), ".", dirs_exist_ok=True)
+    shutil.copytree(STORE.with_name("store-3"), "reward-store")
+    assert cli("check", "reward-store", "trolley.reward.yaml").out == "Checked 2 files: no findings.\n"
+    assert cli("sync", "trolley.reward.yaml", "--check").code == cli("report").code == 0
+    merged = rewardkg.load("trolley@4.0.0")
+    assert (merged.provenance.parents, merged.base["far"].weight) == (("2.0.0", "3.0.0"), -0.4)
+    assert rewardkg.diff(merged, "trolley.reward.yaml").changes == []
+    assert [row["version"] for row in rewardkg.query("approvals")] == ["4.0.0"]
+    assert [(row["step"], row["term"]) for row in rewardkg.query("alarms")] == [(36_864, "effort")]
+    assert [row["weight"] for row in rewardkg.query("steered-weights") if row["term"] == "effort"] == [-30, -14, -2.3]
+    assert [row["risk"] for row in rewardkg.query("risks")] == ["costly-exploration", "costly-start"]
+    monkeypatch.syspath_prepend(Path.cwd())
+    importlib.import_module("trolley")
+    assert rewardkg.load_policy("fcd5e3632018").act(np.array([[1.5, 0.0]]))[0, 0] > 0  # towards the dock

@@ -210,3 +210,41 @@ def test_a_wrong_call_is_named(cli, arguments, words):
     record(None, walk())
     ran = cli("report", *arguments)
     assert (ran.code, words in ran.err, [path.name for path in Path().iterdir()]) == (2, True, ["reward-store"])
+
+
+def test_each_chart_has_a_scale_a_key_and_the_target_and_the_summary_says_what_is_next(cli, browse):
+    shutil.copytree(ROOT / "tests/data/store-3", "reward-store")
+    plain = rewardkg.query("alarms")[0]["run"]
+    cli("report", "trolley", plain)
+    page = browse()
+    expect(page.locator(".next")).to_contain_text("repair the weights")
+    expect(page.locator(".lineage")).to_contain_text("weight effort: -30 -> -3")
+    key = page.locator("figure", has_text="Metric miss, per episode").locator(".key span").all_inner_texts()
+    assert key == ["in training", "held-out episodes", "other runs", "target"]
+    effort = [row["terms/effort"] for row in json.loads(Path(f"reward-store/curves/{plain}.json").read_text())]
+    scale = page.locator(".terms figure", has_text="effort").locator(".scale span, .steps span").all_inner_texts()
+    assert scale == [f"{max(effort):.3g}", f"{min(effort):.3g}", "2,048", "100,352 steps"]
+    page.emulate_media(media="print")
+    assert page.locator(".bar").first.evaluate("bar => getComputedStyle(bar).printColorAdjust") == "exact"
+
+
+def test_a_probes_robots_share_one_clock_and_its_table_has_the_differences(cli, browse):
+    shutil.copytree(ROOT / "tests/data/store-2", "reward-store")
+    cli("report")
+    page = browse()
+    probe = page.locator(".probe").first
+    probe.locator("input").fill("2")
+    assert len({text.partition(":")[0] for text in probe.locator("output").all_inner_texts()}) == 1
+    assert (probe.locator("canvas").count(), probe.locator("input").count()) == (2, 1)
+    name, good, bad, gained = probe.locator(".exploited td").all_inner_texts()
+    assert "exploited" in name and float(gained) == pytest.approx(float(bad) - float(good), rel=0.01)
+    expect(page.locator(".comparison a").first).to_have_attribute("href", re.compile(r"#pole-\d"))
+
+
+def test_small_figures_and_parameters_read_as_a_reader_expects(cli):
+    reward = walk(parameters={"width": 0.25}, shaping={"tiny": {"expr": "height / width"}})
+    store, run = open_store(None), made_up(reward, verdict="unsafe")
+    run.trained.violations["gentle"], run.trained.shares["tiny"] = Estimate(122.0, -332.0, 576.0, 2), 1e-4
+    add_run(store, dataclasses.replace(run, version=store.keep_version(reward)), {})
+    page = rewardkg.report().read_text()
+    assert "[0, 576]" in page and "&lt;0.1%" in page and "width = <code>0.25</code>" in page
