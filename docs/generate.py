@@ -14,6 +14,7 @@ from rdflib import RDFS, Graph, URIRef
 import rewardkg
 from rewardkg import ontology
 from rewardkg.cli import app
+from rewardkg.cli.overview import GROUPS
 from rewardkg.graph.vocabulary import RKG
 from rewardkg.integrations import isaaclab, mjlab, sb3
 from rewardkg.store.queries import PREFIXES
@@ -59,8 +60,10 @@ def diagram():
 
 
 def commands():
-    parts = []
-    for name, command in typer.main.get_command(app).commands.items():
+    """An argument that several commands share is explained under the first of them."""
+    parts, explained = [], {}
+    for name in (name for group in GROUPS.values() for name in group):
+        command = typer.main.get_command(app).commands[name]
         arguments = [one for one in command.params if one.param_type_name == "argument"]
         rows = [
             [f"`{one.metavar or '|'.join(choices(command, one)) or one.name.upper()}`", one.help or "", default(one)]
@@ -74,7 +77,15 @@ def commands():
             )
             words, _, stated = (option.help or "").partition("  [default: ")
             rows.append([f"`{', '.join(option.opts)}{value}`", words, stated.rstrip("]") or default(option)])
-        parts.append(f"### `{name}`\n\n{command.help}\n\n{table(['Argument', 'Meaning', 'Default'], rows)}")
+        own, shared = [], {}
+        for row in rows:
+            if (first := explained.setdefault(tuple(row), name)) == name:
+                own.append(row)
+            else:
+                shared.setdefault(first, []).append(row[0].split()[0].rstrip("`,") + "`")
+        also = " ".join(f"As for `{first}`: {', '.join(flags)}." for first, flags in shared.items())
+        text = [f"### `{name}`", command.help, own and table(["Argument", "Meaning", "Default"], own), also]
+        parts.append("\n\n".join(filter(None, text)))
     return "\n\n".join(parts)
 
 

@@ -22,7 +22,10 @@ _IN_A_QUERY = re.compile(
 
 
 def compare_numbers_by_value(shapes: Graph) -> None:
-    """To SHACL, 20, 20.0 and 20e0 are three things, and the double 0.95 is a little less than the decimal 0.95."""
+    """Make shapes compare numbers by value.
+
+    To SHACL, 20, 20.0 and 20e0 are three things, and the double 0.95 is a little less than the decimal 0.95.
+    """
     for shape, key, value in list(shapes):
         if key in _LIMITS and isinstance(value, Literal) and value.datatype == XSD.decimal:
             shapes.set((shape, key, Literal(float(value))))

@@ -56,7 +56,10 @@ def results(graph: Graph, shacl_graph: Graph, advanced: bool = False) -> list[Re
 
 
 def violations(graph: Graph, paths: dict[Term, KeyPath], trees: Trees) -> list[Finding]:
-    """`paths` places nodes in the spec. A node at fault that is no part of it is added under its own IRI."""
+    """Run the shapes on a graph.
+
+    `paths` places nodes in the spec. A node at fault that is no part of it is added under its own IRI.
+    """
     try:
         found = results(graph, shapes_graph())
     except InvalidReward as fault:

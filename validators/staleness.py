@@ -22,7 +22,10 @@ _MOST_NAMED = 3
 
 
 def stale_import(spec: RewardSpec) -> tuple[list[Finding], list[str]]:
-    """At most one finding, and notes. A spec that was never saved is of the code as it is loaded."""
+    """Check an imported spec against its code.
+
+    At most one finding, and notes. A spec that was never saved is of the code as it is loaded.
+    """
     holder = sources_of(spec).of_the_import()
     if holder is None or holder.reward is None or spec.allow.get(RULE, "").strip():
         return [], []

@@ -136,7 +136,7 @@ def check(spec: Source, store: StoreLike | None = None, *, shapes: Paths = ()) -
 
 
 def own_findings(spec: Source) -> Report:
-    """By our own rules alone, with no store and no team's."""
+    """Check a reward by our own rules alone, with no store and no team's."""
     return spec.report if isinstance(spec, CheckedReward) and spec.report else check_against(spec, Standards())
 
 

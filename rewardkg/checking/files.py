@@ -30,7 +30,10 @@ def standards_for(
     more_shapes: Callable[[Path], Sequence[Path]],
     earlier: Mapping[File, RewardSpec] | None,
 ) -> dict[File, Standards]:
-    """`earlier` is None where there is no base. `more_shapes` gives a folder's, beside those of its pyproject.toml."""
+    """Find what each file is held to.
+
+    `earlier` is None where there is no base. `more_shapes` gives a folder's, beside those of its pyproject.toml.
+    """
     team_rules = functools.cache(api.read_team_rules)
     found = {}
     for file in files:

@@ -11,7 +11,10 @@ from rewardkg.spec.authors import default_author
 
 
 def write_starter(target: str) -> Path:
-    """`target` is a name, a file to create, or a folder to create it in. An existing file is never replaced."""
+    """Write a starter spec.
+
+    `target` is a name, a file to create, or a folder to create it in. An existing file is never replaced.
+    """
     path = Path(target)
     if path.is_dir():
         path /= "my-reward"

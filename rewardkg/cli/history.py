@@ -147,7 +147,7 @@ def _run_line(run: Run) -> str:
     return f"run {run.id} ({setup}): {run.verdict.word}{figures}"
 
 
-def _entry_as_json(entry: VersionHistory, trust: Confidence | None) -> dict[str, Any]:
+def _entry_as_json(entry: VersionHistory, confidence: Confidence | None) -> dict[str, Any]:
     runs = [
         {
             "run": run.id,
@@ -180,7 +180,7 @@ def _entry_as_json(entry: VersionHistory, trust: Confidence | None) -> dict[str,
         "runs": runs,
         "probes": probes,
         "marks": marks,
-        "confidence": trust and dataclasses.asdict(trust),
+        "confidence": confidence and dataclasses.asdict(confidence),
     }
 
 

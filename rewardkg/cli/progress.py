@@ -69,7 +69,7 @@ class Meter:
 
 @contextlib.contextmanager
 def meter(spec: RewardSpec, total: int | None = None) -> Iterator[Meter]:
-    """`total` is the steps of training, if there is any."""
+    """Show the progress of a training or an evaluation. `total` is the steps of training, if there is any."""
     from rich import progress as bars
     from rich.console import Console
 

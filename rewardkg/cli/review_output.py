@@ -52,7 +52,7 @@ def as_markdown(report: Report, files: int, reviews: Sequence[Review] | None, pa
 
 
 def as_lines(review: Review) -> Iterator[str]:
-    """For a terminal, where the findings are printed anyway."""
+    """Give a review as text for a terminal, where the findings are printed anyway."""
     yield f"{review.file}: {review.name} {_versions(review)}"
     if review.difference:
         yield from (f"  {change}" for change in review.difference.changes)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def print_run(spec: RewardSpec, run: Run, confidence: Confidence | None, store: Store) -> None:
-    """`confidence` is None for a run that was not recorded."""
+    """Print a run's figures and verdict. `confidence` is None for a run that was not recorded."""
     from rewardkg.returns.estimate import percent
 
     found = run.trained

@@ -60,7 +60,10 @@ def output_file(
     inputs: Iterable[str | os.PathLike[str] | None] = (),
     is_default_name: bool = False,
 ) -> Iterator[Path]:
-    """`replacing`, for a command's output. It may replace its own earlier output, but no input, spec or log."""
+    """Write a command's output whole or not at all.
+
+    It may replace its own earlier output, but no input, spec or log.
+    """
     if not force and path.is_file():
         is_input = any(one and os.path.exists(one) and path.samefile(one) for one in inputs)  # noqa: PTH110 (any text)
         if loss := "is an input, and would be overwritten" if is_input else _loss(path, command, is_default_name):

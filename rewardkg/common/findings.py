@@ -193,7 +193,7 @@ def cause_of(fault: BaseException) -> str:
 
 
 def keep_libraries_quiet() -> None:
-    """These two report home unless they are told not to before they load."""
+    """Turn off the telemetry of two libraries, which report home unless they are told not to before they load."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 

@@ -48,7 +48,7 @@ def repository_root(folder: Path) -> Path | None:
 
 
 def files_in(root: Path, *patterns: str) -> list[Path]:
-    """Those of a repository that match, tracked or not, unless git ignores them."""
+    """List the files of a repository that match, tracked or not, unless git ignores them."""
     listed = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns, folder=root)
     return sorted({root / name for name in (listed or "").split("\0") if name and (root / name).is_file()})
 

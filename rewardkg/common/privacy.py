@@ -41,7 +41,7 @@ def shareable(text: str) -> str:
 
 
 def within_project(path: str) -> str | None:
-    """The same file, from the working folder. None if it is outside the project. Links are not followed."""
+    """Give a file's path from the working folder. None if it is outside the project. Links are not followed."""
     whole = Path(os.path.normpath(Path.cwd() / os.path.expanduser(path)))  # noqa: PTH111 (it takes any text)
     is_of_another_system = bool(PureWindowsPath(path).drive) and not whole.drive
     if is_of_another_system or not whole.is_relative_to(project_folder()):

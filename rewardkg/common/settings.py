@@ -13,7 +13,7 @@ from rewardkg.common.findings import RewardKGError, did_you_mean
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
-    """In the file, each path is written relative to it."""
+    """The settings in pyproject.toml, where each path is relative to that file."""
 
     store: Path | None = None
     shapes: Annotated[tuple[Path, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()

@@ -21,7 +21,7 @@ _VIEWS = ("input", "select", "radians")  # these give no new array
 
 @dataclass(frozen=True)
 class ArrayCode:
-    """`bind(dtype, number, *constants)` gives the kernel for one float type."""
+    """A program as generated array code. `bind(dtype, number, *constants)` gives the kernel for one float type."""
 
     bind: Callable[..., Kernel]
     constants: list[Any]  # NumPy arrays, and the keys of selections
@@ -37,11 +37,13 @@ class ArrayCode:
 def generate(
     program: Program, library: Callable[[str], Any], batched: bool = True, copies_early: bool = False
 ) -> ArrayCode:
-    """`library` gives the function for each name in the code: the operators' own, and those of `fusion`.
+    """Write a program as array code.
 
-    Batched code also calls `transposed(x)`, `permuted(x, order)`, `copy(x)`, `spread(x, shape)` and `rows(x)`.
-    Without `batched`, the code is for one environment, and no array has a batch axis. With `copies_early`, a signal
-    that is kept for `prev` is copied before it is read, by `permuted_copy(x, order)`.
+    `library` gives the function for each name in the code: the operators' own, and those of `fusion`.
+
+    Batched code also calls `transposed(x)`, `permuted(x, order)`, `copy(x)`, `spread(x, shape)` and `rows(x)`. Without
+    `batched`, the code is for one environment, and no array has a batch axis. With `copies_early`, a signal that is
+    kept for `prev` is copied before it is read, by `permuted_copy(x, order)`.
     """
     writer = _Writer(fused(program), batched, copies_early)
     namespace: dict[str, Any] = {}

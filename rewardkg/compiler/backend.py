@@ -41,7 +41,10 @@ class Backend(ABC):
 
     @abstractmethod
     def kind_of(self, arrays: Sequence[Any], precise: bool = False) -> Kind:
-        """With `precise`, arrays that hold no float call for the widest type."""
+        """Choose the kind of array to compute in.
+
+        With `precise`, arrays that hold no float call for the widest type.
+        """
 
     @abstractmethod
     def convert(self, array: Any, kind: Kind) -> Any:
@@ -57,7 +60,7 @@ class Backend(ABC):
 
     @abstractmethod
     def kernel(self, program: Program, size: int, kind: Kind) -> Kernel:
-        """For batches of `size` environments."""
+        """Compile a program for batches of `size` environments."""
 
     def zeros(self, size: int, dtype: type, kind: Kind) -> Any:
         return self.xp.zeros(size, dtype=dtype)

@@ -69,7 +69,10 @@ class Batch:
             raise RewardError(f"signal `{name}` is not an array of numbers: {fault}") from None
 
     def state(self, state: RewardState) -> RewardState:
-        """The same state, as this kind. A compiled loop would read past the end of one with the wrong shapes."""
+        """Convert a state to this batch's kind of array.
+
+        A compiled loop would read past the end of one with the wrong shapes.
+        """
         backend = self._backend
         nodes = [one.node for one in self._lowered.carried]
         wanted = [(self.size,), *(backend.carried_shape(node.shape, self.size) for node in nodes)]

@@ -60,7 +60,10 @@ class Batches:
         return arrays
 
     def for_start(self, signals: Signals, read: Signals, mask: Any = None) -> Batch | None:
-        """`read` has the signals that are needed. None if nothing says how many environments there are."""
+        """Give the batch for a reset.
+
+        `read` has the signals that are needed. None if nothing says how many environments there are.
+        """
         clues = list(read.values()) or self._others(signals)
         size = self._size([*clues, mask])
         if size is None and not clues:

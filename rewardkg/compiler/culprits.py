@@ -14,7 +14,9 @@ _FEWEST_FOR_A_FACTOR = 3  # any one step can be explained by some factor on any 
 
 
 class Culprits:
-    """For each term, it tests two guesses: that the log lacks it on some steps, and that the log scales it on all."""
+    """Finds the terms behind a mismatch, by two guesses for each: that the log lacks it on some steps, and that the log
+    scales it on all.
+    """
 
     def __init__(self) -> None:
         self._wrong = 0
@@ -25,7 +27,7 @@ class Culprits:
     def take_in(
         self, logged: Array, paid: Array, terms: Mapping[str, Array], wrong: Array, differs: Callable[[Array], Array]
     ) -> None:
-        """`differs` says where the logged reward is not a given one."""
+        """Add some steps of a log. `differs` says where the logged reward is not a given one."""
         self._wrong += int(wrong.sum())
         for name, term in terms.items():
             telling = np.flatnonzero(wrong & (term != 0))

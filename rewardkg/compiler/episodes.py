@@ -25,7 +25,10 @@ def element_names(stem: str, shape: tuple[int, ...]) -> list[str]:
 
 @dataclass
 class Episodes:
-    """`first` and the arrays of `start` have an entry for each episode. All others have one for each step."""
+    """The signals and flags of some episodes, end to end.
+
+    `first` and the arrays of `start` have an entry for each episode. All others have one for each step.
+    """
 
     first: Array  # the row of each episode's first step
     start: Mapping[str, Array]  # signals at reset
@@ -39,7 +42,10 @@ class Episodes:
     def from_lengths(
         lengths: Array, start: Mapping[str, Array], signals: Mapping[str, Array], terminated: Array, truncated: Array
     ) -> Episodes:
-        """From a batch that was stepped side by side, [steps, episodes, ...]. Steps past a length are dropped."""
+        """Make episodes from a batch that was stepped side by side, [steps, episodes, ...].
+
+        Steps past a length are dropped.
+        """
         is_real = np.arange(len(terminated)) < lengths[:, None]  # [episodes, steps]
 
         def end_to_end(values: Array) -> Array:
@@ -64,7 +70,7 @@ class Episodes:
 
     @functools.cached_property
     def step_numbers(self) -> Array:
-        """Each step's place in its episode, from 0."""
+        """Give each step's place in its episode, from 0."""
         return np.asarray(np.arange(self.steps) - np.repeat(self.first, self.lengths))
 
     def up_to(self, ended: Array) -> Array:
@@ -73,7 +79,7 @@ class Episodes:
         return np.asarray(ends_before == np.repeat(ends_before[self.first], self.lengths))
 
     def only(self, kept: Array) -> Episodes:
-        """With only these steps, which must be the first few of each episode."""
+        """Give the episodes with only these steps, which must be the first few of each episode."""
         return Episodes(
             first=np.flatnonzero(self.step_numbers[kept] == 0),
             start=self.start,

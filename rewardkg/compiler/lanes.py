@@ -112,7 +112,7 @@ def function(name: str) -> Any:
 
 @functools.cache
 def converter(dtype: str, width: int) -> Any:
-    """To lanes of this type: from one value, which is repeated, or from lanes of flags."""
+    """Make a function that converts to lanes of this type: from one value, which is repeated, or from lanes of flags."""
     kind = Lanes(from_dtype(np.dtype(dtype)), width)
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -135,7 +135,10 @@ def _index(context: Any, builder: Any, kind: Any, index: Any) -> list[Any]:
 
 @functools.cache
 def reader(axis: int, width: int) -> Any:
-    """`read(array, index)` gives the element at the index, and those after it along the first or the last axis."""
+    """Make a function that loads lanes.
+
+    `read(array, index)` gives the element at the index, and those after it along the first or the last axis.
+    """
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array, index_kind = signature.args

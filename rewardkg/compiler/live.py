@@ -102,7 +102,10 @@ class LiveValues:
         return [backend.from_host(backend.for_every_environment(array), kind) for array in on_host]
 
     def arrays_with(self, instead: Mapping[str, Any], backend: Backend, kind: Kind) -> list[Any]:
-        """The same, with some values replaced. The back end's own arrays are never read, so they may be traced."""
+        """Give the live values as arrays, with some values replaced.
+
+        The back end's own arrays are never read, so they may be traced.
+        """
         on_host: dict[Setting, Any] = {}
         on_device: dict[Setting, Any] = {}
         for name, value in instead.items():

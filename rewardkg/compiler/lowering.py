@@ -20,7 +20,9 @@ _RESTARTING = leaf(Input("flag", "restarting"))
 
 
 class LoweredReward:
-    """`step` gives six totals and flags, then the arrays of each of `sections`, then what is carried.
+    """A reward as programs for a back end.
+
+    `step` gives six totals and flags, then the arrays of each of `sections`, then what is carried.
 
     With `stacked`, the terms are rows of one block, so that one call weights them all.
     """

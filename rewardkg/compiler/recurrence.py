@@ -39,7 +39,7 @@ class Recurrence:
         self._step = numpy_kernel(self._program)
 
     def run(self, episodes: Episodes, known: Sequence[Array], starts: Mapping[Carried, Array]) -> dict[Node, Array]:
-        """Each memory as it is carried into every step, [..., steps]."""
+        """Compute each memory as it is carried into every step, [..., steps]."""
         ahead = self._ahead(episodes.steps, *known)
         traces = [np.empty((*one.node.shape, episodes.steps)) for one in self._carried]
         for trace, one in zip(traces, self._carried, strict=True):

@@ -132,7 +132,7 @@ class CompiledReward:
     def step(
         self, signals: Signals, terminated: Any = None, truncated: Any = None, progress: Any = 1.0
     ) -> RewardOutput:
-        """As `apply`, on the state that this object keeps. No gradient flows into earlier steps."""
+        """Score one step, as `apply`, on the state that this object keeps. No gradient flows into earlier steps."""
         if self._state is None:
             raise RewardError("call `reset` before the first `step`")
         state, output = self.apply(self._state, signals, terminated, truncated, progress)

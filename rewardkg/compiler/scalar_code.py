@@ -33,10 +33,10 @@ Scan = Callable[[Sequence[float], Sequence[Sequence[Any]]], list[float]]
 
 
 def scalar_scan(step: Program, carried: int) -> Scan:
-    """`step` gives the next values of its last `carried` inputs.
+    """Compile a loop over steps. `step` gives the next values of its last `carried` inputs.
 
-    The result takes the carried elements, and a list by step for each element of the other inputs, after one that
-    only counts the steps. It gives the carried elements after each step, end to end.
+    The result takes the carried elements, and a list by step for each element of the other inputs, after one that only
+    counts the steps. It gives the carried elements after each step, end to end.
     """
     writer = _Writer()
     for node in step.inputs:

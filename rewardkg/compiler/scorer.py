@@ -47,7 +47,7 @@ class Scorer:
         """At most this many operations must be run anew for each step."""
 
     def values(self, episodes: Episodes, count_steps: bool = True) -> tuple[Array, ...]:
-        """Each node on each step. Steps after an ending are scored as if there had been none."""
+        """Evaluate each node on each step. Steps after an ending are scored as if there had been none."""
         return self.on_inputs(self.inputs(episodes, count_steps))
 
     def on_inputs(self, inputs: dict[Node, Array]) -> tuple[Array, ...]:

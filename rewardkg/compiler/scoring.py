@@ -23,7 +23,7 @@ from rewardkg.spec.resolved import ResolvedReward
 
 @dataclass(frozen=True)
 class EpisodeFigures:
-    """Each array has an entry for each episode."""
+    """What each episode did and was paid. Each array has an entry for each episode."""
 
     steps: Array
     paid: Array  # the plain sum of the rewards
@@ -36,7 +36,10 @@ class EpisodeFigures:
 
 @dataclass
 class ScoredEpisodes:
-    """Each array has an entry for each step of `episodes`, which stop where the spec ends them."""
+    """Episodes with their rewards.
+
+    Each array has an entry for each step of `episodes`, which stop where the spec ends them.
+    """
 
     resolved: ResolvedReward
     episodes: Episodes
@@ -63,19 +66,19 @@ class ScoredEpisodes:
         return sum((self.terms[name] for name in names), np.zeros(len(self.rewards)))
 
     def sum_of(self, values: Array) -> Array:
-        """For each episode."""
+        """Sum the steps' values for each episode."""
         return over_episodes("sum", values.astype(float, copy=False), self.episodes.first)
 
     def steps_measured(self, metric: str) -> Array:
         return self.measured.get(metric, np.ones(len(self.rewards), bool))
 
     def metric_of(self, name: str) -> Array:
-        """For each episode."""
+        """Give a metric's value for each episode."""
         over = self.spec.objective.metrics[name].over
         return over_episodes(over, self.metrics[name], self.episodes.first, self.measured.get(name))
 
     def return_of(self, rewards: Array) -> Array:
-        """For each episode, under the spec's definition of the return."""
+        """Give the return for each episode, under the spec's definition of the return."""
         return self.sum_of(self._step_weights * rewards)
 
     @functools.cached_property
@@ -88,7 +91,7 @@ class ScoredEpisodes:
 
     @functools.cached_property
     def returns(self) -> Array:
-        """From each step to the end of its episode."""
+        """The return from each step to the end of its episode."""
         is_last = np.roll(self.episodes.step_numbers == 0, -1)
         returns = discounted_returns(self.rewards, self.spec.return_.discount, is_last)
         if self.spec.return_.kind == "average":
@@ -115,7 +118,10 @@ class ScoredEpisodes:
 
 
 class RewardScorer:
-    """`metrics` and `constraints` name those to measure, by default all. `extras` are more nodes to evaluate."""
+    """Scores whole episodes.
+
+    `metrics` and `constraints` name those to measure, by default all. `extras` are more nodes to evaluate.
+    """
 
     def __init__(
         self,

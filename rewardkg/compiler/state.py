@@ -79,7 +79,7 @@ class SignalNames(NamedTuple):
 
 
 def signal_names(resolved: ResolvedReward) -> SignalNames:
-    """For the whole reward, with its endings, constraints and metrics."""
+    """List the signals that are needed for the whole reward, with its endings, constraints and metrics."""
     nodes = [resolved.total(resolved.payments), resolved.terminated, resolved.truncated]
     nodes += [*resolved.violations.values(), *resolved.measuring(*resolved.metrics)]
     layout = StateLayout(resolved, nodes if resolved.by is None else [*nodes, resolved.by])
@@ -88,7 +88,7 @@ def signal_names(resolved: ResolvedReward) -> SignalNames:
 
 
 def carrying_results(layout: StateLayout, roots: Sequence[Node]) -> tuple[list[Node], list[Carried]]:
-    """The same roots with less to carry and to compute.
+    """Rewrite the roots so that there is less to carry and to compute.
 
     Where `f(x)` is computed anyway, `prev(f(x))` is that result kept for a step, and `x` itself is not kept.
     """

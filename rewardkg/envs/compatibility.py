@@ -27,7 +27,7 @@ def fit(env: Any, reward: CompiledReward, is_for_a_trainer: bool) -> None:
 
 
 def fit_clocks(env: Any, declared: Environment, undo: contextlib.ExitStack) -> None:
-    """As `fit` does, until `undo` puts the time limits back."""
+    """Fit the environment's time limits to the spec's, until `undo` puts them back."""
     with members(env) as singles:
         for layer in (layer for one in singles for layer in layers(one) if isinstance(layer, TimeLimit)):
             undo.callback(setattr, layer, "_max_episode_steps", layer._max_episode_steps)

@@ -18,7 +18,7 @@ def with_masks(info: Info, mask: Array) -> Info:
 
 
 def merged(into: Info, source: Info, mask: Array) -> Info:
-    """`source` for the environments in the mask, and `into` for the others."""
+    """Merge two infos: `source` for the environments in the mask, and `into` for the others."""
     result: Info = {}
     for key in into | source:
         if key.startswith("_") and key[1:] in into | source:
@@ -39,7 +39,7 @@ def merged(into: Info, source: Info, mask: Array) -> Info:
 
 
 def final_roots(env: VectorEnv[Any, Any, Any], roots: dict[str, Any], stopped: Array) -> dict[str, Any]:
-    """Under same-step autoreset, obs and info are already the next episode's. This gives the last ones instead."""
+    """Give an episode's last obs and info, which same-step autoreset has replaced with the next one's."""
     info, space = roots["info"], env.single_observation_space
     blank: Any = create_empty_array(space, env.num_envs)
     each = iterate(env.observation_space, roots["obs"])

@@ -54,7 +54,7 @@ def _advice(layer: Any) -> str:
 
 
 def changes(layer: Any) -> set[str] | None:
-    """Of obs, action and reward. None if it could be anything."""
+    """Say which of obs, action and reward a wrapper changes. None if it could be anything."""
     step, reset = (next(kind for kind in type(layer).__mro__ if name in vars(kind)) for name in ("step", "reset"))
     changed = changed_by(step.__module__, step.__name__)
     if changed is None:

@@ -54,7 +54,10 @@ class SignalReader:
                         )
 
     def read(self, names: Iterable[str], roots: Roots, active: Array | None = None) -> dict[str, Array]:
-        """`active` marks the environments that must have the signals. The others may get anything."""
+        """Read some signals.
+
+        `active` marks the environments that must have the signals. The others may get anything.
+        """
         signals = {}
         for name in names:
             root, shape, index = self._slices.get(name, ("", None, None))

@@ -32,7 +32,7 @@ def is_marked(layer: Any) -> bool:
 
 
 def layers(env: Any) -> Iterator[Any]:
-    """From the outermost wrapper to the simulator, or to the batch of them."""
+    """List an environment's layers, from the outermost wrapper to the simulator, or to the batch of them."""
     yield env
     if isinstance(env, gymnasium.Wrapper | VectorWrapper):
         yield from layers(env.env)
@@ -56,12 +56,15 @@ def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
 
 
 def is_recorder(layer: Any) -> bool:
-    """By name, so that Gymnasium's single and vector wrappers and Stable-Baselines3's are known without an import."""
+    """Say whether a wrapper records episodes.
+
+    It goes by name, so that Gymnasium's single and vector wrappers and Stable-Baselines3's are known without an import.
+    """
     return any(kind.__name__ in ("Monitor", "RecordEpisodeStatistics") for kind in type(layer).__mro__)
 
 
 def outer_recorder(env: gymnasium.Env[Any, Any]) -> gymnasium.Wrapper[Any, Any, Any, Any] | None:
-    """Of the episode recorders that are outermost, the last. The reward is paid beneath it, so that they log it."""
+    """Find the last of the outermost episode recorders. The reward is paid beneath it, so that they log it."""
     found = None
     for layer in layers(env):
         if not is_recorder(layer):

@@ -44,7 +44,7 @@ class HeldOut:
         return observed
 
     def observe_each(self, policies: Iterable[Policy], keeps_episodes: bool = True) -> Iterator[Observed]:
-        """In one simulator, with the baselines played once."""
+        """Play each policy in one simulator, with the baselines played once."""
         with self._rollout() as rollout:
             others = None
             for policy in policies:

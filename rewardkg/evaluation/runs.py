@@ -42,7 +42,7 @@ class FinishedRun(NamedTuple):
 
 
 def judged(resolved: ResolvedReward, observed: Observed, origin: Origin) -> Run:
-    """It belongs to no store yet, and starts and ends now."""
+    """Make a run with its verdict. It belongs to no store yet, and starts and ends now."""
     now = datetime.now(UTC)
     watched = origin.watched or Watched("")
     since = watched.steered.since if watched.steered else 0
@@ -78,7 +78,7 @@ def judged(resolved: ResolvedReward, observed: Observed, origin: Origin) -> Run:
 
 
 def package_versions(names: Iterable[str] = _PACKAGES) -> dict[str, str]:
-    """Of the copy that is imported, since one install may shadow another."""
+    """Give each package's version: that of the copy that is imported, since one install may shadow another."""
     versions = {"python": platform.python_version()}
     for name in names:
         if imported := getattr(sys.modules.get(name), "__version__", None):

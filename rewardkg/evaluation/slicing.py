@@ -14,7 +14,7 @@ _NAME = "#by"
 
 
 def sliced_by(reward: CheckedReward, expression: str) -> CheckedReward:
-    """The same reward, whose episodes are also measured apart for each value of the expression."""
+    """Give a copy of a reward whose episodes are also measured apart for each value of the expression."""
     spec = reward.spec
     if not isinstance(expression, str) or not expression.strip():
         raise RewardKGError("`by` is an expression, such as command[0] or speed > 1")

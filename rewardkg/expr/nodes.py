@@ -207,7 +207,7 @@ def ordered(roots: Iterable[Node], stop: Container[Node] = (), folded: bool = Fa
 
 
 def substituted(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
-    """`roots` with some nodes replaced by others of the same shape and type."""
+    """Give `roots` with some nodes replaced by others of the same shape and type."""
     new = dict(replacements)
     for node in ordered(roots, stop=replacements):
         if any(arg in new for arg in node.args):

@@ -122,7 +122,7 @@ def _reduced(unit: Unit) -> tuple[float, dict[str, float]]:
 
 
 def seconds_of_a_price(unit: Unit) -> float | None:
-    """For an amount of money in some time, such as USD/MWh times MW, that time in seconds."""
+    """Give the seconds in a price's unit of time: 3,600 for USD/MWh times MW."""
     if not any(label.lower() in _CURRENCIES for label, _ in unit.powers):
         return None
     scale, base = _reduced(Unit.of(pair for pair in unit.powers if pair[0].lower() not in _CURRENCIES))

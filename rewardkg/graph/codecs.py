@@ -78,7 +78,7 @@ class Reader:
         return float(value) if isinstance(value, Decimal) else value if isinstance(value, int | float) else str(term)
 
     def in_order(self, subject: Term, predicate: URIRef, path: KeyPath) -> list[Term]:
-        """By position; parts without one follow, by name."""
+        """List a subject's parts by position; parts without one follow, by name."""
 
         def order(node: Term) -> tuple[bool, float, str]:
             position = self.value(node, POSITION, path)

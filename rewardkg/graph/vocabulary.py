@@ -59,7 +59,7 @@ def declared_terms() -> frozenset[str]:
 
 
 def record_iri(record_id: str) -> URIRef:
-    """Of a run or a probe. Only a probe's id starts with p."""
+    """Give the IRI of a run or a probe. Only a probe's id starts with p."""
     kind = "probe" if record_id.startswith("p") else "run"
     return URIRef(f"urn:rewardkg:{kind}:{quote(record_id, safe='')}")
 

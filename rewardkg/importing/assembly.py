@@ -47,7 +47,10 @@ def assembled(
     signals: Collection[Leaf] = (),
     metrics: Mapping[str, Proposal] | None = None,
 ) -> dict[str, Any]:
-    """`unused` are variables that nothing reads, and `signals` are declared whether or not anything does."""
+    """Put the parts of an import together as a spec's data.
+
+    `unused` are variables that nothing reads, and `signals` are declared whether or not anything does.
+    """
     terms = {label: term.formula for label, term in reward.terms.items()}
     measured = {f"{name}_metric": one.formula for name, one in (metrics or {}).items()}
     written = SpecWriter(names, pinned).written(terms | measured, updates, endings, unused, signals)

@@ -12,7 +12,10 @@ from rewardkg.source.reach import Reach
 
 
 def unreadable_curricula(env: Any) -> dict[str, str]:
-    """Each such term, with the cause. Where a curriculum does not say which it changes, it may change any."""
+    """List each term whose curriculum cannot be read, with the cause.
+
+    Where a curriculum does not say which it changes, it may change any.
+    """
     terms, found = set(env.reward_manager.active_terms), dict[str, str]()
     for name, config in curricula_of(env).items():
         if stages_in(config):

@@ -34,7 +34,10 @@ def reasons_to_end(test: Formula, names: Names | None = None) -> list[Formula]:
 
 
 def endings_of(reasons: list[Formula], names: Names) -> dict[str, Formula]:
-    """Those that are about the same thing are one ending. For the unknown ones, the simulator's own flag stands."""
+    """Name the reasons to end.
+
+    Those that are about the same thing are one ending. For the unknown ones, the simulator's own flag stands.
+    """
     endings: dict[str, Formula] = {}
     for reason in map(within_limits, reasons):
         if (

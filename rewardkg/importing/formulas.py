@@ -19,7 +19,7 @@ LEAF, CONSTANT, TEXT, SELECT = "<leaf>", "<constant>", "<text>", "<select>"
 
 
 class Untraceable(Exception):
-    """Its message completes the sentence "The term is opaque because ..."."""
+    """Code that has no formula. Its message completes the sentence "The term is opaque because ..."."""
 
 
 @dataclass(eq=False)
@@ -78,7 +78,7 @@ def constant(value: Any) -> Formula:
 
 
 def as_typed(array: Array) -> Array:
-    """In float64, where a float32 has the digits that were typed: 0.1, and not 0.10000000149."""
+    """Give an array in float64, where a float32 has the digits that were typed: 0.1, and not 0.10000000149."""
     if array.dtype.kind == "f" and array.dtype.itemsize < 8:
         return array.astype(str).astype(float)
     return array.astype(float)
@@ -184,7 +184,7 @@ def parts(roots: Iterable[Formula]) -> list[Formula]:
 
 
 def rebuilt(formula: Formula, args: Sequence[Formula]) -> Formula:
-    """The same operation on other operands."""
+    """Apply a formula's operation to other operands."""
     if all(new is old for new, old in zip(args, formula.args, strict=True)):
         return formula
     if formula.operator == SELECT:

@@ -28,7 +28,7 @@ def literal(value: Any) -> Tree:
 
 
 def selection(source: Tree, shape: Shape, positions: Array, labels: Sequence[str] = ()) -> Tree:
-    """`source` has this shape, and `positions` are flat."""
+    """Write an expression that selects some elements. `source` has this shape, and `positions` are flat."""
     if (by_axis := _by_axis(shape, positions)) is not None:
         return _indexed(source, shape, by_axis, labels)
     if np.array_equal(positions.ravel(), np.arange(np.prod(shape))):

@@ -39,7 +39,10 @@ def _with_give(limits: Array, is_limited: Array) -> tuple[Array, Array]:
 
 
 def range_in_managers(attribute: str, values: Array, limits: Array | None) -> Any:
-    """`limits` are those of the joints that `joint_pos` is of, in each environment."""
+    """Give the known range of a managed scene's attribute.
+
+    `limits` are those of the joints that `joint_pos` is of, in each environment.
+    """
     if attribute == "joint_pos" and limits is not None and limits.shape == (*values.shape, 2):
         widest = np.stack([limits[..., 0].min(0), limits[..., 1].max(0)], -1)
         is_limited = (widest[:, 0] < widest[:, 1]) & (np.abs(widest) < 1e3).all(1)
@@ -48,7 +51,7 @@ def range_in_managers(attribute: str, values: Array, limits: Array | None) -> An
 
 
 def range_of_positions(model: Any, seen: Array) -> Any:
-    """Of MuJoCo's `qpos`, from the limits of its slides and hinges."""
+    """Give the range of MuJoCo's `qpos`, from the limits of its slides and hinges."""
     limits, is_limited = np.zeros((model.nq, 2)), np.zeros(model.nq, bool)
     joints = model.jnt_limited.astype(bool) & (model.jnt_type >= 2)
     limits[model.jnt_qposadr[joints]], is_limited[model.jnt_qposadr[joints]] = model.jnt_range[joints], True
@@ -56,7 +59,7 @@ def range_of_positions(model: Any, seen: Array) -> Any:
 
 
 def range_as_observed(seen: Array, observed: Array, lows: Array, highs: Array) -> Any:
-    """Each element that an observation repeats has that one's bounds."""
+    """Give a range from the observation's bounds. Each element that an observation repeats has that one's bounds."""
     columns = seen.reshape(len(seen), -1).astype(float)
     low, high = np.full((2, columns.shape[1]), [[-np.inf], [np.inf]])
     for place, column in enumerate(columns.T if columns.shape[1] <= _MOST_RANGES else ()):

@@ -40,7 +40,7 @@ def is_condition(formula: Formula, depth: int = 0) -> bool:
 
 
 def chosen(test: Formula, a: Formula, b: Formula, are_conditions: bool = False) -> Formula:
-    """`a if test else b`."""
+    """Give the formula of `a if test else b`."""
     if a is b:
         return a
     if are_conditions and a in (TRUE, FALSE):
@@ -57,7 +57,7 @@ def chosen(test: Formula, a: Formula, b: Formula, are_conditions: bool = False) 
 
 
 def operands_of(operator: str, test: Formula) -> list[Formula]:
-    """Of a chain such as `a or b or c`."""
+    """List the operands of a chain such as `a or b or c`."""
     found, pending = [], [test]
     while pending:
         part = pending.pop()

@@ -41,7 +41,10 @@ def import_managers(
     knows_gamma: bool = False,
     distrusted: Mapping[str, str] | None = None,
 ) -> Import:
-    """`simulator` holds the environment's keys that name it. `distrusted` terms are made opaque, for these causes."""
+    """Read a reward manager's terms as a spec.
+
+    `simulator` holds the environment's keys that name it. `distrusted` terms are made opaque, for these causes.
+    """
     env = simulator_of(env)
     if env.num_envs < 2:
         raise RewardKGError("importing needs two environments or more, to tell the batch axis from the others")

@@ -24,7 +24,7 @@ def is_of_a_total(name: str) -> bool:
 
 
 class Spot(NamedTuple):
-    """Of an expression in a file."""
+    """The place of an expression in a file."""
 
     file: str
     start: tuple[int, int]

@@ -24,7 +24,8 @@ _ATOMS = (type(None), bool, int, float, str, bytes, np.generic)
 
 
 class Snapshot:
-    """Of all that these values lead to: attributes, items, arrays, generators of random numbers, globals and closures.
+    """A copy, to put back later, of all that these values lead to: attributes, items, arrays, generators of random
+    numbers, globals and closures.
 
     It does not go into the objects whose ids are in `apart`.
     """

@@ -40,7 +40,7 @@ class Addend(NamedTuple):
 
 
 def addends(total: Formula, names: Names | None = None) -> list[Addend]:
-    """With `names`, a part that the author named stays whole."""
+    """Split a sum into its parts. With `names`, a part that the author named stays whole."""
     found: dict[Formula, list[Addend]] = {}
     pending, wholes = [total], [total]
     while len(inner := _summed(wholes[-1])) == 1:  # as in `return -costs`

@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Measure:
-    """`func` and `params` are as in a term's config."""
+    """One of a task's own measures. `func` and `params` are as in a term's config."""
 
     name: str
     over: str

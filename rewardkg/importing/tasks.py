@@ -129,7 +129,7 @@ def import_task(source: str, options: Mapping[str, Any], gamma: float | None = N
 def import_apart(
     source: str, options: Mapping[str, Any], gamma: float | None = None, folders: Sequence[Path] = ()
 ) -> Import:
-    """In a new process, which can also import from these folders."""
+    """Import a task in a new process, which can also import from these folders."""
     with process_pools() as start_pool:
         try:
             return start_pool(1).submit(_import_here, source, dict(options), gamma, folders).result()

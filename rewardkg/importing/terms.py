@@ -40,7 +40,7 @@ class Reward:
 
 
 def within_limits(formula: Formula) -> Formula:
-    """The same, with a long sum made shallow, or else an unknown."""
+    """Give the formula with a long sum made shallow, or else an unknown."""
     if formula.depth > _DEEPEST:
         formula = sums.total_of(sums.addends(formula)) if not formula.shape else formula
     if formula.depth > _DEEPEST:
@@ -172,7 +172,7 @@ def _named(parts: list[Addend], names: Names) -> list[tuple[str, Addend]]:
 
 
 def plain_name(name: str) -> str:
-    """`reward_forward` is the term `forward`."""
+    """Drop a name's prefix: `reward_forward` is the term `forward`."""
     short = re.sub(r"^(reward|rew|r)_(?=[a-zA-Z]\w)|^rew_scale_", "", name)
     return re.sub(r"\W+", "_", short, flags=re.ASCII).strip("_") or "term"
 
@@ -197,7 +197,7 @@ def _name_for(part: Addend, names: Names) -> str:
 
 
 def name_of_condition(test: Formula, names: Names) -> str | None:
-    """`not landed and crashed` goes by the last."""
+    """Name a condition: `not landed and crashed` goes by the last."""
     for part in (test, logic.operands_of("and", test)[-1]):
         is_negated = part.operator == "not" and not names.best(part)
         inner = part.args[0] if is_negated else part

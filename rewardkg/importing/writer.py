@@ -47,7 +47,10 @@ class Written:
 
 
 class SpecWriter:
-    """With `reads_only_signals`, memory and all else that varies is a plain signal, so that a check can set it."""
+    """Writes formulas as a spec's expressions.
+
+    With `reads_only_signals`, memory and all else that varies is a plain signal, so that a check can set it.
+    """
 
     def __init__(self, names: Names, pinned: Collection[Leaf] = (), reads_only_signals: bool = False) -> None:
         self._given, self._pinned = names, pinned
@@ -75,7 +78,10 @@ class SpecWriter:
         unused: Mapping[str, Formula] | None = None,
         signals: Collection[Leaf] = (),
     ) -> Written:
-        """`unused` are defined, and `signals` declared, though nothing may read them."""
+        """Write the terms, memory and endings.
+
+        `unused` are defined, and `signals` declared, though nothing may read them.
+        """
         terms, updates, endings, unused = self._final(terms, updates or {}, endings or {}, unused or {})
         if self._is_plain:
             self._taken.update(terms)
@@ -230,7 +236,9 @@ class SpecWriter:
 
 
 def as_in_a_spec(roots: list[Formula], names: Names, pinned: Collection[Leaf]) -> dict[Formula, Formula]:
-    """With what stands for each leaf, with pinned parameters as numbers, and with `prev` around whole parts."""
+    """Rewrite formulas with what stands for each leaf, with pinned parameters as numbers, and with `prev` around whole
+    parts.
+    """
 
     def replaced(_: Formula, part: Formula) -> Formula:
         if part.operator == LEAF and isinstance(written := part.detail.written, Formula):

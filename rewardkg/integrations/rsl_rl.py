@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @functools.cache
 def follow_new_runners() -> None:
-    """From now on, a runner that is made for an environment with a spec attached is followed. No other is touched."""
+    """Follow each runner that is made from now on for an environment with a spec attached. No other is touched."""
     if not importlib.util.find_spec("rsl_rl"):
         return
     runner_class = importlib.import_module("rsl_rl.runners").OnPolicyRunner

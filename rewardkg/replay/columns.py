@@ -50,7 +50,7 @@ Columns = list[int]  # one for each element of a signal, in row-major order
 
 @functools.lru_cache(maxsize=4096)
 def normalised(name: str) -> str:
-    """`Obs[16]`, `obs.16` and `obs_16` are one name."""
+    """Give a column's name in one spelling: `Obs[16]`, `obs.16` and `obs_16` are one name."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 

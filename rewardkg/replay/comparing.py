@@ -23,7 +23,7 @@ _TRANSITIONS, _PARTNERS = 2048, 128
 
 @dataclass(frozen=True)
 class Agreement:
-    """A figure is None where it is not defined, and `notes` says why."""
+    """The result of `agreement`. A figure is None where it is not defined, and `notes` says why."""
 
     episodes: int
     kendall_tau: float | None  # tau-b of the episodes' returns: 1 for the same order, -1 for the reverse

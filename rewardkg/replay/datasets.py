@@ -59,7 +59,10 @@ def _reading() -> Iterator[None]:
 
 
 class DatasetTable(Table):
-    """Its columns are `obs_*`, `action_*` and `info_*`, and each signal that its `from` leads to."""
+    """A Minari dataset as a table.
+
+    Its columns are `obs_*`, `action_*` and `info_*`, and each signal that its `from` leads to.
+    """
 
     def __init__(self, dataset: Any, header_of: HeaderOf, scratch: Path) -> None:
         super().__init__(header_of, scratch)

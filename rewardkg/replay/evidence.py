@@ -32,7 +32,7 @@ _LAG_FITS = 0.1  # the misfits left by a shift, as a share of those without it
 
 @dataclass
 class Extent:
-    """Of all the elements of a signal or a term."""
+    """The range and the mean of all the elements of a signal or a term."""
 
     low: float = math.inf
     high: float = -math.inf
@@ -69,7 +69,7 @@ class Evidence:
 
     @property
     def event_shares(self) -> dict[str, float]:
-        """For each term that is zero unless something happens, the share of the steps on which it is not."""
+        """Give, for each term that is zero unless something happens, the share of the steps on which it is not."""
         return {name: self._counts["fired", name] / self._steps for name in self._events}
 
     def notes(self) -> list[str]:

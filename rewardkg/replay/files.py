@@ -41,7 +41,7 @@ def is_log_file(path: Path) -> bool:
 
 
 def files_of(path: Path) -> list[Path]:
-    """Those of a folder of Parquet, with `part-2` before `part-10`."""
+    """List a log's files. In a folder of Parquet, that is with `part-2` before `part-10`."""
     if path.is_file():
         return [path]
     if not path.is_dir():

@@ -16,7 +16,10 @@ from rewardkg.replay.table import Table
 
 @dataclass(frozen=True)
 class Order:
-    """`rows` are the file's, episode after episode. The other arrays have an entry for each episode."""
+    """A log's rows, sorted into episodes.
+
+    `rows` are the file's, episode after episode. The other arrays have an entry for each episode.
+    """
 
     rows: Array
     first: Array  # places in `rows`
@@ -34,7 +37,10 @@ class Order:
 
 
 def order_of(table: Table, repeated_ids: str | None) -> Order:
-    """`repeated_ids` is "joined" or "interleaved", where the user has said what an id that comes back means."""
+    """Sort a table's rows into episodes.
+
+    `repeated_ids` is "joined" or "interleaved", where the user has said what an id that comes back means.
+    """
     special = table.header.special
     ids = {role: _ids(table, special[role]) for role in GROUPS if role in special}
     key = np.zeros(table.count, np.int64)

@@ -27,7 +27,10 @@ from rewardkg.spec.resolved import ResolvedReward, resolve_whole
 
 @dataclass
 class Replay:
-    """`episodes` is a table with an entry for each episode in each column. `truncated` marks a return cut short."""
+    """The result of `replay`.
+
+    `episodes` is a table with an entry for each episode in each column. `truncated` marks a return cut short.
+    """
 
     spec: RewardSpec
     episodes: dict[str, Array]

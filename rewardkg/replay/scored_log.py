@@ -65,7 +65,7 @@ class ScoredLog:
 
     @property
     def notes(self) -> list[str]:
-        """They are whole once the log has been read."""
+        """The notes on a log, which are whole once the log has been read."""
         header = self._table.header
         notes = []
         for (what, name), signal in self._unmeasured.items():

@@ -42,7 +42,10 @@ def literally(path: Path) -> str:
 
 
 class SqlTable(Table):
-    """`source` reads `$files`. A list gives a column for each element, and a record one for each field."""
+    """A table that DuckDB reads.
+
+    `source` reads `$files`. A list gives a column for each element, and a record one for each field.
+    """
 
     def __init__(self, source: str, files: list[Path], header_of: HeaderOf, scratch: Path) -> None:
         super().__init__(header_of, scratch)

@@ -73,7 +73,7 @@ class Table(ABC):
 
     @abstractmethod
     def blocks(self, columns: list[int]) -> Iterator[Block]:
-        """These columns, some rows at a time. This fills `labels` and `parts`."""
+        """Read these columns, some rows at a time. This fills `labels` and `parts`."""
 
     def load(self) -> None:
         """Read every column that the header knows."""
@@ -119,7 +119,7 @@ class Table(ABC):
         return found
 
     def row_number(self, row: int) -> int | None:
-        """As a spreadsheet would number it."""
+        """Number a row as a spreadsheet would."""
         return row + 1
 
     def place(self, row: int) -> str:

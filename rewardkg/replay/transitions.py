@@ -39,7 +39,7 @@ class LoggedRows:
 
     @property
     def steps(self) -> tuple[Array, Array]:
-        """For each episode, the place in `order.rows` of its first step's action, and how many steps it has."""
+        """Give, for each episode, the place in `order.rows` of its first step's action, and how many steps it has."""
         order = self.order
         if self.layout == "final-row":
             return order.first, np.minimum(order.end + 1, order.last) - order.first

@@ -31,12 +31,12 @@ class Estimate:
 
     @property
     def of_a_count(self) -> Estimate:
-        """The same estimate, with no part of its interval below 0."""
+        """This estimate, with no part of its interval below 0."""
         return Estimate(self.mean, max(self.low, 0.0), self.high, self.samples)
 
     @staticmethod
     def of(values: Any) -> Estimate:
-        """By Student's t. Fewer than two values have no interval."""
+        """Estimate a mean by Student's t. Fewer than two values have no interval."""
         from scipy.special import stdtrit
 
         if len(values) < 2:
@@ -47,7 +47,9 @@ class Estimate:
 
     @staticmethod
     def of_trials(outcomes: Any) -> Estimate:
-        """Of ones and zeros, by Wilson's score interval (1927), which ten of ten do not shrink to a point."""
+        """Estimate the share of ones and zeros, by Wilson's score interval (1927), which ten of ten do not shrink to a
+        point.
+        """
         count, share = len(outcomes), float(np.mean(outcomes))
         pull = Z_95**2 / count
         centre = (share + pull / 2) / (1 + pull)

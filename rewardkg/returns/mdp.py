@@ -65,7 +65,8 @@ def greedy(q: Array) -> Solution:
 
 
 def solve(mdp: FiniteMDP, gamma: float, horizon: int | None = None) -> Solution:
-    """By policy iteration; with a horizon, by backward induction, for the first step.
+    """Find the optimal values and actions: by policy iteration; with a horizon, by backward induction, for the first
+    step.
 
     With no discount and no horizon, a policy that is paid for ever has an infinite value.
     """

@@ -107,7 +107,7 @@ def differential_returns(
 
 
 def hindsight_goals(achieved: ArrayLike, ended: ArrayLike = False, random: np.random.Generator | None = None) -> Array:
-    """For each step, a goal that its episode achieved: the last, or with `random` one from that step on.
+    """Choose, for each step, a goal that its episode achieved: the last, or with `random` one from that step on.
 
     `achieved` is [steps, ...] and `ended` [steps] or [steps, batch]. Pass the result to a reward's `score`.
     """

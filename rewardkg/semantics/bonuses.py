@@ -13,7 +13,7 @@ from rewardkg.spec.resolved import ResolvedReward
 
 
 def bonuses_for(prover: Prover, metric: str) -> dict[str, float]:
-    """By term, how much more a step is paid if it goes the target's way. It is inf where that has no bound."""
+    """Give, by term, how much more a step is paid if it goes the target's way. It is inf where that has no bound."""
     resolved = prover.resolved
     if (sides := _either_way(resolved, resolved.metrics[metric])) is None:
         return {}

@@ -18,7 +18,7 @@ def signals_read(resolved: ResolvedReward, nodes: Iterable[Node]) -> set[str]:
 
 
 def elements_read(resolved: ResolvedReward, nodes: Iterable[Node]) -> dict[str, Array]:
-    """For each signal that is read, a mask of the elements that are. What memory reads counts too."""
+    """Give, for each signal that is read, a mask of the elements that are. What memory reads counts too."""
     roots = list(nodes)
     memory = [leaf.detail.name for leaf in resolved.inputs(roots) if leaf.detail.kind == "memory"]
     roots += [resolved.updates[name] for name in memory if name in resolved.updates]
@@ -84,7 +84,7 @@ def _elements(index: int | slice) -> set[int]:
 
 
 def linked_signals(env: Environment, names: set[str]) -> set[str]:
-    """These signals, their rates and integrals, and other names for the same values."""
+    """List these signals, their rates and integrals, and other names for the same values."""
     origins = [origin for name in names if (origin := env.signals[name].from_)]
     linked = names | {
         name for name, s in env.signals.items() if s.from_ and any(_overlap(s.from_, o) for o in origins[:50])

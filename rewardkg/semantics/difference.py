@@ -27,7 +27,10 @@ _KINDS = ("reward", "shaping", "discount", "objective", "constraint", "state", "
 
 @dataclass(frozen=True)
 class Change:
-    """`kind` is None for a term's name, and for a parameter, define or memory, whose readers are listed."""
+    """One difference between two rewards.
+
+    `kind` is None for a term's name, and for a parameter, define or memory, whose readers are listed.
+    """
 
     kind: str | None
     what: str

@@ -44,7 +44,7 @@ def _times(slope: Slope, sign: Slope) -> Slope:
 
 
 def with_earlier_signals(node: Node) -> Node:
-    """As it is when each of its signals is read one step earlier."""
+    """Give a node as it is when each of its signals is read one step earlier."""
     signals = [leaf for leaf in node.inputs if leaf.detail.kind == "signal"]
     return substitute(node, {leaf: at_lag(leaf, leaf.detail.lag + 1) for leaf in signals})
 

@@ -27,7 +27,7 @@ class Growth(NamedTuple):
 
     @property
     def is_quadratic(self) -> Array:
-        """Or faster."""
+        """Whether it grows at least as a square."""
         return self._exceeds(1e3)
 
     @property

@@ -8,7 +8,7 @@ from rewardkg.spec.resolved import ResolvedReward
 
 
 def compared_signals(resolved: ResolvedReward, node: Node) -> set[str]:
-    """Those that it reads both as they are and as they were, directly or through memory."""
+    """List the signals that a node reads both as they are and as they were, directly or through memory."""
     now = {leaf.detail.name for leaf in node.inputs if leaf.detail.kind == "signal" and not leaf.detail.lag}
     memory = [
         resolved.updates[one.detail.name]

@@ -34,7 +34,10 @@ def extent_is_outside(signal: Signal, low: float, high: float) -> bool:
 
 
 class Ranges:
-    """`slack` widens each declared range by that share of its ends, as rounding in a simulator would."""
+    """Bounds on the values of nodes.
+
+    `slack` widens each declared range by that share of its ends, as rounding in a simulator would.
+    """
 
     def __init__(self, resolved: ResolvedReward, slack: float = 0.0) -> None:
         self._resolved, self._slack = resolved, slack

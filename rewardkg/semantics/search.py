@@ -23,7 +23,7 @@ _STEPS_FOR_MEMORY = 7
 
 
 class Search:
-    """For the highest value of `node` on a step where `when` holds. `steady` holds every signal still."""
+    """A search for the highest value of `node` on a step where `when` holds. `steady` holds every signal still."""
 
     def __init__(self, resolved: ResolvedReward, node: Node, when: Node, steady: bool) -> None:
         self._resolved, self._steady = resolved, steady

@@ -19,7 +19,10 @@ class TermChange(NamedTuple):
 
 
 def term_changes(parents: Sequence[RewardSpec], spec: RewardSpec, common: RewardSpec | None) -> list[TermChange]:
-    """In a merge, what one parent already had is that parent's doing. `common` is their newest common ancestor."""
+    """List how each term differs from the parents'. In a merge, what one parent already had is that parent's doing.
+
+    `common` is their newest common ancestor.
+    """
     by_parent = [list(_since(parent, spec)) for parent in parents]
     if not by_parent:
         return [TermChange(name, "added") for _, name, _ in spec.terms()]

@@ -48,7 +48,10 @@ class Trials:
 
     @np.errstate(all="ignore")
     def values(self, draws: Draws) -> dict[Node, Array]:
-        """Each node on each episode's last step, as [..., episodes]. NaN where the episode had ended before."""
+        """Evaluate each node on each episode's last step, as [..., episodes].
+
+        NaN where the episode had ended before.
+        """
         steps = len(draws.terminated)
         episodes = draws.as_episodes()
         *values, ended = self._scorer.values(episodes)
@@ -78,7 +81,10 @@ class Trials:
         return Draws(signals, flags, flags.copy(), np.ones(count))
 
     def moved(self, draws: Draws, name: str, elements: Array, throughout: bool) -> Draws:
-        """In each episode, one of these elements of a signal is changed: on the last step, or on all."""
+        """Vary the draws.
+
+        In each episode, one of these elements of a signal is changed: on the last step, or on all.
+        """
         random, old = self._random, draws.signals[name]
         shape = old.shape[1:]  # [episodes, *shape]
         nudged = old[-1] + random.standard_normal(shape) * 10 ** random.uniform(-2, 0, shape)

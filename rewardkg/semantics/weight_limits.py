@@ -14,7 +14,10 @@ LARGEST_FACTOR = 1000  # by which two weights may move apart
 
 
 def free_terms(spec: RewardSpec, asked: Sequence[str]) -> list[str]:
-    """Those that were asked for, or else all that can be. A potential's weight must hold for a whole episode."""
+    """List the terms that may move: those asked for, or else all that can.
+
+    A potential's weight must hold for a whole episode.
+    """
     terms = {**spec.base, **spec.shaping}
     can_be = [
         name

@@ -19,7 +19,7 @@ _UNBOUNDED = 1e6
 
 
 class Actions:
-    """`idle` is None for a space that is no array, such as a Dict."""
+    """A simulator's actions. `idle` is None for a space that is no array, such as a Dict."""
 
     def __init__(self, space: Any, declared_idle: Any = None) -> None:
         self.space = space
@@ -51,7 +51,10 @@ class Actions:
         return np.asarray((self._least <= actions) & (actions <= self._most))
 
     def checked(self, given: Any, episodes: Array, running: Array) -> Any:
-        """As an array of the space's type. NumPy would broadcast many a wrong shape, and a simulator step on a NaN."""
+        """Give a policy's actions as an array of the space's type.
+
+        NumPy would broadcast many a wrong shape, and a simulator step on a NaN.
+        """
         if self.idle is None:
             return given
         actions = self._as_array(given, len(running))
@@ -95,12 +98,12 @@ class Actions:
         return np.asarray(np.stack(best, 1).reshape(-1, *self.space.shape) + self._least, self.space.dtype)
 
     def idle_scores(self) -> Array:
-        """For `best_allowed`: 1 for each idle choice, and 0 for the others."""
+        """Give scores for `best_allowed`: 1 for each idle choice, and 0 for the others."""
         counts, chosen = np.ravel(self._most - self._least + 1), np.ravel(self.idle - self._least)
         return np.concatenate([np.eye(1, count, one)[0] for count, one in zip(counts, chosen, strict=True)])
 
     def sampler(self, count: int, seed: int) -> Callable[[Any], Any]:
-        """From the action masks, or None, to a batch of random actions."""
+        """Make a function from the action masks, or None, to a batch of random actions."""
         random = np.random.default_rng(seed)
         if self.is_continuous and not self.is_bounded:
             return lambda _: random.uniform(self.low, self.high, (count, *self.space.shape))

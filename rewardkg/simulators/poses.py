@@ -35,7 +35,9 @@ class PoseRecorder:
             self._positions += [np.array(self._robot.positions(int(row))) for row in np.flatnonzero(episodes == 0)]
 
     def poses(self) -> dict[str, Any] | None:
-        """In millimetres. A frame is the two ends of each rod, then the eight corners of each box.
+        """Give the recorded frames, in millimetres.
+
+        A frame is the two ends of each rod, then the eight corners of each box.
 
         `base` is where the robot's first body is in each frame.
         """

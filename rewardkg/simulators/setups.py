@@ -41,7 +41,7 @@ def wrapper_names(description: str) -> list[str]:
 
 
 def options_of(creator: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, str]:
-    """With the defaults filled in, so that one that is written out makes no difference."""
+    """Give a simulator's options with the defaults filled in, so that one that is written out makes no difference."""
     defaults = {}
     with contextlib.suppress(TypeError, ValueError):  # compiled code has no signature
         parameters = inspect.signature(creator).parameters.values()

@@ -34,7 +34,7 @@ _as_loaded: weakref.WeakKeyDictionary[Any, dict[Any, SimulatorCode]] = weakref.W
 
 
 def code_of(parts: Sequence[Any], task: str | None = None) -> SimulatorCode | None:
-    """Of the user's among these classes and functions. Editing a file does not change what Python has loaded."""
+    """Hash the user's code among these classes and functions. Editing a file does not change what Python has loaded."""
     own = [part for part in parts if users_roots([part])]
     if not (roots := [*registrations(task), *users_roots(own)]):
         return None
@@ -57,7 +57,10 @@ Record = TypeVar("Record", bound=_Record)
 
 
 def of_other_code(records: Iterable[Record]) -> list[Record]:
-    """Those, given oldest first, whose simulator has been edited since. Without its files, the newest stands for it."""
+    """List the records, given oldest first, whose simulator has been edited since.
+
+    Without its files, the newest stands for it.
+    """
     coded = [(record, record.code) for record in records if record.code]
     newest = {code.roots: code for _, code in coded}
     present = {roots: code.now() or code.hash for roots, code in newest.items()}

@@ -19,7 +19,10 @@ _DEEPEST_CONFIG = 3
 
 
 def roots_of(things: Iterable[Any]) -> list[Root]:
-    """Of functions, code objects, classes and their instances. Those that have no file are left out."""
+    """List the definitions of functions, code objects, classes and their instances.
+
+    Those that have no file are left out.
+    """
     return list(dict.fromkeys(root for thing in things for root in _roots(thing)))
 
 
@@ -67,7 +70,7 @@ def absolute(file: str | os.PathLike[str]) -> Path:
 
 
 def parts_of_simulator(env: Any) -> list[Any]:
-    """Its classes, its config's and, where it has managers, its terms."""
+    """List a simulator's classes, its config's and, where it has managers, its terms."""
     base = getattr(env, "unwrapped", env)
     parts: list[Any] = [*type(base).__mro__, *_config_classes(getattr(base, "cfg", None), _DEEPEST_CONFIG)]
     for manager in filter(None, (getattr(base, name, None) for name in ("reward_manager", "termination_manager"))):

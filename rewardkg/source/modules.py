@@ -34,7 +34,9 @@ class Definition:
 
     @functools.cached_property
     def nodes(self) -> list[ast.AST]:
-        """In an order that depends only on the code, so that a position in it outlasts a change of layout."""
+        """List the nodes in an order that depends only on the code, so that a position in it outlasts a change of
+        layout.
+        """
         found: list[ast.AST] = []
         pending: list[ast.AST] = list(self.statements[::-1])
         while pending:
@@ -64,7 +66,7 @@ def _has_meaning(node: Any) -> bool:
 
 
 def children(node: ast.AST) -> list[ast.AST]:
-    """But for docstrings, annotations and prints."""
+    """List a node's children, but for docstrings, annotations and prints."""
     return _taken_apart(node)[1]
 
 
@@ -96,7 +98,7 @@ class Import(NamedTuple):
 
 
 def imports_of(statement: ast.AST) -> Iterator[tuple[str, Import]]:
-    """By the name that each is given, which is `*` for all of a module's."""
+    """List a statement's imports, by the name that each is given, which is `*` for all of a module's."""
     if isinstance(statement, ast.Import):
         for alias in statement.names:
             path = tuple(alias.name.split("."))

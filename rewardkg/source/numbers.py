@@ -29,7 +29,7 @@ def number_of(node: ast.AST) -> float | None:
 
 
 def named_numbers(definition: Definition) -> Iterator[Literal]:
-    """Those that are the whole value of something, as in `std=0.5` or `rewards["up"].weight = 2`."""
+    """List the numbers that are the whole value of something, as in `std=0.5` or `rewards["up"].weight = 2`."""
     for statement in definition.statements:
         yield from _within(statement, ())
 

@@ -68,7 +68,10 @@ def module_file(path: Sequence[str], folders: Iterable[Path]) -> Path | None:
 
 
 class Reach:
-    """`folders` are where the project's modules are imported from, beside those of the roots."""
+    """The code that some definitions can reach by name.
+
+    `folders` are where the project's modules are imported from, beside those of the roots.
+    """
 
     def __init__(self, roots: Iterable[Root], folders: Sequence[Path] = ()) -> None:
         self.modules: dict[Path, Module] = {}
@@ -114,7 +117,7 @@ class Reach:
         return dict(sorted(found.items()))
 
     def hash(self) -> str:
-        """Of the whole, whichever files it is spread over."""
+        """Give the hash of the whole, whichever files it is spread over."""
         own = [one.hash for one in self.definitions.values()] + list(self._settings.values())
         return short_hash(repr([sorted(own), sorted(set().union(*self._libraries.values()))]), 12)
 

@@ -19,7 +19,10 @@ _TOP_KEYS = [field.alias or name for name, field in RewardSpec.model_fields.item
 
 
 class Editor:
-    """Each change is made to the text, which is then read again. Raises InvalidReward if one breaks the YAML."""
+    """Edits a YAML file, and keeps its layout.
+
+    Each change is made to the text, which is then read again. Raises InvalidReward if one breaks the YAML.
+    """
 
     def __init__(self, document: Document) -> None:
         self.original = document

@@ -97,6 +97,8 @@ def _by_progress(value: Any) -> Any:
 
 
 class Parameter(Model):
+    """A named number, array or schedule that expressions can read."""
+
     value: Annotated[
         Annotated[ValuesOrMask, Tag("<fixed>")] | Scheduled | Annotated[ByLabel, Tag("<labelled>")],
         Discriminator(_form_of_value),
@@ -164,6 +166,8 @@ class Signal(Model):
 
 
 class Ending(Model):
+    """A condition that ends an episode, in success or failure."""
+
     when: Expression
     outcome: Literal["success", "failure"] | None = None
 

@@ -41,7 +41,10 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class ImportRecord:
-    """Its paths are absolute. In a file they start from that file's folder."""
+    """What the code was when it was last imported.
+
+    Its paths are absolute. In a file they start from that file's folder.
+    """
 
     roots: list[Root]
     code: dict[Path, dict[str, str]]  # the hash of each definition

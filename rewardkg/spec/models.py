@@ -47,6 +47,8 @@ def _to_parents(value: Any) -> str | tuple[str, ...] | None:
 
 
 class Provenance(Model):
+    """Who wrote a version, what it revises, and why."""
+
     author: Text | None = None
     source: Text | None = None
     revises: Annotated[
@@ -95,14 +97,14 @@ class Metric(Model):
 
     @property
     def target(self) -> str:
-        """In words."""
+        """The target, in words."""
         limits = ("at least", self.at_least), ("at most", self.at_most)
         target = ", ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
         return f"{target} when {self.when}" if target and self.when else target
 
 
 class Objective(Model):
-    """What was meant."""
+    """What the policy is meant to do, as metrics with targets."""
 
     description: Text
     metrics: Named[Metric] = empty()
@@ -137,6 +139,8 @@ class Memory(Model):
 
 
 class Uncertainty(Model):
+    """How noisy or unsure a term's value is."""
+
     std: Annotated[Number, Field(ge=0)]
 
 
@@ -213,7 +217,7 @@ class Term(Model):
         ) -> None: ...
 
     def directions(self) -> list[tuple[str, str, str | None]]:
-        """Each claim of direction: its key, the name that it is about, and its condition."""
+        """List each claim of direction: its key, the name that it is about, and its condition."""
         claims = {"rises_with": self.rises_with, "falls_with": self.falls_with}
         return [(key, name, when) for key, names in claims.items() for name, when in names.items()]
 
@@ -226,6 +230,8 @@ class Constraint(Model):
 
 
 class Expectation(Model):
+    """What an example should be paid."""
+
     rewards: tuple[Number, ...] | None = None
     terms: Named[tuple[Number, ...]] = empty()
     return_: Number | None = None

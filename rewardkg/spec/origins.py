@@ -48,7 +48,7 @@ Step = str | Index | Accessor
 
 
 class Origin(NamedTuple):
-    """`path` holds keys (attributes, under `env`) and indices, in the order written."""
+    """A signal's `from`, parsed. `path` holds keys (attributes, under `env`) and indices, in the order written."""
 
     root: str
     path: tuple[Step, ...]

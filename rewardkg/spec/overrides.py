@@ -26,7 +26,10 @@ class Setting(NamedTuple):
 
 
 def find_setting(spec: RewardSpec, name: str) -> Setting:
-    """`name` is a parameter's or a term's. Where it is both, it must end in `.value` or `.weight`."""
+    """Find what an override's name stands for.
+
+    `name` is a parameter's or a term's. Where it is both, it must end in `.value` or `.weight`.
+    """
     settings = [Setting(parameter, "value") for parameter in (*spec.environment.parameters, *spec.parameters)]
     settings += [Setting(term, "weight") for term in {**spec.base, **spec.shaping}]
     found = [setting for setting in settings if name in (setting.name, str(setting))]
@@ -39,7 +42,7 @@ def find_setting(spec: RewardSpec, name: str) -> Setting:
 
 
 def as_settings(weights: Mapping[str, Any]) -> dict[str, Any]:
-    """By names that cannot be taken for a parameter's."""
+    """Give weights as overrides, by names that cannot be taken for a parameter's."""
     return {str(Setting(term, "weight")): weight for term, weight in weights.items()}
 
 
@@ -62,7 +65,7 @@ def overridden(spec: RewardSpec, overrides: Mapping[str, Any] | None) -> RewardS
 
 
 def signal_values(spec: RewardSpec, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the overrides that fix a signal."""
+    """Give the overrides that fix a signal."""
     fixed = {}
     for name, signal in spec.environment.signals.items():
         if name in overrides:

@@ -28,7 +28,10 @@ def python_spec(source: object) -> tuple[Path, str] | None:
 
 
 def run_spec(path: Path, name: str) -> RewardSpec:
-    """`name` is a RewardSpec in the file, or a function that makes one from no arguments."""
+    """Run a Python file, and give its spec.
+
+    `name` is a RewardSpec in the file, or a function that makes one from no arguments.
+    """
     if not path.is_file():
         raise SpecNotFound(f"{path}: no such file")
     sys.path.insert(0, folder := str(path.parent.resolve()))
@@ -60,7 +63,7 @@ def _refusal(path: Path, fault: BaseException) -> InvalidReward:
 
 
 def refuse_unvalidated(spec: RewardSpec) -> None:
-    """`model_copy` checks nothing, so it can make a spec that no file could hold."""
+    """Validate a spec again. `model_copy` checks nothing, so it can make a spec that no file could hold."""
     validated = validate(RewardSpec, spec.model_dump(warnings=False), Sources())
     faults = [
         invalid(f"`{path[-1]}`: expected a rewardkg.{kind}, since `model_copy` converts nothing", Place(path))

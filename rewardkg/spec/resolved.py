@@ -171,7 +171,7 @@ def resolve(reward: Resolvable) -> ResolvedReward:
 
 
 def resolve_with_live(spec: RewardSpec, parameters: Container[str]) -> ResolvedReward:
-    """With these parameters as inputs, so that they can change after compiling."""
+    """Resolve a spec with these parameters as inputs, so that they can change after compiling."""
     trees = parse_all(spec)
     resolver = Resolver(spec, trees, parameters)
     resolved = ResolvedReward(

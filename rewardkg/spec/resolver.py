@@ -36,7 +36,7 @@ class Context(NamedTuple):
 
 
 class Broken(Exception):
-    """This expression, or one that it reads, has a fault that is already reported."""
+    """Raised where an expression, or one that it reads, has a fault that is already reported."""
 
 
 def scheduled(value: Any, unit: units.Unit | None = None) -> Node:
@@ -183,7 +183,7 @@ class Resolver:
         return self._ready(self.flags, name)
 
     def cut_short(self, terminated: Node) -> Node:
-        """`truncated`, which is false whenever `terminated` is true."""
+        """Give `truncated`, which is false whenever `terminated` is true."""
         limited = self._spec.environment.time_limit == "truncate"
         return (SIMULATOR_TRUNCATED | AT_TIME_LIMIT if limited else SIMULATOR_TRUNCATED) & ~terminated
 

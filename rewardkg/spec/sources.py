@@ -112,7 +112,7 @@ class Sources:
         return 0
 
     def of_the_import(self) -> Sources | None:
-        """These, or those of the reward that this one extends, if they hold the record of an import."""
+        """Give these sources, or those of the reward that this one extends, if they hold the record of an import."""
         return self if self.imported else self.parent and self.parent.of_the_import()
 
     def has(self, path: KeyPath) -> bool:

@@ -45,7 +45,10 @@ def expressions(spec: RewardSpec) -> Iterator[tuple[KeyPath, str]]:
 
 @dataclass
 class Trees:
-    """`parsed` holds every expression that has a tree; those in `broken` cannot be given a meaning."""
+    """A spec's expressions as trees.
+
+    `parsed` holds every expression that has a tree; those in `broken` cannot be given a meaning.
+    """
 
     parsed: dict[KeyPath, Tree] = field(default_factory=dict)
     broken: set[KeyPath] = field(default_factory=set)

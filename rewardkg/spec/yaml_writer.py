@@ -22,7 +22,7 @@ _FEWEST_SHARED_LABELS = 3
 
 
 def as_data(spec: RewardSpec) -> dict[str, Any]:
-    """In short forms, and with no defaults."""
+    """Give a spec as plain data, in short forms, and with no defaults."""
     data = {"rewardkg": spec.rewardkg, **spec.model_dump(exclude_defaults=True, warnings=False)}
     for holder in (data, data["environment"]):
         for name, parameter in holder.get("parameters", {}).items():
@@ -36,7 +36,10 @@ def as_data(spec: RewardSpec) -> dict[str, Any]:
 
 
 def as_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None, folder: Path | None = None) -> str:
-    """`comments` go above the top-level keys that they name. For a file in a `folder`, an import's record is kept."""
+    """Write a spec as YAML. `comments` go above the top-level keys that they name.
+
+    For a file in a `folder`, an import's record is kept.
+    """
     data, comments = as_data(spec), dict(comments or {})
     if folder is not None and (holder := sources_of(spec).of_the_import()) and holder.imported:
         data[import_record.KEY], comments[import_record.KEY] = holder.imported.as_data(folder), import_record.COMMENT
@@ -48,7 +51,7 @@ def as_yaml(spec: RewardSpec, comments: Mapping[str, str] | None = None, folder:
 
 
 def entry_as_yaml(path: KeyPath, value: Any, is_inline: bool = False) -> str:
-    """`key: value` as it would stand at this place of a spec, with no indent and no last line break."""
+    """Write `key: value` as it would stand at this place of a spec, with no indent and no last line break."""
     root = CommentedMap([(_scalar(path[-1], path), _styled(value, path, {}))])
     if not is_inline:
         return _dumped(root).removesuffix("\n")

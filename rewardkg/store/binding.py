@@ -24,7 +24,10 @@ def is_lost(iri: str) -> bool:
 
 
 class Binding:
-    """It is of the store as it is now, so make a new one after a change. `known` spares reading those files."""
+    """Credits each record to its formula.
+
+    It is of the store as it is now, so make a new one after a change. `known` spares reading those files.
+    """
 
     def __init__(self, files: Files, known: Mapping[str, Identity] | None = None) -> None:
         self.files = files
@@ -44,7 +47,7 @@ class Binding:
         return self._designs[reward]
 
     def moves(self, name: str, identity: Identity) -> dict[str, str]:
-        """For each version that the record names wrongly, the right one's IRI."""
+        """Give, for each version that the record names wrongly, the right one's IRI."""
         found = {iri: self._holder(name, identity, iri, fingerprint) for iri, fingerprint in identity.uses.items()}
         return {iri: holder for iri, holder in found.items() if holder != iri}
 
@@ -90,7 +93,7 @@ class Binding:
         return re.sub(pattern, lambda found: texts[found[0]], body.decode()).encode()
 
     def ancestors(self, reward: str, versions: list[str]) -> set[str]:
-        """These versions, and all that they descend from, as far as the store has them."""
+        """List these versions, and all that they descend from, as far as the store has them."""
         found: set[str] = set()
         pending = [f"versions/{reward}/{version}.ttl" for version in versions]
         while pending:

@@ -38,7 +38,7 @@ def read_cache(files: Files, name: str) -> dict[str, Any]:
 
 
 def write_cache(files: Files, name: str, content: dict[str, Any]) -> None:
-    """Of several writers the last wins, and what any of them wrote is true."""
+    """Write a cache. Of several writers the last wins, and what any of them wrote is true."""
     body = json.dumps(content).encode()
     with contextlib.suppress(OSError, RewardKGError):
         make_index_folder(files)
@@ -53,7 +53,7 @@ def make_index_folder(files: Files) -> None:
 
 
 def catalogue(files: Files, section: str, on_damage: Callable[[StoreError], None] | None = None) -> dict[str, Entry]:
-    """Each record of a section, as it is now. A damaged one raises, unless `on_damage` takes it."""
+    """List each record of a section, as it is now. A damaged one raises, unless `on_damage` takes it."""
     names = files.names(section)
     cached = read_cache(files, f"of-{section}").items()
     known = {name: Entry(stamp, digest, Identity(*identity)) for name, (stamp, digest, identity) in cached}

@@ -25,7 +25,7 @@ def comparison_file(comparison_id: str) -> str:
 
 
 def add_comparison(store: Store, comparison: Comparison) -> str:
-    """Its id comes from its runs, so the same comparison again adds nothing."""
+    """Record a comparison. Its id comes from its runs, so the same comparison again adds nothing."""
     standings = {standing.label: standing for standing in comparison.standings}
     ids = sorted(run.id for standing in comparison.standings for run in standing.runs)
     comparison_id = hashlib.sha256(" ".join(ids).encode()).hexdigest()[:12]
@@ -75,7 +75,7 @@ def add_comparison(store: Store, comparison: Comparison) -> str:
 
 
 def compared_runs(store: Store) -> dict[str, dict[str, list[str]]]:
-    """For each comparison's id, the ids of each design's runs by its label."""
+    """Give, for each comparison's id, the ids of each design's runs by its label."""
     return {Path(file).stem: runs_compared_in(store, file) for file in store.files.names("comparisons")}
 
 

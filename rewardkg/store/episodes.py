@@ -15,7 +15,7 @@ from rewardkg.spec.environment import Environment
 
 
 def episodes_as_log(episodes: Episodes, rewards: Array | None = None, after: int = 0) -> str:
-    """`after` counts the episodes that the file has already, under its header."""
+    """Write episodes as CSV. `after` counts the episodes that the file has already, under its header."""
     columns = {} if rewards is None else {"reward": rewards}
     columns |= {**episodes.signals, "terminated": episodes.terminated, "truncated": episodes.truncated}
     table = np.hstack([values.reshape(episodes.steps, -1) for values in columns.values()], dtype=float)

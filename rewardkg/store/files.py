@@ -80,7 +80,7 @@ class Files:
         return self.root / "local" / "index"
 
     def fold_in_reviews(self) -> None:
-        """For a store of release 0.1.0. Every branch makes the same change, so they still merge."""
+        """Migrate the reviews of a store of release 0.1.0. Every branch makes the same change, so they still merge."""
         path = self.root / ".gitattributes"
         with contextlib.suppress(OSError, RewardKGError):
             if path.read_text(encoding="utf-8") == _EXACT_BYTES:

@@ -47,7 +47,10 @@ def add_change(out: Writer, parents: Sequence[RewardSpec], spec: RewardSpec, iri
 
 
 def add_term_history(out: Writer, parents: Sequence[RewardSpec], spec: RewardSpec, common: RewardSpec | None) -> None:
-    """`common` is the newest ancestor of all the parents, where there are several."""
+    """Write how each term changed from the parents.
+
+    `common` is the newest ancestor of all the parents, where there are several.
+    """
     roles = {name: role for role, name, _ in spec.terms()}
     for name, term in factored_terms(spec).items():
         out.add(out.iri((roles[name], name)), RKG.formulaFingerprint, Literal(term.formula))

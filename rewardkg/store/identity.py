@@ -28,7 +28,7 @@ def file_of(iri: str) -> str:
 
 
 def iri_of(file: str) -> str:
-    """Of a record of any kind."""
+    """Give the IRI of a record of any kind."""
     section, *reward, _ = file.split("/")
     return f"{VERSIONS}{reward[0]}:{Path(file).stem}" if reward else f"urn:rewardkg:{section[:-1]}:{Path(file).stem}"
 

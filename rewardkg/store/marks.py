@@ -66,14 +66,14 @@ def write_mark(mark: Mark) -> bytes:
 
 
 def add_mark(store: Store, mark: Mark) -> Mark:
-    """It is given back as it was recorded."""
+    """Record a mark, and give it back as it was recorded."""
     if not store.files.add(mark_file(mark), write_mark(mark)):
         raise StoreError(f"{store.files.root} already has a record with the id {mark.id}")
     return _read(Binding(store.files), mark_file(mark))
 
 
 def marks_of(store: Store, reward: str = "") -> list[Mark]:
-    """Of one reward, or of all, oldest first."""
+    """List the marks of one reward, or of all, oldest first."""
     binding = Binding(store.files)
     marks = (_read(binding, file) for file in records_of(store.files, "marks", reward))
     return sorted(marks, key=lambda mark: (mark.date, mark.id))

@@ -28,7 +28,7 @@ def _iri(probe_id: str) -> URIRef:
 
 
 def new_probe_id() -> str:
-    """Its first letter tells it from a run's, where a revision cites it."""
+    """Make a probe's id. Its first letter tells it from a run's, where a revision cites it."""
     return "p" + secrets.token_hex(6)[1:]
 
 
@@ -41,12 +41,15 @@ def has_probe(store: Store, probe_id: str) -> bool:
 
 
 def file_of(probe_id: str, ending: str) -> str:
-    """`ending` is a side and a kind, as in good.csv."""
+    """Give the path of a probe's file. `ending` is a side and a kind, as in good.csv."""
     return f"{_FOLDERS[ending.partition('.')[2]][0]}/{probe_id}-{ending}"
 
 
 def add_probe(store: Store, probe: Probe, files: Mapping[str, bytes]) -> Probe:
-    """Its own file comes last, so that whatever it names is already there. A failure leaves nothing behind."""
+    """Record a probe.
+
+    Its own file comes last, so that whatever it names is already there. A failure leaves nothing behind.
+    """
     probe = dataclasses.replace(probe, hashes={end: hashlib.sha256(data).hexdigest() for end, data in files.items()})
     added = []
     try:
@@ -157,7 +160,7 @@ def load_probe(store: Store, probe_id: str) -> Probe:
 
 
 def probes_of(store: Store, reward: str = "") -> list[Probe]:
-    """Of one reward, or of all, oldest first. One whose formula the store has lost is left out."""
+    """List the probes of one reward, or of all, oldest first. One whose formula the store has lost is left out."""
     probes = (load_probe(store, Path(file).stem) for file in records_of(store.files, "probes", reward))
     wanted = (one for one in probes if reward in ("", one.version.reward) and not is_lost(one.version.iri))
     return sorted(wanted, key=lambda one: (one.started, one.id))

@@ -40,7 +40,7 @@ _TOKENS = re.compile(
 
 @dataclass(frozen=True)
 class Answer:
-    """For ASK, `truth`; else a table of RDF terms, with None where a variable is unbound."""
+    """A query's answer: `truth` for ASK, and else a table of RDF terms, with None where a variable is unbound."""
 
     variables: list[str]
     terms: list[list[Any]]
@@ -51,7 +51,7 @@ class Answer:
         return [dict(zip(self.variables, map(plain, row), strict=True)) for row in self.terms]
 
     def as_json(self) -> dict[str, Any]:
-        """In the W3C's format for SPARQL results."""
+        """Give the answer in the W3C's format for SPARQL results."""
         if self.truth is not None:
             return {"head": {}, "boolean": self.truth}
         bindings = [
@@ -143,12 +143,12 @@ class Database:
         return Answer(answer.variables, rows, answer.truth)
 
     def as_triples(self) -> bytes:
-        """As N-Triples, each of them once."""
+        """Give the store as N-Triples, each of them once."""
         triples = self._in_memory().dump(format=ox.RdfFormat.N_TRIPLES, from_graph=ox.DefaultGraph()) or b""
         return b"".join(sorted(triples.splitlines(keepends=True)))
 
     def as_quads(self) -> bytes:
-        """As N-Quads, with a named graph for each file."""
+        """Give the store as N-Quads, with a named graph for each file."""
         quads = (
             ox.Quad(quad.subject, quad.predicate, quad.object, ox.NamedNode(f"urn:rewardkg:store:{name}"))
             for name, body in self._bodies().items()

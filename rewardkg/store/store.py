@@ -58,7 +58,7 @@ class Store:
         raise SpecNotFound(f"{name}@{version} is not in {self.files.root}" + (f", which has {known}" if known else ""))
 
     def named_parents(self, spec: RewardSpec) -> list[RewardSpec]:
-        """Those of them that the store has."""
+        """List the parents that a spec names, and that the store has."""
         return [parent for version in spec.provenance.parents if (parent := self.find(spec.name, version))]
 
     def passed_over(self, spec: RewardSpec) -> RewardSpec | None:

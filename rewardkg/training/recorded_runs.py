@@ -20,7 +20,7 @@ from rewardkg.versions.lineage import runs_on
 
 
 def labelled(given: Sequence[api.Source], rewards: Sequence[CheckedReward]) -> dict[str, CheckedReward]:
-    """By the shortest of name, name@version and source that tells them apart."""
+    """Label each reward by the shortest of name, name@version and source that tells them apart."""
     specs = [reward.spec for reward in rewards]
     sources = [_name_of(one, place) for place, one in enumerate(given, 1)]
     meanings: dict[str, str] = {}
@@ -40,7 +40,10 @@ def _name_of(source: api.Source, place: int) -> str:
 def rank_recorded(
     subjects: Sequence[api.Source], store: Store, steps: int | None = None
 ) -> tuple[str, Comparison, dict[str, CheckedReward]]:
-    """Each subject is a run's id, or a spec, which stands for its longest runs or those of `steps`."""
+    """Compare recorded runs.
+
+    Each subject is a run's id, or a spec, which stands for its longest runs or those of `steps`.
+    """
     sources: dict[str, api.Source] = {}  # each is by fingerprint
     rewards: dict[str, CheckedReward] = {}
     found: dict[str, list[Run]] = {}

@@ -37,7 +37,10 @@ def compare_and_record(
     on_run: OnRun,
     settings: Settings | None = None,
 ) -> tuple[str, Comparison]:
-    """Each run is recorded as it finishes, and one that the store has already is not made again."""
+    """Train the designs, and compare them.
+
+    Each run is recorded as it finishes, and one that the store has already is not made again.
+    """
     specs = {label: reward.spec for label, reward in designs.items()}
     shared_metrics(specs)
     runs: dict[str, list[Run]] = {label: [] for label in specs}

@@ -13,7 +13,10 @@ OnFigures = Callable[[Mapping[str, float]], None]
 
 
 def tensorboard(store: Store, job: Job, run: str) -> OnFigures:
-    """Each call is written at once. TensorBoard's own writer has a thread, which dies on a full disk."""
+    """Make a writer of TensorBoard's events.
+
+    Each call is written at once. TensorBoard's own writer has a thread, which dies on a full disk.
+    """
     event = import_extra("tensorboard.compat.proto.event_pb2", "train").Event
     scalar = import_extra("tensorboard.plugins.scalar.summary_v2", "train").scalar_pb
     records = import_extra("tensorboard.summary.writer.record_writer", "train").RecordWriter

@@ -28,7 +28,7 @@ def attempt(job: Job, threads: int) -> FinishedRun | RewardKGError:
 
 
 def in_processes(jobs: Sequence[Job], workers: int | None) -> Finished:
-    """Each worker is a pool of its own, since a death breaks a whole pool."""
+    """Run the jobs in local processes. Each worker is a pool of its own, since a death breaks a whole pool."""
     workers = min(workers or cores(), len(jobs))
     waiting, deaths = deque(range(len(jobs))), Counter[int]()
     running: dict[Future[FinishedRun | RewardKGError], tuple[int, Executor]] = {}

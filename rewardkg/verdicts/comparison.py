@@ -45,7 +45,10 @@ def shared_metrics(specs: Mapping[str, RewardSpec]) -> dict[str, Metric]:
 
 
 def compare(specs: Mapping[str, RewardSpec], runs: Mapping[str, Sequence[Run]]) -> Comparison:
-    """Both are by label. The standings are best first, by the first metric that has a target."""
+    """Rank designs by their runs, which like the specs are by label.
+
+    The standings are best first, by the first metric that has a target.
+    """
     metrics = shared_metrics(specs)
     for run in itertools.chain(*runs.values()):  # a log may lack the signals of a metric that has no target
         metrics = {name: metric for name, metric in metrics.items() if name in run.trained.metrics}

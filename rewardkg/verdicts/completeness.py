@@ -22,7 +22,7 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True)
 class Ends:
-    """Each array has an entry for each episode."""
+    """How some episodes ended. Each array has an entry for each episode."""
 
     steps: Array
     terminated: Array
@@ -33,7 +33,10 @@ class Ends:
 
 
 def gaps_in_length(ends: Ends, max_steps: int | None, has_no_more: bool) -> Iterator[Gap]:
-    """`has_no_more` is true of a log, in which an episode is over when its rows are."""
+    """Find where episodes do not span the task.
+
+    `has_no_more` is true of a log, in which an episode is over when its rows are.
+    """
     is_open = ~ends.are_finished(max_steps)
     if max_steps is None:
         if is_open.any() and not has_no_more:

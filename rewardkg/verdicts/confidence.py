@@ -20,7 +20,7 @@ Level = Literal["low", "medium", "high"]
 
 @dataclass(frozen=True)
 class Reason:
-    """`allows` is the highest level that this reason leaves open."""
+    """One ground for a level of confidence. `allows` is the highest level that this reason leaves open."""
 
     factor: str
     allows: Level
@@ -44,7 +44,10 @@ class Confidence:
 def confidence(
     reward: Resolvable, findings: Sequence[Finding], runs: Sequence[Run], probes: Sequence[Probe] = ()
 ) -> Confidence:
-    """`runs` and `probes` are those on this very meaning. The level is that of the weakest reason."""
+    """Work out how far a reward can be relied on.
+
+    `runs` and `probes` are those on this very meaning. The level is that of the weakest reason.
+    """
     spec = spec_of(reward)
     reasons = [
         *_definition(spec),
@@ -124,7 +127,10 @@ def exploit_among(probes: Sequence[Probe]) -> Probe | None:
 
 
 def why_missed(run: Run, probes: Sequence[Probe]) -> list[str]:
-    """`missed` reads as "train longer", which is no help where the reward is at fault."""
+    """Give what the probes say of a missed run.
+
+    `missed` reads as "train longer", which is no help where the reward is at fault.
+    """
     if run.verdict.word != "missed" or run.steered or not probes:
         return []
     if exploit := exploit_among(probes):

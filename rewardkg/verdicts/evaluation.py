@@ -24,7 +24,10 @@ _ALL = slice(None)
 
 @dataclass(frozen=True)
 class Evaluation:
-    """For one episode. `paid` and `terms` are plain sums; `returns` are under the spec's own definition."""
+    """A player's mean figures for one episode.
+
+    `paid` and `terms` are plain sums; `returns` are under the spec's own definition.
+    """
 
     paid: Estimate
     steps: Estimate
@@ -83,7 +86,7 @@ class Measurement:
 
     @np.errstate(invalid="ignore", over="ignore")  # a metric may be no number, which the verdict then says
     def evaluation(self, kept: Array | slice = _ALL) -> Evaluation:
-        """Of the episodes that are `kept`."""
+        """Give the figures of the episodes that are `kept`."""
         spec, parts = self._spec, self._parts
         sizes = {name: float(values.sum()) for name, values in _joined(self._sizes, kept).items()}
         whole = sum(sizes.values()) or 1.0

@@ -65,7 +65,7 @@ def shortfall(metric: Metric, value: float) -> float:
 
 @dataclass
 class Earnings:
-    """Of some episodes of one behaviour. Each array has an entry for each episode."""
+    """What one behaviour earned in some episodes. Each array has an entry for each episode."""
 
     scored: ScoredEpisodes
     figures: Evaluation
@@ -132,7 +132,7 @@ class BehaviourScorer:
 
 
 def difference(first: Array, second: Array) -> Estimate:
-    """By start, where both have the same starts. Else each mean's own margin counts."""
+    """Estimate a difference of means: by start, where both have the same starts. Else each mean's own margin counts."""
     if len(first) == len(second):
         return Estimate.of(first - second)
     a, b = Estimate.of(first), Estimate.of(second)

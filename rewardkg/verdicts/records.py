@@ -36,7 +36,7 @@ class StoredVersion(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    """Of another trainer's run, the seed, the steps and the seconds may be unknown."""
+    """A judged policy. Of another trainer's run, the seed, the steps and the seconds may be unknown."""
 
     id: str
     version: StoredVersion  # that it was judged under
@@ -84,7 +84,7 @@ class Run:
 
     @property
     def was_trained_elsewhere(self) -> bool:
-        """On another formula than the one that it was judged under."""
+        """Whether it was trained on another formula than the one that it was judged under."""
         trained = self.trained_on
         return self.steered is not None or (
             trained is not None
@@ -157,7 +157,7 @@ class Comparison:
 
     @property
     def steps(self) -> int | None:
-        """Of training, if they are known and the same for every run."""
+        """The steps of training, if they are known and the same for every run."""
         lengths = {run.steps for standing in self.standings for run in standing.runs}
         return lengths.pop() if len(lengths) == 1 else None
 

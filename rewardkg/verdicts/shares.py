@@ -15,7 +15,10 @@ from rewardkg.spec.resolved import ResolvedReward
 def metric_estimate(
     resolved: ResolvedReward, name: str, samples: Sequence[float], episodes: Sequence[float]
 ) -> Estimate:
-    """`samples` are the metric's values by episode or its means by seed, and `episodes` are all the values."""
+    """Estimate a metric's mean.
+
+    `samples` are the metric's values by episode or its means by seed, and `episodes` are all the values.
+    """
     if len(samples) < 2:
         return Estimate.of(samples)
     if is_yes_or_no(resolved, name, episodes) and set(samples) <= {0, 1}:

@@ -29,7 +29,7 @@ class Slice:
 
 
 def slices_of(resolved: ResolvedReward, parts: list[ScoredEpisodes], kept: Array | slice) -> list[Slice]:
-    """Of the episodes that are `kept`. Each part has the expression's values as the extra `by`."""
+    """Give the slices of the episodes that are `kept`. Each part has the expression's values as the extra `by`."""
     assert resolved.by is not None
     lengths = np.concatenate([part.episodes.lengths for part in parts])
     first = np.cumsum(lengths) - lengths

@@ -42,7 +42,7 @@ def judge(
     curve: Curve = (),
     steered: Steered | None = None,
 ) -> Verdict:
-    """`curve` is of the policy's training, where that was watched."""
+    """Give a policy's verdict. `curve` is of the policy's training, where that was watched."""
     resolved = resolve_whole(reward)
     trained = _without_potentials(resolved, trained)
     untrained = {name: _without_potentials(resolved, baseline) for name, baseline in untrained.items()}

@@ -171,7 +171,7 @@ def probes_meaning(entries: Sequence[VersionHistory], fingerprint: str) -> list[
 
 
 def probes_on(store: Store, spec: RewardSpec, any_code: bool = False) -> list[Probe]:
-    """Of this very meaning, whatever its version."""
+    """List the probes of this very meaning, whatever its version."""
     fingerprint = meaning_of(spec).fingerprint
     probes = probes_of(store, spec.name)
     meanings = {file: meaning_of(store.read_spec(file)).fingerprint for file in {one.version.file for one in probes}}

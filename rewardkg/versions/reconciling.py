@@ -33,7 +33,10 @@ class Reconciled:
 
 
 def reconcile(store: Store, keep: Side | None = None) -> Reconciled:
-    """It works during a merge, or at any time after one. Only files in conflict are changed, and nothing is staged."""
+    """Settle the numbers that two branches published.
+
+    It works during a merge, or at any time after one. Only files in conflict are changed, and nothing is staged.
+    """
     files, done = store.files, Reconciled()
     if not files.exists() or git("rev-parse", "HEAD", folder=files.root) is None:
         raise RewardKGError(f"`reconcile` reads git's history, and {files.root} is no store in a git repository")

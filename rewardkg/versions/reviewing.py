@@ -38,7 +38,7 @@ _OF_THE_PRESENT = ("version-reused", "stale-import")  # the store and the code h
 
 @dataclass(frozen=True)
 class Review:
-    """Of one reward that changed. A version is None where the file is not there, or cannot be read."""
+    """The review of one reward that changed. A version is None where the file is not there, or cannot be read."""
 
     file: str
     name: str

@@ -14,7 +14,10 @@ from rewardkg.spec.models import RewardSpec, sources_of
 
 
 def rewrite(path: Path, spec: RewardSpec, values: Mapping[KeyPath, Any], expected: RewardSpec) -> None:
-    """`spec` was read from the file, which is replaced only by text that reads back as exactly `expected`."""
+    """Set values in a spec's file.
+
+    `spec` was read from the file, which is replaced only by text that reads back as exactly `expected`.
+    """
     document = sources_of(spec).reward
     assert document is not None
     wanted = ", ".join(f"{'.'.join(map(str, key))}: {json.dumps(value)}" for key, value in values.items())

@@ -40,6 +40,11 @@ def test_the_readmes_story_runs_as_written(cli):
     assert "no-safety-constraint" in follow(ROOT / "README.md") and Path("report.html").exists()
 
 
+def test_the_first_spec_of_the_format_page_is_sound(cli):
+    Path("balance.reward.yaml").write_text(blocks("format.md", "yaml")[0])
+    assert cli("check", "balance.reward.yaml", "--strict").code == 0
+
+
 def test_links_lead_somewhere():
     links = [
         (path, *link) for path in PAGES.values() for link in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text())

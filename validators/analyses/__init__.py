@@ -33,7 +33,7 @@ def analysis(*, finds_errors: bool = False, needs_whole_reward: bool = True) -> 
 
 @functools.cache
 def all_analyses() -> list[Analysis]:
-    """Those that find errors come first, since all share one budget."""
+    """List the analyses. Those that find errors come first, since all share one budget."""
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")
     return sorted(_marked, key=lambda one: (not one.finds_errors, one.run.__module__))

@@ -232,7 +232,10 @@ def _integrated(resolved: ResolvedReward, trials: Trials, draws: Draws) -> Draws
 
 @analysis()
 def flat_at_target(prover: Prover) -> Iterator[Finding]:
-    """For an error with an upper limit: the pay is followed while one number takes the error from nothing to large."""
+    """Find a reward that stops paying before an error's upper limit.
+
+    For an error with an upper limit: the pay is followed while one number takes the error from nothing to large.
+    """
     resolved = prover.resolved
     for name in _targeted(resolved):
         metric, error = resolved.spec.objective.metrics[name], resolved.metrics[name]

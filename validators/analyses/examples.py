@@ -69,7 +69,7 @@ def failed_examples(prover: Prover) -> Iterator[Finding]:
 
 
 def returns_by_term(resolved: ResolvedReward) -> dict[str, dict[str, float]]:
-    """For each example of a spec that passes, what each term adds to its return. Potentials are left out."""
+    """Give, for each example of a spec that passes, what each term adds to its return. Potentials are left out."""
     scorer = RewardScorer(resolved, metrics=(), constraints=())
     terms = [payment.name for payment in resolved.payments if not payment.is_potential]
     found = {}

@@ -17,7 +17,10 @@ _UNEVEN = "it reads an array that differs between environments, and that is no i
 
 
 class Meaning(NamedTuple):
-    """Of an array. With no formula it is a constant, and with no `axis` it is the same for every environment."""
+    """What is known of an array.
+
+    With no formula it is a constant, and with no `axis` it is the same for every environment.
+    """
 
     formula: Formula | None = None
     axis: int | None = None  # along which the environments lie
@@ -57,7 +60,7 @@ class Batch:
     size: int  # 0 for code that is written for one environment
 
     def by_environment(self, array: Array, axis: int) -> Array:
-        """As [environments, *the shape for one]."""
+        """Lay an array out as [environments, *the shape for one]."""
         rows, spare = divmod(array.shape[axis], self.size)
         if spare or not rows:
             raise Untraceable(MIXES)
@@ -108,7 +111,7 @@ class Batch:
         return formulas.selected(source, self.shared(np.broadcast_to(positions, spread), at, _UNEVEN))
 
     def broadcast(self, operands: list[Operand], keep: int = 0) -> tuple[list[Formula], int | None]:
-        """Their formulas, and the axis of the environments once they are broadcast together."""
+        """Give the operands' formulas, and the axis of the environments once they are broadcast together."""
         shapes = [operand.shape[: len(operand.shape) - keep] for operand in operands]
         shape = np.broadcast_shapes(*shapes)
         axis = None
@@ -120,7 +123,10 @@ class Batch:
         return [self.formula(operand, shape, axis, keep) for operand in operands], axis
 
     def origins(self, operand: Operand, moved: Array) -> tuple[Array, int | None]:
-        """`moved` holds flat positions in the operand, or -1. Gives them for one environment, and their batch axis."""
+        """Trace where moved elements came from.
+
+        `moved` holds flat positions in the operand, or -1. Gives them for one environment, and their batch axis.
+        """
         if operand.axis is None:
             return moved, None
         table = self.by_environment(formulas.positions_in(operand.shape), operand.axis).reshape(self.size, -1)

@@ -56,7 +56,7 @@ def beside(example: Any, array: Array) -> Any:
 
 
 def like(example: Any, array: Any) -> Any:
-    """The same, and of its type too."""
+    """Convert an array to the library, device and type of an example."""
     array = np.asarray(array).astype(as_numpy(example).dtype)
     if isinstance(example, np.generic | int | float):
         return array[()] if isinstance(example, np.generic) else array.item()

@@ -27,7 +27,10 @@ _SUCCESS = ("is_success", "success")
 def import_environment(
     env: Any, name: str, simulator: Mapping[str, Any], gamma: float | None, makers: Sequence[Any] = ()
 ) -> Import:
-    """`simulator` holds the keys that name it in the spec, and `makers` the code that made it. It is stepped."""
+    """Read a Gymnasium environment's reward as a spec.
+
+    `simulator` holds the keys that name it in the spec, and `makers` the code that made it. It is stepped.
+    """
     recording, clock = Recording(env), clock_of(env)
     step = read_step(env, recording, clock.get("dt"))
     recording.may_end = bool(step.reasons_to_end)

@@ -91,7 +91,10 @@ def _same(a: Any, b: Any) -> bool:
 
 
 class Recording:
-    """`latest` is the root of what the last step or reset gave: obs, info, action, reward and terminated."""
+    """An environment's values over some episodes.
+
+    `latest` is the root of what the last step or reset gave: obs, info, action, reward and terminated.
+    """
 
     def __init__(self, env: Any) -> None:
         self._env = env
@@ -118,7 +121,9 @@ class Recording:
         return hasattr(space := self._env.observation_space, "low") and len(space.shape) == 1
 
     def known_range(self, slot: Slot, origin: str) -> Any:
-        """From the model's limits, or from the bounds of the observations that repeat the slot's values."""
+        """Give a slot's range, from the model's limits, or from the bounds of the observations that repeat the slot's
+        values.
+        """
         states = range(len(self.infos))
         seen, model = self.series[slot].at(states), getattr(self._env.unwrapped, "model", None)
         if seen is None or not origin.startswith("env"):
@@ -131,7 +136,7 @@ class Recording:
         return range_as_observed(seen, observed, space.low, space.high) if observed is not None and is_usable else None
 
     def record(self, slots: Iterable[Slot]) -> None:
-        """The same episodes each time. The environment is left in the middle of one."""
+        """Record these slots, on the same episodes each time. The environment is left in the middle of one."""
         always = [self.given(name) for name in ("reward", "terminated", *["obs"] * self._has_flat_observations)]
         self.series = {slot: Series(self) for slot in (*always, *self.series, *slots)}
         steps, began = len(self.after), time.perf_counter()

@@ -27,7 +27,10 @@ def clock_of(env: Any) -> dict[str, Any]:
 
 
 def signals_of(env: Any, recording: Recording, occasional: list[str]) -> tuple[dict[str, Leaf], list[str]]:
-    """Each under its `from`, and notes on what was left out. Some step may give the `occasional` info."""
+    """Propose signals, each under its `from`, and notes on what was left out.
+
+    Some step may give the `occasional` info.
+    """
     notes: list[str] = []
     found: dict[str, Mapping[str, Any]] = {"reward": {"shape": (), "kind": "reward"}}
     found |= dict(_signals("obs", env.observation_space, notes)) | dict(_signals("action", env.action_space, notes))

@@ -35,7 +35,7 @@ _LARGEST_KEPT = 60  # operations; what is larger and is stored counts as physics
 
 
 def left_behind(run: Run, source: StepSource, recording: Recording, obs: Any, info: Any) -> list[tuple[Slot, Formula]]:
-    """Each number that can be read after the step, with where."""
+    """List each number that can be read after the step, with where."""
     slots = [slot for slot in {**run.known.changed, **source.wanted} if slot[0] == source.root]
     roots = [(slot, value_at(run, slot)) for slot in slots]
     roots += [(recording.given("info"), info), (recording.given("obs"), obs)]
@@ -77,8 +77,10 @@ def _numbers_in(run: Run, slot: Slot, value: Any, depth: int) -> Iterator[tuple[
 
 
 class Signals:
-    """`is_late` says whether a value that is read between two calls to compiled code is taken for the one after the
-    step or the one before it. With None it is unknown.
+    """Turns the values that a step reads into signals.
+
+    `is_late` says whether a value that is read between two calls to compiled code is taken for the one after the step
+    or the one before it. With None it is unknown.
     """
 
     def __init__(
@@ -101,7 +103,7 @@ class Signals:
                     self._elements.setdefault(element, (slot, place))
 
     def origin_of(self, slot: Slot) -> str | None:
-        """Its `from`, if one reads it."""
+        """Give the `from` that reads a slot, if there is one."""
         steps = list(slot[1:])
         text = "env" if slot[0] == self._source.root else str(steps.pop(0))
         for step in steps:
@@ -259,7 +261,7 @@ class Signals:
                     continue
 
     def recorded(self, leaves: list[Leaf]) -> dict[Leaf, Array]:
-        """With a row for each step."""
+        """Give the leaves' recorded values, with a row for each step."""
         recording = self._recording
         found: dict[Leaf, Any] = {STARTED: np.array(recording.step_numbers) > 1}
         found[TERMINATED] = recording.series[recording.given("terminated")].after

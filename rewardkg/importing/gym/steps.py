@@ -33,7 +33,7 @@ _MOMENT = re.compile(r"_(before|after|old|new)$|^(prev|previous|last|old|new|nex
 
 @dataclass
 class Step:
-    """`reward` may have unknown parts."""
+    """What was read from an environment's `step`. `reward` may have unknown parts."""
 
     reward: Formula
     reasons_to_end: list[Formula] = field(default_factory=list)

@@ -144,7 +144,7 @@ def _prepared(run: Run, name: str, args: Any, options: dict[str, Any], is_all_da
 
 
 def operate(run: Run, name: str, function: Any, args: Any, options: Any = None, handler: Handler | None = None) -> Any:
-    """`name` says what the function means, and `function` computes examples."""
+    """Follow one operation on arrays. `name` says what the function means, and `function` computes examples."""
     options = dict(options or {})
     target = options.pop("out", None)
     target = target[0] if type(target) is tuple else target

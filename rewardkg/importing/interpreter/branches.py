@@ -81,7 +81,7 @@ def branch(run: Run, test: Test, then: Callable[[], Any], otherwise: Callable[[]
 
 
 def split(run: Run, values: Sequence[Any], work: Callable[..., Any]) -> Any:
-    """`work(*values)`, for each option of each value that is a Choice."""
+    """Call `work(*values)`, for each option of each value that is a Choice."""
     values = [narrow(value, run.facts) for value in values]
     for place, value in enumerate(values):
         if type(value) is Choice:
@@ -125,7 +125,7 @@ def _cause_of(run: Run, test: Formula) -> str:
 
 
 def merged(run: Run, test: Formula, a: Any, b: Any) -> Any:
-    """`a if test else b`."""
+    """Give `a if test else b`."""
     if a is b:
         return a
     a, b = (narrow(side, logic.implied_by(test, holds)) for side, holds in ((a, True), (b, False)))
@@ -170,7 +170,7 @@ def _merged_operand(run: Run, test: Formula, a: Operand, b: Operand) -> Operand:
 
 
 def blur(run: Run, cause: str, work: Callable[[], Any]) -> None:
-    """For code that may run any number of times, or only in part."""
+    """Make unknown whatever `work` changes. It is for code that may run any number of times, or only in part."""
     seen: set[tuple[int, Any]] = set()
     for _ in range(_MOST_ROUNDS):
         mark, run.catching = run.journal.mark(), run.catching + 1

@@ -41,7 +41,7 @@ _FOR_A_REWARD, _FOR_A_HELPER, _IN_A_STEP = 30_000, 5000, 8000
 
 
 def call(run: Run, function: Any, args: list[Any], options: dict[str, Any], is_statement: bool = False) -> Any:
-    """`is_statement` says that the result is thrown away, so that the call is made for its effects."""
+    """Follow a call. `is_statement` says that the result is thrown away, so that the call is made for its effects."""
     function = narrow(function, run.facts)
     if type(function) is Choice:
         return split(run, [function], lambda one: call(run, one, args, options, is_statement))

@@ -37,7 +37,7 @@ def call_method(run: Run, owner: Any, name: str, args: list[Any], options: dict[
 
 
 def entries_of(run: Run, mapping: Any) -> list[tuple[Any, Any]]:
-    """Of a dictionary or of pairs. A value may be absent. Raises Varies."""
+    """List the entries of a dictionary or of pairs. A value may be absent. Raises Varies."""
     if is_a(mapping, dict) and not loss_of(mapping):
         return list(mapping.items())
     found = items.iterate(run, mapping)

@@ -76,7 +76,7 @@ def spoil(run: Run, values: Any, cause: str) -> None:
 
 
 def spoil_attributes(run: Run, names: Iterable[str], cause: str) -> None:
-    """Of whichever object has one of that name."""
+    """Make the attributes of these names unknown, on any object."""
     names = set(names)
     for name in names:
         run.known.unsure_names.setdefault(name, cause)
@@ -95,7 +95,7 @@ def spoil_attributes(run: Run, names: Iterable[str], cause: str) -> None:
 
 
 def skip(run: Run, functions: Sequence[Any], arguments: Any, cause: str, is_statement: bool) -> Unknown:
-    """In place of a call to one of these Python functions."""
+    """Give an unknown in place of a call to one of these Python functions."""
     found = effects_of(functions, tuple(run.source.packages))
     spoil_attributes(run, found.attributes, cause)
     if found.changes_arguments:
@@ -111,7 +111,10 @@ def functions_named(name: str, packages: Sequence[str]) -> list[types.FunctionTy
 
 
 def effects_of(functions: Iterable[Any], packages: tuple[str, ...]) -> Effects:
-    """Of these, and of every function that they may reach by its name. Making a new object changes nothing."""
+    """Find the effects of these functions, and of every function that they may reach by its name.
+
+    Making a new object changes nothing.
+    """
     whole = Effects()
     pending, seen = [one for one in functions if type(one) is types.FunctionType], set()
     while pending:

@@ -90,7 +90,10 @@ def _real(value: Any) -> Any:
 def derive(
     run: Run, name: str, function: Any, args: Any, options: Any, handler: Handler | None = None, touched: Any = None
 ) -> Any:
-    """Of Operands. `touched` gains each that was changed in place, or that the result may be a view of."""
+    """Work out the result of an operation on Operands.
+
+    `touched` gains each that was changed in place, or that the result may be a view of.
+    """
     operands = operands_in((args, options))
     varies = any(one.varies for one in operands)
     cause = next((one.cause for one in operands if one.cause), None)

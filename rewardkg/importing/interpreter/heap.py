@@ -49,7 +49,9 @@ def is_constant(value: Any) -> bool:
 
 
 def holder_ref(run: Run, holder: Any, label: str = "") -> Ref:
-    """For what is found by no attribute of another object: a module's variables, a class, a cell, the subject."""
+    """Make a reference for what is found by no attribute of another object: a module's variables, a class, a cell, the
+    subject.
+    """
     if id(holder) not in run.by_identity or type(run.by_identity[id(holder)][1]) is not Ref:
         run.by_identity[id(holder)] = holder, Ref(holder, type(holder), (Root.of(holder, label),))
     return run.by_identity[id(holder)][1]  # type: ignore[no-any-return]

@@ -32,7 +32,7 @@ _MOST_TURNS = 5000
 
 
 def or_else(run: Run, value: Any, default: Any) -> Any:
-    """For an item that may be absent."""
+    """Give a default for an item that may be absent."""
     if value is ABSENT or may_be_absent(value):
         return split(run, [value], lambda one: default if one is ABSENT else one)
     return value
@@ -79,7 +79,10 @@ def length(run: Run, value: Any) -> Any:
 
 
 def iterate(run: Run, value: Any, count: int | None = None) -> Any:
-    """Its items as a list, of which some may be absent, or else an Unknown. `count` is known when it is unpacked."""
+    """Give a value's items as a list, of which some may be absent, or else an Unknown.
+
+    `count` is known when it is unpacked.
+    """
     value = narrow(value, run.facts)
     if type(value) is Choice:
         parts = split(run, [value], lambda one: _as_tuple(iterate(run, one, count)))
@@ -116,7 +119,7 @@ def _as_tuple(found: Any) -> Any:
 
 
 def listed(run: Run, value: Any, count: int | None = None) -> Any:
-    """As `iterate`, where each item must be there."""
+    """Give a value's items, as `iterate` does, where each must be there."""
     found = iterate(run, value, count)
     if type(found) is list and any(map(may_be_absent, found)):
         return run.unknown("the length of a list depends on the data", found)

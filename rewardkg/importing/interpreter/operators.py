@@ -109,7 +109,7 @@ def unary(run: Run, name: str, operand: Any) -> Any:
 
 
 def binary(run: Run, name: str, left: Any, right: Any, in_place: bool = False) -> Any:
-    """`name` is as in the `operator` module, such as `add`."""
+    """Follow a binary operator. `name` is as in the `operator` module, such as `add`."""
     return split(run, [left, right], functools.partial(_binary, run, name, in_place))
 
 

@@ -57,7 +57,7 @@ class Knowledge:
 
 
 class Reading(NamedTuple):
-    """Of a property, which a signal could read too."""
+    """A reading of a property, which a signal could read too."""
 
     slot: Slot
     getter: Any

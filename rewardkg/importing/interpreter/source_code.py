@@ -155,7 +155,7 @@ def _gist(code: types.CodeType) -> list[Any]:
 
 
 def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
-    """Those of a function's own scope."""
+    """List the nodes of a function's own scope."""
     pending = list(ast.iter_child_nodes(root))
     while pending:
         yield (node := pending.pop())
@@ -166,7 +166,7 @@ def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
 
 @functools.lru_cache(maxsize=4096)
 def variables_of(function: Function) -> tuple[frozenset[str], frozenset[str], bool]:
-    """Its local variables, those of them that nothing reads, and whether it is a generator."""
+    """Give a function's local variables, those of them that nothing reads, and whether it is a generator."""
     nodes = list(own_nodes(function))
     names = {node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
     names |= {node.arg for node in nodes if isinstance(node, ast.arg)}

@@ -76,7 +76,7 @@ def _select(run: Run, test: Any, a: Any, b: Any) -> Any:
 
 
 def updates_of(run: Run, array: Traced) -> Any:
-    """`array.at`."""
+    """Stand in for JAX's `array.at`."""
 
     def method(key: Any, operator: str | None) -> Intrinsic:
         def update(new: Any) -> Traced:

@@ -106,7 +106,7 @@ class Bound:
 
 @dataclass(eq=False)
 class Method:
-    """Of an array, a container or an unknown value."""
+    """A method of an array, a container or an unknown value."""
 
     owner: Any
     name: str
@@ -163,7 +163,7 @@ class Handle:
 
 
 def is_a(value: Any, kind: Any) -> bool:
-    """As `isinstance`, which a Handle deceives on purpose."""
+    """Test a value's real type. A Handle deceives `isinstance` on purpose."""
     return issubclass(type(value), kind)
 
 
@@ -219,7 +219,7 @@ def cause_in(value: Any) -> str | None:
 
 
 def loss_of(value: Any) -> Lost | None:
-    """Of a container whose contents are unknown."""
+    """Give the record of the loss of a container whose contents are unknown."""
     if is_a(value, dict):
         found = value.get(LOST)
         return next(one for one in within(found) if type(one) is Lost) if found else None

@@ -13,7 +13,7 @@ from rewardkg.spec.origins import Accessor, Key
 
 
 def value_at(run: Run, slot: Slot) -> Any:
-    """It may be ABSENT."""
+    """Give a slot's value, which may be ABSENT."""
 
     def step_from(holder: Any, step: Any) -> Any:
         if holder is ABSENT:

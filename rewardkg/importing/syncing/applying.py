@@ -156,7 +156,7 @@ class SpecFiles:
                     yield Place((*start, *path), on_key=found[0]), names[found[1]]
 
     def save(self) -> None:
-        """Both drafts are written before either takes its place."""
+        """Write the spec's files. Both drafts are written before either takes its place."""
         with contextlib.ExitStack() as stack:
             for editor in (one for one in (self._reward, self._environment) if one and one.text != one.original.text):
                 if Path(editor.original.file) in bundled("env").values():

@@ -32,7 +32,7 @@ class Match:
 
 
 def renames(matches: Iterable[Match], side: str, to: str) -> dict[str, str]:
-    """For the names in expressions. The sides are attributes of a Match."""
+    """Map one side's names to another's, for the names in expressions. The sides are attributes of a Match."""
     pairs = ((getattr(one, side), getattr(one, to)) for one in matches if one.section not in NOT_READ)
     return {old: new for old, new in pairs if old and new and old != new}
 
@@ -56,7 +56,10 @@ def translated(keys: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, A
 def matched(
     then: Tokens, spec: Entries, code: Entries, is_gone: Callable[[str], bool] = lambda _: False
 ) -> list[Match]:
-    """`is_gone` says whether the code no longer has an attribute of that name."""
+    """Pair the entries of the last import, the spec and the code.
+
+    `is_gone` says whether the code no longer has an attribute of that name.
+    """
     pairs = _Pairing(then, spec, code, is_gone).pairs
     matches = [Match(key[0], None, key[1], pairs[key][1] if key in pairs else None) for key in spec]
     matches += [Match(key[0], None, None, key[1]) for key in code if key not in pairs.values()]

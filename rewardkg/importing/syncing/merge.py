@@ -55,7 +55,7 @@ class Merged:
 def merge(
     then: Tokens | None, spec: RewardSpec, fresh: RewardSpec, prefer: Side | None, is_gone: Callable[[str], bool]
 ) -> Merged:
-    """With no record of the last import, whatever differs is a conflict."""
+    """Merge a fresh import into a spec. With no record of the last import, whatever differs is a conflict."""
     return _Merger(then, spec, fresh, prefer, is_gone).result
 
 

@@ -34,7 +34,10 @@ class CodeEdits:
 
 
 def code_edits(spec: RewardSpec, fresh: RewardSpec | None = None) -> CodeEdits:
-    """`fresh` is the code as it was just imported, if it was. Nothing is run."""
+    """Work out the edits that bring the code in line with a spec.
+
+    `fresh` is the code as it was just imported, if it was. Nothing is run.
+    """
     holder = sources_of(spec).of_the_import()
     if holder is None or (record := holder.imported) is None:
         return CodeEdits()

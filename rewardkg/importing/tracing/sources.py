@@ -34,7 +34,10 @@ class SignalSource:
         return NotImplemented
 
     def signal_at(self, slot: Slot, shape: tuple[int, ...], is_flag: bool) -> Leaf | None:
-        """For an array that the function is given, or holds and does not change. None if a spec could not read it."""
+        """Make a signal for an array that the function is given, or holds and does not change.
+
+        None if a spec could not read it.
+        """
         keys: dict[str, Any] = {"range": (0, 1)} if is_flag else {}
         if slot[0].holder is self.owner:
             keys["from"] = "env" + "".join(

@@ -19,7 +19,10 @@ from rewardkg.importing.state import Snapshot
 
 
 class Subject:
-    """`outputs` are attributes of the method's object, in which it leaves its results."""
+    """A function or method to trace.
+
+    `outputs` are attributes of the method's object, in which it leaves its results.
+    """
 
     def __init__(
         self,

@@ -34,7 +34,10 @@ class Trace:
 
 
 class Tracer(Source):
-    """`prefix` goes before the names of parameters and memory. Other code changes the attributes in `unsure`."""
+    """Traces functions into formulas.
+
+    `prefix` goes before the names of parameters and memory. Other code changes the attributes in `unsure`.
+    """
 
     def __init__(
         self,

@@ -26,7 +26,10 @@ Batch = VectorEnv[Any, Any, Any]
 
 
 def make_batch(spec: RewardSpec, count: int, threads: int = 0, is_for_training: bool = True) -> Batch:
-    """For training, the environments never reset by themselves, so that each episode's last state can be read."""
+    """Make a batch of the spec's environments.
+
+    For training, the environments never reset by themselves, so that each episode's last state can be read.
+    """
     declared = spec.environment
     if declared.mjlab:
         raise RewardKGError("an mjlab task is trained by its own trainer; see rewardkg.integrations.mjlab.attach")
@@ -59,7 +62,7 @@ def make_one(spec: RewardSpec) -> Any:
 
 
 def find_task(spec: RewardSpec) -> EnvSpec | Callable[..., Any]:
-    """`module:name` is an id that the module registers, or else a class or a function in it."""
+    """Find the spec's task. `module:name` is an id that the module registers, or else a class or a function in it."""
     if names_modules(spec):
         allow_imports_beside(spec)
     module, _, name = str(spec.environment.gymnasium).rpartition(":")

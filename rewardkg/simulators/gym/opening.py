@@ -42,7 +42,7 @@ def named_by_spec(needs: SignalNames, width: int, threads: int, undo: contextlib
 def given_by_user(
     env: Any, make: Callable[[], Any] | None, needs: SignalNames, width: int, undo: contextlib.ExitStack
 ) -> Simulator:
-    """`make` is the function that gave `env`, if one did."""
+    """Open the user's own environment as a simulator. `make` is the function that gave `env`, if one did."""
     declared = needs.spec.environment
     if make is None and hasattr(env, "reset"):
         undo.callback(_start_afresh, env)

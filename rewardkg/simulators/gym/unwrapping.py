@@ -49,7 +49,10 @@ def tap_members(base: Any, needs: SignalNames, undo: contextlib.ExitStack) -> No
 
 
 def refuse_hidden_signals(descriptions: list[str], needs: SignalNames) -> None:
-    """In another process there is no tap, so the signals are read from what the outermost wrapper gives."""
+    """Refuse wrappers that would hide a signal.
+
+    In another process there is no tap, so the signals are read from what the outermost wrapper gives.
+    """
     declared = needs.spec.environment
     read = {parse_origin(declared.signals[name].from_ or "action").root for name in needs.signals}
     for name in noticeable(name for description in descriptions for name in wrapper_names(description)):

@@ -145,7 +145,7 @@ class AttachedSpec(FollowsSchedules):
         self._undo.close()
 
     def report(self, skip: Collection[str] = ()) -> Verification:
-        """In shadow mode: how the spec and the manager have differed so far, by term. `skip` leaves terms out."""
+        """Say, in shadow mode, how the spec and the manager have differed so far, by term. `skip` leaves terms out."""
         if self._shadow is None:
             raise RewardKGError('only mode="shadow" compares the spec with the manager')
         return self._shadow.verification(skip)

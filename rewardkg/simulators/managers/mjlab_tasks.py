@@ -44,7 +44,7 @@ def gamma_of(task: str) -> float | None:
 
 @contextlib.contextmanager
 def made(task: str, count: int, options: Mapping[str, Any]) -> Iterator[Any]:
-    """On a GPU if there is one. mjlab's own tables and Warp's messages are not printed."""
+    """Make a task's environment, on a GPU if there is one. mjlab's own tables and Warp's messages are not printed."""
     with contextlib.redirect_stdout(io.StringIO()):
         registry, name = _registry(task)
         config = registry.load_env_cfg(name)

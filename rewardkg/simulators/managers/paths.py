@@ -46,7 +46,10 @@ def dt_factor(env: Any) -> float:
 
 
 def check_breakdown(env: Any, total: torch.Tensor | None = None) -> None:
-    """Each term's value is only in a private field of the manager. `total` is what its `compute` has just given."""
+    """Check that the manager's terms can be read.
+
+    Each term's value is only in a private field of the manager. `total` is what its `compute` has just given.
+    """
     manager = env.reward_manager
     rates = getattr(manager, "_step_reward", None)
     is_there = isinstance(rates, torch.Tensor) and rates.shape == (env.num_envs, len(manager.active_terms))

@@ -38,7 +38,10 @@ class Unbounded:
 
 
 class ManagerSimulator(Simulator):
-    """Its curricula stand still. Unless rewardkg made it, `undo` puts back its whole state."""
+    """An mjlab or Isaac Lab environment as a simulator.
+
+    Its curricula stand still. Unless rewardkg made it, `undo` puts back its whole state.
+    """
 
     def __init__(self, env: Any, needs: SignalNames, undo: contextlib.ExitStack, is_ours: bool = False) -> None:
         self.env, self.base, self._needs, self._is_ours = env, simulator_of(env), needs, is_ours

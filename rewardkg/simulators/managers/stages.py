@@ -18,7 +18,7 @@ def first_weight(env: Any, term: str) -> float:
 
 
 def curricula_of(env: Any) -> dict[str, Any]:
-    """Their configs, by name."""
+    """Give the curricula's configs, by name."""
     manager = getattr(env, "curriculum_manager", None)
     return dict(zip(getattr(manager, "_term_names", ()), getattr(manager, "_term_cfgs", ()), strict=False))
 
@@ -35,7 +35,7 @@ def stages_in(config: Any) -> tuple[str, list[tuple[int, float]]] | None:
 
 
 def staged_weights(env: Any) -> dict[str, float | Schedule]:
-    """For every term: its weight, or its schedule. Of the stages that have begun, the last to be applied wins."""
+    """Give every term's weight, or its schedule. Of the stages that have begun, the last to be applied wins."""
     stages: dict[str, list[tuple[int, float]]] = {name: [] for name in env.reward_manager.active_terms}
     for term, own in filter(None, map(stages_in, curricula_of(env).values())):
         stages[term].extend((max(int(step), 0), float(weight)) for step, weight in own)
@@ -51,6 +51,6 @@ def staged_weights(env: Any) -> dict[str, float | Schedule]:
 
 
 def weight_after(steps: int, weight: Schedule) -> float:
-    """For a schedule that has `steps`."""
+    """Give the weight after some steps, for a schedule that has `steps`."""
     assert weight.steps
     return weight.at(steps / weight.steps)

@@ -31,7 +31,10 @@ _KINDS = (
 
 @dataclass(frozen=True)
 class TrainedPolicy:
-    """`act` gives the most likely action for each of a batch of observations. `spec` is what it was trained on."""
+    """The result of `load_policy`.
+
+    `act` gives the most likely action for each of a batch of observations. `spec` is what it was trained on.
+    """
 
     act: Callable[[Any], Array]
     spec: RewardSpec

@@ -68,7 +68,10 @@ class Policy:
         self.notes: set[str] = set()
 
     def start(self, simulator: Simulator) -> Act:
-        """For a new batch of episodes. Raises RewardKGError if it would not see the simulator as it did in training."""
+        """Give the function that acts for a new batch of episodes.
+
+        Raises RewardKGError if it would not see the simulator as it did in training.
+        """
         raise NotImplementedError
 
 

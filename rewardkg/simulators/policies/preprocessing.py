@@ -31,7 +31,9 @@ class Training:
 
 
 def preprocessing(model: str, training: Training, stated: Stated, simulator: Simulator) -> tuple[Stage, Any]:
-    """For one batch of episodes: from the simulator's observations to the model's, and the space of those."""
+    """Give, for one batch of episodes, the way from the simulator's observations to the model's, and the space of
+    those.
+    """
     space, parts = observation_space_of(simulator), dict(training.parts)
     is_declined = str(stated.normalize) == "none" and not Path("none").exists()
     if stated.normalize is not None:
@@ -155,7 +157,7 @@ _STAGES: dict[str, Callable[[Any, Any, int], tuple[Stage, Any]]] = {
 
 
 def advice_on_shape(wanted: int, given: int) -> str:
-    """For a model that takes `wanted` values, where an observation has `given`."""
+    """Say what to try for a model that takes `wanted` values, where an observation has `given`."""
     if given and wanted > given and wanted % given == 0:
         return f"if it was trained under VecFrameStack, say --frame-stack {wanted // given}; or else {_GIVE_ENV}"
     return f"give the spec the `wrappers` that it was trained with, or {_GIVE_ENV}"

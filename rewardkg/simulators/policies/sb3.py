@@ -31,7 +31,7 @@ _SETTINGS = (
 
 
 class SB3Policy(Policy):
-    """It acts deterministically."""
+    """A Stable-Baselines3 model, which acts deterministically."""
 
     takes = ("normalize", "frame_stack")
 

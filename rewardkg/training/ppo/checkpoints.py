@@ -45,7 +45,7 @@ _AS_JSON = TypeAdapter(Checkpoint)
 
 
 class Checkpoints:
-    """Those of one reward."""
+    """The checkpoints of one reward."""
 
     def __init__(self, store: Store, spec: RewardSpec) -> None:
         self._store, self._name, self._fingerprint = store, spec.name, meaning_of(spec).fingerprint
@@ -77,7 +77,9 @@ class Checkpoints:
             raise StoreError(str(fault)) from None
 
     def furthest(self, steps: int | None, seed: int | None) -> tuple[Checkpoint, bytes]:
-        """Of the unfinished runs of this very design, with these steps and this seed if they are given."""
+        """Find the furthest of the unfinished runs of this very design, with these steps and this seed if they are
+        given.
+        """
         files = [file for file in sorted(self._folder.glob("*.npz")) if not has_run(self._store, file.stem)]
         if not (found := list(map(_read, files))):
             raise SpecNotFound(f"{self._store.files.root} has no unfinished run of {self._name} to resume")

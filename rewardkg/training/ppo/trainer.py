@@ -28,7 +28,7 @@ from rewardkg.training.watching.monitor import TrainingMonitor
 
 @dataclass
 class Rollout:
-    """Each is [steps, environments, ...]."""
+    """The steps between two updates. Each is [steps, environments, ...]."""
 
     features: Array
     next_features: Array  # at an episode's end, of its final observation
@@ -40,7 +40,10 @@ class Rollout:
 
 
 class Trainer:
-    """`done` is the steps that a checkpoint has behind it. `threads` is for the physics; 0 means every core."""
+    """One policy's training.
+
+    `done` is the steps that a checkpoint has behind it. `threads` is for the physics; 0 means every core.
+    """
 
     def __init__(
         self,

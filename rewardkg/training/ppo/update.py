@@ -19,7 +19,10 @@ _FIRST_DECAY, _SECOND_DECAY, _EPSILON = 0.9, 0.999, 1e-5
 def actor_gradient(
     policy: Policy, clip: float, features: Tensor, choices: Tensor, advantages: Tensor, old_log_probability: Tensor
 ) -> Tensor:
-    """Of -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage)). Gives the ratios."""
+    """Compute the gradient of -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage)).
+
+    Gives the ratios.
+    """
     layers = policy.actor.forward(features)
     log_probability, by_output, by_log_std = policy.distribution.log_probability(layers[-1], choices)
     ratio = log_probability.sub_(old_log_probability).exp_()
@@ -32,7 +35,7 @@ def actor_gradient(
 
 
 def critic_gradient(critic: Network, features: Tensor, targets: Tensor) -> Tensor:
-    """Of mean((value - target) ** 2) / 2. Gives its slope by each value."""
+    """Compute the gradient of mean((value - target) ** 2) / 2. Gives its slope by each value."""
     layers = critic.forward(features)
     slope = layers[-1].sub_(targets).div_(len(targets))
     critic.backward(layers, slope)
@@ -43,7 +46,7 @@ def critic_gradient(critic: Network, features: Tensor, targets: Tensor) -> Tenso
 def diagnostics(
     ratio: Array, gain: Array, error: Array, advantages: Array, targets: Array, clip: float
 ) -> dict[str, float]:
-    """`ratio`, `gain` and `error` are of the update's last epoch."""
+    """Give an update's figures for the log. `ratio`, `gain` and `error` are of the update's last epoch."""
     return {
         "train/policy_loss": -float(np.minimum(ratio * gain, ratio.clip(1 - clip, 1 + clip) * gain).mean()),
         "train/value_loss": float((error**2).mean() / 2),
@@ -54,7 +57,10 @@ def diagnostics(
 
 
 def minibatches(picks: Array, *columns: Array) -> Iterator[tuple[Tensor, ...]]:
-    """`picks` has a row of indices for each minibatch. The arrays have the batch first, and the tensors last."""
+    """Split arrays into minibatches.
+
+    `picks` has a row of indices for each minibatch. The arrays have the batch first, and the tensors last.
+    """
     return zip(*(torch.from_numpy(column.take(picks, 0)).movedim(1, -1).unbind() for column in columns), strict=True)
 
 

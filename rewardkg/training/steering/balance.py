@@ -29,7 +29,10 @@ class Balance:
     def weakened(
         self, strengths: Mapping[str, float], by: Mapping[str, float], task: Sequence[str]
     ) -> dict[str, float]:
-        """Each term divided by its factor, as far as the limits allow. The `task` is never weakened."""
+        """Give the strengths with each term divided by its factor, as far as the limits allow.
+
+        The `task` is never weakened.
+        """
         by = {name: 1.0 if name in task or name in self.guarded else by.get(name, 1.0) for name in self.terms}
         is_blocked = any(name in task or name in self.guarded for name in self.held)
         by |= dict.fromkeys(self.held, 1.0 if is_blocked else max((by[name] for name in self.held), default=1.0))
@@ -37,7 +40,9 @@ class Balance:
         return {name: max(strength / max(divided.values()), WEAKEST) for name, strength in divided.items()}
 
     def weights(self, strengths: Mapping[str, float], sizes: Mapping[str, float]) -> dict[str, float]:
-        """Of the free terms. Where all are free, the total keeps its size, since some trainers do not normalise it.
+        """Give the weights of the free terms.
+
+        Where all are free, the total keeps its size, since some trainers do not normalise it.
 
         `sizes` are how much each term now matters, under the spec's own weights.
         """

@@ -50,7 +50,7 @@ class Goal:
         return max(gap_to(metric, value * (1 + room)) for room in (-_ROOM, _ROOM))
 
     def direction(self, value: float) -> int:
-        """In which the figure must go."""
+        """Give the direction in which the figure must go."""
         at_least = self.metric.at_least
         return -1 if at_least is None or (self.metric.at_most is not None and value > at_least) else 1
 

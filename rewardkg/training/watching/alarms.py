@@ -40,7 +40,7 @@ class Course:
 
     @staticmethod
     def of(periods: Sequence[Period], since: int) -> Course:
-        """Each of the last two pools the periods near it, to steady it."""
+        """Pick the three points of a training. Each of the last two pools the periods near it, to steady it."""
         length = periods[-1].end - since
 
         def before(step: float) -> Period:
@@ -69,7 +69,10 @@ class Trends:
         }
 
     def alarms(self, periods: Sequence[Period], since: int, total: int | None, varying: Collection[str]) -> list[Alarm]:
-        """`varying` are the terms that a schedule or a curriculum moves, and whose rise therefore means nothing."""
+        """List the alarms that the training now calls for.
+
+        `varying` are the terms that a schedule or a curriculum moves, and whose rise therefore means nothing.
+        """
         terms = [name for name in self._terms if name not in varying]
         done = (periods[-1].end - since) / total if total else len(periods) / _PERIODS_OF_A_TRAINING
         if done < _EARLIEST or len(periods) < 2 or not terms:

@@ -193,13 +193,16 @@ class TrainingMonitor:
         self._spikes.store = None
 
     def skip_to(self, steps: int) -> None:
-        """For a trainer that has come further than the monitor saw."""
+        """Move the count of steps on, for a trainer that has come further than the monitor saw."""
         if not self.steps:
             self._since = steps
         self._record.steps = max(self.steps, steps)
 
     def weights_were_set(self, weights: Mapping[str, float], terms: Iterable[str]) -> None:
-        """By a curriculum, which has changed these `terms`. Their rise or fall then says nothing of the policy."""
+        """Note weights that were set by a curriculum, which has changed these `terms`.
+
+        Their rise or fall then says nothing of the policy.
+        """
         self._set_elsewhere |= weights
         for term in terms:
             self._varying.add(term)
@@ -223,7 +226,7 @@ class TrainingMonitor:
         return dataclasses.replace(self._record, curve=curve, notes=notes or self._record.notes, steered=steered)
 
     def take_in(self, block: Block) -> None:
-        """As `update`, for several steps that are on the host. Call `act` afterwards."""
+        """Take in several steps that are on the host. Call `act` afterwards."""
         steps, _, environments = block.values.shape
         self._record.steps += steps * environments * self._ranks.count
         self._raise(self._spikes.in_block(block, self._factors, self.steps))
@@ -259,7 +262,7 @@ class TrainingMonitor:
             self._pay(weights)
 
     def steer_at_the_end(self) -> bool:
-        """For a trainer with steps to spare: look at the finished policy, and say whether more may help."""
+        """Look at the finished policy, and say whether a trainer's spare steps may help."""
         assert self.pilot and self.play and self.total_steps
         may_help = self.pilot.answer_the_end(self.play(), self._periods, self.total_steps)
         self.steer()

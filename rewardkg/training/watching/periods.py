@@ -123,7 +123,7 @@ class OpenPeriod:
 
     @property
     def samples(self) -> dict[str, Array]:
-        """Each figure in the latest episodes."""
+        """Give each figure in the latest episodes."""
         return dict(zip(self._names, self._episodes, strict=True))
 
     @np.errstate(all="ignore")
@@ -138,7 +138,7 @@ class OpenPeriod:
 
 
 def merged(periods: Sequence[Period]) -> Period:
-    """As one that ends with the last."""
+    """Pool some periods into one that ends with the last."""
     count, names = len(periods), periods[0].means
     return Period(
         periods[-1].end,

@@ -45,7 +45,10 @@ class Spikes:
         self._relearning[self._names.index(term)] = 2
 
     def in_block(self, block: Block, factors: Array, step: int) -> Iterator[Alarm]:
-        """`factors` are what steering has multiplied each term by. `step` counts to the block's end."""
+        """Find the spikes in a block of steps.
+
+        `factors` are what steering has multiplied each term by. `step` counts to the block's end.
+        """
         terms = block.values[:, self._columns.of_terms]
         sizes = np.fmax(np.fmax.reduce(terms, (0, 2)), -np.fmin.reduce(terms, (0, 2))) / factors
         bars = np.maximum(_LEAP * self._allowance * self.peaks.max(initial=0), self._expected)
