@@ -112,7 +112,7 @@ def function(name: str) -> Any:
 
 @functools.cache
 def converter(dtype: str, width: int) -> Any:
-    """Make a function that converts to lanes of this type: from one value, which is repeated, or from lanes of flags."""
+    """Make a converter to lanes of this type: from one value, which is repeated, or from lanes of flags."""
     kind = Lanes(from_dtype(np.dtype(dtype)), width)
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:

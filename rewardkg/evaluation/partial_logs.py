@@ -98,7 +98,7 @@ class LoggedPart:
         return notes
 
     def completed(self, found: Evaluation) -> Evaluation:
-        """Fill in an evaluation, with no number for what was not measured, and a gap where the verdict rests on that."""
+        """Fill in an evaluation: no number for what was not measured, and a gap where the verdict rests on that."""
         spec = self._whole.spec
         gaps = [Gap(f"the {what} `{name}` was not measured") for what, name in self._unjudged]
         for name, metric in self.resolved.spec.objective.metrics.items():

@@ -62,6 +62,7 @@ def test_a_path_in_the_project_is_kept_from_there(tmp_path, monkeypatch):
         assert shareable(f"the log {tmp_path}/{name}/runs/a.csv") == "the log runs/a.csv"
 
 
+@pytest.mark.slow
 def test_records_and_the_report_hold_neither(cli, tmp_path):
     link = "https://me:SECRET@mlflow.example/run/1?accessToken=SECRET"
     result = rewardkg.evaluate("cartpole-v1", lambda o: (o @ [0.1, 0.5, 10, 2] > 0).astype(int), episodes=2, link=link)

@@ -74,6 +74,7 @@ EVERY_OPERATOR = [
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_every_operator_agrees_with_the_reference(backend):
     base = {f"t{i}": {"expr": text} for i, text in enumerate(EVERY_OPERATOR)}
     agrees_with_the_reference(spec(signals=SIGNALS, base=base), 0, backend)
@@ -130,6 +131,7 @@ def test_names_and_text_never_become_code(backend, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_torch_stays_on_the_device_and_reads_nothing_back():
     """A tensor on the meta device has no data, so any read-back or any mix with the CPU raises."""
     signals = {

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from support import ROOT
 
 PROGRAM = """
@@ -30,6 +31,7 @@ for name in ("go1", "legged-gym", "quadruped-curriculum", "navigation"):
 """
 
 
+@pytest.mark.slow
 def test_a_step_keeps_the_device_and_only_the_guard_waits_for_it():
     settings = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     ran = subprocess.run([sys.executable, "-c", PROGRAM], env=settings, capture_output=True, text=True, check=False)

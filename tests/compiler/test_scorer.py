@@ -22,6 +22,7 @@ def episodes_of(lengths, start, signals):
 
 @settings(max_examples=140)
 @given(rewards(), st.lists(st.integers(1, 6), min_size=1, max_size=4), st.booleans())
+@pytest.mark.slow
 def test_episodes_of_any_lengths_agree_with_the_reference(reward_spec, lengths, one_by_one):
     random = np.random.default_rng(0)
     start, signals = (

@@ -289,6 +289,7 @@ def test_a_share_of_steps_stays_below_one(cli):
     assert rewardkg.evaluate(reward, log=episodes("a.csv", [10, 10, 5]), record=False).metrics["success"].high == 1
 
 
+@pytest.mark.slow
 def test_recorded_runs_are_ranked_without_training(cli):
     ids = {}
     for name, wins in (("good", 9), ("poor", 2)):

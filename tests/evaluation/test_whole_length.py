@@ -38,11 +38,13 @@ def judged(require, limit, **world):
     return rewardkg.evaluate(reward, lambda obs: np.zeros(len(obs), int), make, episodes=2, record=False)
 
 
+@pytest.mark.slow
 def test_a_task_is_run_to_its_own_time_limit():
     result = judged("heat < 10.2", 10_500)
     assert (result.verdict, result.metrics["steps"].mean) == ("unsafe", 10_500)
 
 
+@pytest.mark.slow
 def test_a_task_with_no_end_needs_max_steps():
     result = judged("heat < 11", None)
     assert (result.verdict, "still going after 10,000 steps" in result.reason) == ("inconclusive", True)

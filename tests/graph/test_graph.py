@@ -70,6 +70,7 @@ def read_back(reward, format, folder):
 
 @settings(max_examples=60)
 @given(specs)
+@pytest.mark.slow
 def test_the_round_trip_is_exact(tmp_path_factory, reward):
     graph = rewardkg.to_graph(reward)
     assert not any(isinstance(node, BNode) for node in graph.all_nodes())

@@ -49,6 +49,7 @@ def assert_pays_the_same(spec, function, inputs):
 
 
 @pytest.mark.parametrize(("rows", "has_source"), [(0, True), (4, True), (0, False), (4, False)])
+@pytest.mark.slow
 def test_a_random_program_is_exact_or_opaque(first_guard_alone, tmp_path, rows, has_source):
     outcomes = collections.Counter()
 

@@ -19,6 +19,7 @@ TASKS = {  # and their opaque terms
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_an_import_pays_the_tasks_own_reward_and_passes_the_checker(cli, task):
     result = json.loads(cli("import", f"gymnasium:{task}", "-o", "a.reward.yaml", "--format", "json").out)
     assert (result["opaque"], result["verification"]["largest_error"] < 1e-4) == (TASKS[task], True)

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given, settings, strategies as st
 from ruamel.yaml import YAML
 
@@ -69,6 +70,7 @@ def three_way(then, ours, theirs, prefer):
     st.sampled_from(["code", "spec"]),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_no_edit_from_either_side_is_lost(by_user, by_code, gains, prefer, style):
     first = terms_after([(None, None, False, False)] * 4, "")
     ours, theirs = terms_after(by_user, "_mine"), terms_after(by_code, "_new")

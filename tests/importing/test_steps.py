@@ -180,6 +180,7 @@ def onward(env, step):
 
 
 @pytest.mark.parametrize("body", EXACT)
+@pytest.mark.slow
 def test_what_no_rollout_reaches_is_read_from_the_code(cli, body):
     result, spec = imported(cli, f"{(file := walker(body))}:Walker")
     assert result["opaque"] == []

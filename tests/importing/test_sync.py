@@ -20,6 +20,7 @@ def agrees(file=SPEC):
     return ran.returncode == 0 and not is_stale(file)
 
 
+@pytest.mark.slow
 def test_a_week_of_one_project(cart):
     mine = ["  # Keeps the motor cool.\n", ", sign: penalty, description: Heat.}  # see the data sheet\n", OBJECTIVE]
     mine += ["{from: env.x, unit: m, range: [-3, 3]}", "shaping:\n"]
@@ -62,6 +63,7 @@ def test_a_week_of_one_project(cart):
     assert weights() == {"near": 2, "speed": -1, "centre": -1, "lag": -0.3, "heat": -0.07}
 
 
+@pytest.mark.slow
 def test_no_byte_changes_unless_the_code_has(cart):
     SPEC.write_bytes(b"\xef\xbb\xbf" + SPEC.read_bytes().replace(b"\n", b"\r\n"))
     before, changed_at = SPEC.read_bytes(), SPEC.stat().st_mtime_ns
@@ -77,6 +79,7 @@ def test_no_byte_changes_unless_the_code_has(cart):
 
 
 @pytest.mark.parametrize(("side", "weight"), [("code", -0.07), ("spec", -0.2)])
+@pytest.mark.slow
 def test_a_conflict_names_both_values_and_writes_nothing(cart, side, weight):
     edit(SPEC, "weight: -0.05", "weight: -0.2")
     edit("cart.py", "0.05 * effort", "0.07 * effort", "2.0 * near", "3.0 * near")
@@ -88,6 +91,7 @@ def test_a_conflict_names_both_values_and_writes_nothing(cart, side, weight):
     assert (weights()["effort"], weights()["near"], is_stale()) == (weight, 3, False)
 
 
+@pytest.mark.slow
 def test_the_patch_gives_the_code_the_specs_numbers(cart):
     edit(SPEC, "weight: -0.05", "weight: -0.125", "weight: -10", "weight: 4", "centre: 0.4", "centre: 0.1")
     edit(SPEC, "v ** 2, weight: -1", "v ** 2, weight: -3")  # the code has no number but the parameter's
@@ -117,6 +121,7 @@ def test_the_patch_gives_the_code_the_specs_numbers(cart):
         "reward = sum(0.5 * one**2 for one in (self.x, self.v))",
     ],
 )
+@pytest.mark.slow
 def test_a_patch_is_offered_only_where_it_is_right(cli, own_modules, body):
     code = (
         CART[: CART.index("        near = ")]
@@ -142,6 +147,7 @@ def test_a_patch_is_offered_only_where_it_is_right(cli, own_modules, body):
         assert subprocess.run([sys.executable, "-B", "-m", "rewardkg", "verify", SPEC], check=False).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_weight_in_the_spec_and_its_factor_in_the_code_conflict(cart):
     edit(SPEC, "v ** 2, weight: -1", "v ** 2, weight: -3")
     edit("cart.py", "speed_cost=0.02", "speed_cost=0.5")
@@ -150,6 +156,7 @@ def test_a_weight_in_the_spec_and_its_factor_in_the_code_conflict(cart):
     assert weights()["speed"] * rewardkg.load(SPEC).parameter("speed_cost").value == pytest.approx(-0.06)
 
 
+@pytest.mark.slow
 def test_the_objective_follows_an_attribute_that_is_renamed_and_no_other(cart):
     Path("cart.py").write_text(CART.replace("self.x", "self.position"))
     assert synced(cart)["conflicts"] == []
@@ -164,6 +171,7 @@ def test_the_objective_follows_an_attribute_that_is_renamed_and_no_other(cart):
     )
 
 
+@pytest.mark.slow
 def test_names_that_the_user_chose_stay(cart):
     edit(SPEC, "  effort: {", "  heat: {", "speed_cost: 0.02", "drag: 0.02", "speed_cost * v", "drag * v")
     edit("cart.py", "0.05 * effort", "0.07 * effort", "=0.02", "=0.03")
@@ -176,6 +184,7 @@ def test_names_that_the_user_chose_stay(cart):
     )
 
 
+@pytest.mark.slow
 def test_a_term_that_was_tried_in_the_spec_is_not_paid_twice_once_the_code_has_it(cart):
     edit(SPEC, "base:\n", "base:\n  mine: {expr: abs(v), weight: -0.3}\n")
     assert synced(cart)["by_hand"] == ["add the term `mine`: {weight: -0.3, expr: abs(v)}"]
@@ -183,6 +192,7 @@ def test_a_term_that_was_tried_in_the_spec_is_not_paid_twice_once_the_code_has_i
     assert (synced(cart)["kept"], len(weights()), agrees()) == ([], 6, True)
 
 
+@pytest.mark.slow
 def test_an_environment_in_a_file_of_its_own_and_a_spec_that_was_moved(cart, monkeypatch):
     git("init")
     text = SPEC.read_text()
@@ -199,6 +209,7 @@ def test_an_environment_in_a_file_of_its_own_and_a_spec_that_was_moved(cart, mon
     assert "abs(x) > 3" in Path("cart.env.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_a_spec_with_no_record_takes_one_and_guesses_nothing(cart):
     SPEC.write_text(SPEC.read_text().partition("# What the code")[0])
     edit("cart.py", "0.05 * effort", "0.07 * effort", " - centre", "")
@@ -223,6 +234,7 @@ def test_code_that_cannot_be_read_leaves_the_spec_alone(cart, replacements, caus
     assert (ran.code > 0, cause in ran.err, SPEC.read_bytes(), is_stale()) == (True, True, before, True)
 
 
+@pytest.mark.slow
 def test_importing_again_erases_nothing(cart):
     before = SPEC.read_bytes()
     ran = cart("import", "cart.py:Cart", "-o", SPEC, "--force")
@@ -235,6 +247,7 @@ def test_importing_again_erases_nothing(cart):
     )
 
 
+@pytest.mark.slow
 def test_code_that_cannot_be_read_is_part_of_the_design(cli, own_modules):
     start(
         cli,

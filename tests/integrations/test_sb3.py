@@ -254,6 +254,7 @@ def test_an_alarm_is_printed_once_ends_a_lost_run_and_is_recorded(cli, capsys):
     assert [(row["rule"], row["term"]) for row in rewardkg.query("alarms")] == [(alarm.rule, "effort")]
 
 
+@pytest.mark.slow
 def test_steering_finds_the_weights_and_a_saved_model_goes_on_with_them(cli):
     reward = walking_with(-10)
     model = small_ppo(reward)
@@ -308,6 +309,7 @@ def test_a_spike_in_another_process_names_the_environment_and_can_be_replayed(cl
     assert rewardkg.replay.replay(reward, alarm.log).rewards[-1] < -9000
 
 
+@pytest.mark.slow
 def test_a_folder_of_checkpoints_is_one_training(cli):
     reward, steps = walker("v"), []
     rewardkg.save(reward, "w.yaml")
@@ -338,5 +340,7 @@ def test_a_folder_of_checkpoints_is_one_training(cli):
         )
     assert [row["runs"] for row in rewardkg.query("best-design")] == [1]
 
-    PPO("MlpPolicy", wrapped(reward, 1), seed=5).save("saved/other_9_steps.zip")
+    PPO("MlpPolicy", wrapped(reward, 1), seed=5, n_steps=64, gamma=0.9).learn(64, RewardCallback(episodes=0)).save(
+        "saved/other_9_steps.zip"
+    )
     assert "different trainings" in cli("evaluate", "w.yaml", "--policy", "saved").err

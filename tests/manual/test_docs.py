@@ -73,6 +73,7 @@ def test_the_generated_parts_are_up_to_date():
     assert stale == [], "run `make docs`"
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_as_written(cli):
     """Training is cut to one rollout, so what the page says of verdicts is not held to here."""
     file, ran, shown = Path("car.reward.yaml"), None, 0
@@ -148,6 +149,7 @@ def test_every_command_in_the_manual_has_its_flags():
         assert set(re.findall(r" (--?[a-z]+)", rest)) <= {flag for one in commands[name].params for flag in one.opts}
 
 
+@pytest.mark.slow
 def test_a_pull_request_that_changes_only_python_gets_what_its_page_shows(cart):
     git("init")
     git("add", ".")

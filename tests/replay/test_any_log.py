@@ -59,6 +59,7 @@ def judged(term, log, layout=None):
 
 @settings(max_examples=120)
 @forms
+@pytest.mark.slow
 def test_every_form_gives_the_clean_figures_or_says_why_not(tmp_path_factory, form, left_out, seed):
     term, layout, order = form[:3]
     episodes, log = logged(form, left_out, seed, tmp_path_factory.mktemp("log"))
@@ -81,6 +82,7 @@ def test_every_form_gives_the_clean_figures_or_says_why_not(tmp_path_factory, fo
 
 @settings(max_examples=80)
 @forms
+@pytest.mark.slow
 def test_a_violation_on_any_row_is_never_safe(tmp_path_factory, form, left_out, seed):
     def spoil(rows, random):
         row = rows[random.integers(len(rows))]

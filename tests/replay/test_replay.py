@@ -170,6 +170,7 @@ def end_to_end(episodes):
 
 @settings(max_examples=15)
 @given(strategies.rewards(), st.integers(0, 1000))
+@pytest.mark.slow
 def test_random_rewards_replay_as_the_reference_scores_them(tmp_path_factory, reward, seed):
     random, episodes, expected = np.random.default_rng(seed), [], []
     for length in random.integers(1, 5, 6):

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from support import ROOT, skip_unless
 
 import rewardkg
 from rewardkg.returns.estimate import Estimate
+from rewardkg.store.probes import add_probe, probes_of
 from rewardkg.store.runs import add_run
 from rewardkg.store.store import open_store
 
@@ -164,6 +166,7 @@ def test_the_player_holds_slows_and_measures_the_robot_alone(cli, browse):
     expect(page.locator("output")).to_have_text("At 1.00 s: 0.13 m from where it started")
 
 
+@pytest.mark.slow
 def test_text_from_a_spec_stays_text(cli, browse):
     name = "</td><b>x</b>$\\y$"
     keys = {
@@ -228,13 +231,21 @@ def test_each_chart_has_a_scale_a_key_and_the_target_and_the_summary_says_what_i
     assert page.locator(".bar").first.evaluate("bar => getComputedStyle(bar).printColorAdjust") == "exact"
 
 
+@pytest.mark.slow
 def test_a_probes_robots_share_one_clock_and_its_table_has_the_differences(cli, browse):
-    shutil.copytree(ROOT / "tests/data/store-2", "reward-store")
+    store = open_store(shutil.copytree(ROOT / "tests/data/store-2", Path("reward-store")))
+    frames = [[x, 0, 0, x, 0, 100] for x in range(10)]
+    files = {
+        f"{side}.json": json.dumps({"seconds_a_frame": 0.04, "radii": [20], "frames": frames[:count]}).encode()
+        for side, count in (("good", 10), ("bad", 4))
+    }
+    add_probe(store, dataclasses.replace(probes_of(store)[0], id="p1", started=datetime.now(UTC)), files)
     cli("report")
     page = browse()
     probe = page.locator(".probe").first
-    probe.locator("input").fill("2")
-    assert len({text.partition(":")[0] for text in probe.locator("output").all_inner_texts()}) == 1
+    for frame, times in (("2", ["At 0.08 s"] * 2), ("9", ["At 0.36 s", "Ended at 0.12 s"])):
+        probe.locator("input").fill(frame)
+        assert [text.partition(":")[0] for text in probe.locator("output").all_inner_texts()] == times
     assert (probe.locator("canvas").count(), probe.locator("input").count()) == (2, 1)
     name, good, bad, gained = probe.locator(".exploited td").all_inner_texts()
     assert "exploited" in name and float(gained) == pytest.approx(float(bad) - float(good), rel=0.01)

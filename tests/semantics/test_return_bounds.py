@@ -52,6 +52,7 @@ def episodic_specs(draw):
 
 @settings(max_examples=250)
 @given(episodic_specs())
+@pytest.mark.slow
 def test_every_episode_that_ends_has_a_return_within_the_bounds(reward_spec):
     random, count, longest = np.random.default_rng(0), 200, 8
 

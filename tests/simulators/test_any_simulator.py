@@ -238,6 +238,7 @@ def test_every_player_and_every_controller_meets_the_whole_spread_of_ground():
     assert (by_controller == [1, 3, 0, 2]).all()
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_episodes_unless_they_are_kept(cli):
     class Wide(Rails):
         def step(self, actions, running):

@@ -63,6 +63,7 @@ STACKS = {
 
 
 @pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.slow
 def test_a_frame_stack_gets_a_verdict_in_every_way(cli, stack):
     env = STACKS[stack](DummyVecEnv([pendulum]))
     model = lively(A2C("MlpPolicy", env, gamma=GAMMA, seed=0))
@@ -82,6 +83,7 @@ def test_a_frame_stack_gets_a_verdict_in_every_way(cli, stack):
         paid("bare.zip")
 
 
+@pytest.mark.slow
 def test_gymnasiums_normaliser_is_applied_with_the_models_own_statistics(cli):
     def make():
         return wrappers.NormalizeObservation(pendulum())

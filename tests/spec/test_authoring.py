@@ -85,6 +85,7 @@ TEXTS = st.text(st.characters(exclude_categories=["Cs"])) | st.sampled_from(["nu
 
 @settings(max_examples=60)
 @given(rewards(), TEXTS, st.floats(allow_nan=False, allow_infinity=False))
+@pytest.mark.slow
 def test_save_then_load_is_the_identity(tmp_path_factory, reward, text, number):
     data = reward.model_dump() | {"description": text, "allow": {"dying-pays": text}, "clip": [number, None]}
     data["environment"]["options"] = {text: [1, 1.0, True, None, text]}

@@ -226,6 +226,7 @@ def damaged(draw):
 
 @settings(max_examples=300)
 @given(st.one_of(damaged(), damaged(), st.text(), st.binary()), st.sampled_from([".yaml"] * 6 + [".ttl", ".jsonld"]))
+@pytest.mark.slow
 def test_any_text_gets_findings_with_a_line_and_never_a_traceback(tmp_path_factory, text, suffix):
     path = tmp_path_factory.getbasetemp() / f"random{suffix}"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())

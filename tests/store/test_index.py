@@ -45,6 +45,7 @@ def run_ids(store):
     return sorted(row["run"] for row in rewardkg.query("policy-version", store))
 
 
+@pytest.mark.slow
 def test_every_question_has_the_same_answer_with_it(store, monkeypatch):
     questions = [*ontology.questions(), "SELECT * { ?s ?p ?o }", "SELECT * { GRAPH ?g { ?s ?p ?o } }"]
     indexed = [sorted(map(str, rewardkg.query(question, store))) for question in questions]

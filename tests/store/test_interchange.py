@@ -1,5 +1,6 @@
 """A store's graph in other people's tools: a reasoner with PROV-O, and a SPARQL server."""
 
+import dataclasses
 import json
 import re
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import owlrl
 import pytest
+import stores
 from rdflib import OWL, PROV, RDF, RDFS, SKOS, Graph, URIRef
 from support import ROOT
 
@@ -19,6 +21,9 @@ import rewardkg
 from rewardkg import ontology
 from rewardkg.graph.vocabulary import RKG
 from rewardkg.library import bundled
+from rewardkg.store.runs import add_run
+from rewardkg.store.store import open_store
+from rewardkg.verdicts.training_records import Checkpoint
 
 DATA = ROOT / "tests" / "data"
 ONTOLOGY = Graph().parse(data=ontology.turtle())
@@ -39,8 +44,9 @@ def contradictions(graph):
 
 
 @pytest.mark.slow
-def test_a_reasoner_finds_a_store_with_every_kind_of_record_consistent(cli):
-    assert contradictions(exported(cli, "store-2")) == []
+@pytest.mark.parametrize("store", ["store-2", "store-3"])
+def test_a_reasoner_finds_a_store_with_every_kind_of_record_consistent(cli, store):
+    assert contradictions(exported(cli, store)) == []
 
 
 @pytest.mark.slow
@@ -56,6 +62,10 @@ def test_an_old_comparison_is_consistent_once_it_is_read(cli):
 
 def test_each_class_is_written_or_says_why_not(cli):
     graph = exported(cli, "store-2") + exported(cli, "store-1") + exported(cli, "trained-1")
+    graph += exported(cli, "store-3")
+    store, reward = open_store(None), stores.walk()
+    of_a_folder = {"version": store.keep_version(reward), "checkpoints": (Checkpoint("model_1.zip", 1, "missed"),)}
+    add_run(store, dataclasses.replace(stores.made_up(reward), **of_a_folder), {})
     rewardkg.publish("navigation")
     graph += Graph().parse(data=cli("export", "--format", "ntriples").out, format="nt")
     for name in bundled("reward"):
@@ -76,6 +86,7 @@ def test_evidence_links_to_runs_and_probes():
 
 
 @pytest.mark.parametrize("store", ["store-1", "store-2"])
+@pytest.mark.slow
 def test_a_sparql_server_gives_the_same_rows(cli, store):
     shutil.copytree(DATA / store, "reward-store")
     with socket.create_server(("127.0.0.1", 0)) as free:

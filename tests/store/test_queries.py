@@ -99,6 +99,7 @@ ANSWERS = {
     "shared-terms": [],
     "preferences": [],
     "probes": [],
+    "risks": [],
     "run-setup": [
         ("dd", "git", "edited", "c0ffee"),
         ("dd", "override", None, "effort=-9"),

@@ -154,6 +154,7 @@ def test_a_bonus_a_bounded_term_and_a_schedule_are_no_spikes(term):
     assert [one for one in monitor.alarms if one.rule == "term-spike"] == []
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_steps():
     monitor, sizes = rewardkg.TrainingMonitor(costly(), verbose=False), []
     reward = rewardkg.compile(costly(), metrics=True)
@@ -200,6 +201,7 @@ def test_it_needs_neither_torch_nor_gymnasium():
         ("drone-sparse", None, None),
     ],
 )
+@pytest.mark.slow
 def test_ppo_raises_the_alarm_that_fits_and_a_slow_start_raises_none(name, rule, term):
     run = audited(CASES[name].spec, CASES[name].steps)
     raised = [(one.rule, one.term) for one in run.alarms]

@@ -62,6 +62,7 @@ def test_old_runs_and_probes_are_marked_and_count_for_nothing(cli, own_modules):
     assert cli("check", "reward-store").code == 0
 
 
+@pytest.mark.slow
 def test_one_person_edits_trains_and_compares_with_no_version_and_no_publish(cart, own_modules):
     def trained():
         own_modules()

@@ -28,6 +28,7 @@ def steered(name, reward=None, **options):
     return rewardkg.train(reward or case(name), CASES[name].steps, episodes=20, steer=True, **options)
 
 
+@pytest.mark.slow
 def test_one_run_finds_weights_that_teach_a_fresh_one_and_they_are_written_as_a_revision(cli):
     rewardkg.save(case("lane-hurried"), "lane.yaml")
     Path("lane.yaml").write_text(Path("lane.yaml").read_text() + "# mine\n")
@@ -87,6 +88,7 @@ def test_a_limit_on_effort_is_judged_without_the_noise_of_exploration(cli):
     assert (result.verdict, len(result.steered.path), curve[-1]["episode/metrics/exertion"] > 0.15) == ("met", 1, True)
 
 
+@pytest.mark.slow
 def test_targets_that_pull_against_each_other_are_named(cli):
     metrics = case("grid-lavish").objective.model_dump()["metrics"]
     metrics["shedding"]["at_most"] = 0.5
@@ -103,6 +105,7 @@ def test_a_formula_that_no_weights_can_mend_is_named(cli):
     assert "no term was seen to pay for `earned`" in result.reason
 
 
+@pytest.mark.slow
 def test_fixed_terms_potentials_and_terms_that_are_not_free_stay(cli):
     reward = case(
         "lane-hurried", base={"time": {"expr": 1, "weight": -3, "fixed": True}}, shaping={"on": {"potential": "driven"}}
@@ -117,6 +120,7 @@ def test_fixed_terms_potentials_and_terms_that_are_not_free_stay(cli):
         steered("lane-hurried", reward, free=["time"])
 
 
+@pytest.mark.slow
 def test_a_constraint_is_not_the_price_of_a_target(cli):
     """Without its penalty the battery earns most by running flat and full."""
     band = {"expr": "max(abs(charge - 0.5) - 0.3, 0)", "weight": -10}

@@ -180,7 +180,7 @@ def test_a_policy_is_never_unpickled(cli):
 
 
 def test_settings_are_flags_and_are_recorded(cli):
-    flags = "--environments", 4, "--rollout-steps", 10, "--learning-rate", 0.01, "--epochs", 2
+    flags = "--environments", 4, "--rollout-steps", 10, "--first-learning-rate", 0.01, "--epochs", 2
     result = json.loads(cli("train", saved(CURRICULUM, "c.yaml"), "--steps", 70, *flags, "--format", "json").out)
     recorded = {row["name"]: row["value"] for row in rewardkg.query("run-setup") if row["kind"] == "setting"}
     assert (result["steps"], result["settings"]) == (80, recorded)

@@ -44,6 +44,7 @@ def last_step(reward_spec, witness):
 
 @settings(max_examples=400)
 @given(expressions(depth=3, partial=True), signals, st.sampled_from(["x", "y", "v"]), st.sampled_from([None, "x > y"]))
+@pytest.mark.slow
 def test_a_proved_slope_holds_between_any_two_steps(text, declared, name, condition):
     reward_spec = spec(text, declared, define={"holds": condition or "True"})
     resolved, random = resolve(reward_spec), np.random.default_rng(0)
@@ -61,6 +62,7 @@ def test_a_proved_slope_holds_between_any_two_steps(text, declared, name, condit
 
 @settings(max_examples=150)
 @given(expressions(depth=3, extra=("gap", "gap", "gap")), signals, st.sampled_from(["rises_with", "falls_with"]))
+@pytest.mark.slow
 def test_the_two_witnesses_of_a_wrong_direction_are_real(text, declared, key):
     keys = {"define": {"gap": "abs(x - v[0])"}, "objective": {"description": "Go.", "metrics": {"m": {"expr": "gap"}}}}
     for finding in rewardkg.check(spec({"expr": text, key: "gap"}, declared, **keys)).findings:
@@ -74,6 +76,7 @@ def test_the_two_witnesses_of_a_wrong_direction_are_real(text, declared, key):
 
 @settings(max_examples=120)
 @given(expressions(depth=2, extra=("gap", "gap")), signals, st.sampled_from(["{}", "exp(-gap * 300) + 0 * {}"]))
+@pytest.mark.slow
 def test_the_witnesses_of_the_rules_that_need_no_claim_are_real(text, declared, form):
     def reward(when):
         metrics = {"m": {"expr": "gap", "over": "mean", "at_most": 0.2}}
@@ -116,6 +119,7 @@ _REWRITINGS += [
 
 @settings(max_examples=200)
 @given(expressions(depth=2), expressions(depth=1), st.sampled_from(_REWRITINGS), st.sampled_from(_REWRITINGS))
+@pytest.mark.slow
 def test_a_duplicate_is_that_multiple_on_every_step(a, b, first, second):
     base = {name: {"expr": form.format(f"({a})", f"({b})")} for name, form in (("one", first), ("two", second))}
     reward_spec = spec(signals={name: {"shape": shape} for name, shape in SHAPES.items()}, base=base)

@@ -245,6 +245,7 @@ def test_a_log_says_how_often_each_event_fires(cli):
     assert [one.rule for one in replay(always, "log.csv").findings] == ["constant-term"]
 
 
+@pytest.mark.slow
 def test_a_spec_fresh_from_import_has_ranges_and_findings(cli):
     out = cli("import", "drone_env:DroneEnv", "-o", "drone.yaml").out
     assert "warning[stalling-pays]" in out and "reward = 1.0 / (1.0 + dist)" in out

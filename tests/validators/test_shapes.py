@@ -101,6 +101,10 @@ BREAKAGES = [
     ("RunHasOneOrigin", add(':run rkg:trainer "a" , "b"')),
     ("ProbeHasOneResult", add(':p a rkg:Probe ; rkg:probed v:2.0.0 ; rkg:probeResult "fine"')),
     ("ExploitRestsOnTwoBehaviours", add(':p a rkg:Probe ; rkg:probed v:2.0.0 ; rkg:probeResult "exploit"')),
+    ("RiskIsOfAKnownKind", add(':k a rkg:Risk ; rkg:name "rain" ; rkg:termName "r"')),
+    ("AlarmIsWhole", add(':a a rkg:Alarm ; rkg:alarmRule "term-spike" ; rkg:termName "r"')),
+    ("CheckpointHasAVerdict", add(":c a rkg:Checkpoint")),
+    ("SteeredRunIsOfNoVersion", add(":run rkg:steering [ rkg:move [] ]")),
     ("RecordHasItsVersion", add(":other rkg:judgedUnder v:lost")),
     ("MarkSaysWhoAndWhen", add(':m a rkg:Mark ; rkg:status "approved" ; rkg:markedVersion v:2.0.0')),
     (
@@ -150,6 +154,7 @@ def test_the_sound_graph_passes():
 
 
 @pytest.mark.parametrize(("name", "update"), BREAKAGES)
+@pytest.mark.slow
 def test_a_broken_graph_fails_its_shape_and_no_other(name, update):
     graph = edited(update)
     (shape,) = failing_shapes(graph)

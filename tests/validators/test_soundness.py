@@ -39,6 +39,7 @@ memories = st.builds(lambda update: {"count": {"initial": 1, "update": update}},
 
 @settings(max_examples=400)
 @given(st.booleans().flatmap(lambda partial: expressions(partial=partial, extra=("count",))), signals, memories)
+@pytest.mark.slow
 def test_bounds_hold_on_every_step(text, declared, memory):
     reward_spec = spec(text, declared, memory=memory)
     resolved = resolve(reward_spec)
@@ -52,6 +53,7 @@ def test_bounds_hold_on_every_step(text, declared, memory):
 
 @settings(max_examples=120)
 @given(expressions(depth=3, extra=("count",)), signals, memories, st.sampled_from(["bonus", "penalty"]))
+@pytest.mark.slow
 def test_a_sign_is_proved_truly_or_refuted_by_the_compiled_reward(text, declared, memory, sign):
     findings = rewardkg.check(spec({"expr": text, "sign": sign}, declared, memory=memory)).findings
     unclaimed, direction = spec(text, declared, memory=memory), 1 if sign == "bonus" else -1
@@ -70,6 +72,7 @@ def test_a_sign_is_proved_truly_or_refuted_by_the_compiled_reward(text, declared
 
 @settings(max_examples=120)
 @given(expressions(depth=3, partial=True).filter(lambda text: "exp" not in text and ") ** (" not in text), signals)
+@pytest.mark.slow
 def test_without_a_warning_no_step_is_undefined(text, declared):
     """Powers that can overflow are left out: that is no matter of domain."""
     reward_spec = spec(text, declared)

@@ -121,7 +121,7 @@ def test_whatever_would_use_a_stale_spec_refuses_first(cart):
             "check --base HEAD",
         ):
             ran = cart(command.split()[0], file, *command.split()[1:])
-            assert (ran.code, "error[stale-import]" in ran.out + ran.err) == (1, True), ran
+            assert (ran.code, "error[stale-import]" in ran.out + ran.err) == (3 if "probe" in command else 1, True), ran
             assert f"rewardkg sync {SPEC}" in ran.out + ran.err
     for call in (rewardkg.compile, lambda one: rewardkg.wrap(gymnasium.make("Pendulum-v1"), one)):
         for source in (SPEC, rewardkg.load(SPEC)):
@@ -133,6 +133,7 @@ def test_whatever_would_use_a_stale_spec_refuses_first(cart):
     assert rewardkg.compile(SPEC) and not is_stale()
 
 
+@pytest.mark.slow
 def test_a_finding_is_on_the_line_that_its_author_typed(cart):
     edit("cart.py", "2.0 * near", "-2.0 * near")
     synced(cart)
@@ -214,6 +215,7 @@ def test_a_rule_that_lacked_what_it_needs_is_named(save, signal, endings, rule, 
 
 
 @pytest.mark.parametrize("task", ["'Rail-v0'", "'Rail' + '-v0'"])
+@pytest.mark.slow
 def test_what_a_registration_passes_to_the_class_is_part_of_the_code(cli, own_modules, task):
     Path("cart.py").write_text(f"{CART}\n\ngym.register({task}, Cart, kwargs={{'speed_cost': 0.3}})\n")
     subprocess.run([sys.executable, "-B", "-m", "rewardkg", "import", "gymnasium:cart:Rail-v0", "-o", SPEC], check=True)

@@ -118,6 +118,7 @@ def test_shapes_that_could_only_pass_in_silence_are_refused(check, cli, shapes, 
     assert cli("check", "r.reward.yaml", "--shapes", "team.ttl").code == 1
 
 
+@pytest.mark.slow
 def test_pyproject_gives_them_to_check_and_publish_in_every_format(check, cli):
     check()
     Path("pyproject.toml").write_text('[tool.rewardkg]\nshapes = "examples.ttl"\n')

@@ -121,6 +121,7 @@ def labelled(name, share=1.0, seed=0):
     ("name", "term"),
     [("lane-parked", "forward"), ("drone-hovering", "near"), ("lift-high", "high"), ("battery-hoarding", "reserve")],
 )
+@pytest.mark.slow
 def test_a_hack_is_named_by_the_term_that_paid(name, term):
     """The parked car gains most by not crashing, but is paid by `forward`."""
     verdict = labelled(name, 0.7)

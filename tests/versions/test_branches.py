@@ -38,6 +38,7 @@ def conforms(team):
 
 
 @pytest.mark.parametrize("fewest_indexed", [0, 100])
+@pytest.mark.slow
 def test_a_run_is_an_orphan_until_its_formula_is_published_again(team, monkeypatch, fewest_indexed):
     monkeypatch.setattr(catalogue, "FEWEST_INDEXED", fewest_indexed)
     run, _ = collide(team)
@@ -64,6 +65,7 @@ def test_a_run_is_an_orphan_until_its_formula_is_published_again(team, monkeypat
 
 
 @pytest.mark.parametrize(("into", "other"), [("main", "side"), ("side", "main")])
+@pytest.mark.slow
 def test_one_command_settles_the_conflict_and_mains_number_stays(team, into, other):
     run, base = collide(team)
     git("checkout", into)
@@ -75,6 +77,7 @@ def test_one_command_settles_the_conflict_and_mains_number_stays(team, into, oth
     assert (rewardkg.load(FILE).provenance.revises, team.gate(base)) == (("2.0.0", "2.1.0"), [])
 
 
+@pytest.mark.slow
 def test_a_comparison_follows_its_runs(cli):
     for version in VERSIONS[:3]:
         rewardkg.publish(version)
@@ -100,6 +103,7 @@ def test_an_older_run_is_held_to_the_names_of_its_terms(team):
 
 
 @pytest.mark.parametrize("while_merging", [True, False])
+@pytest.mark.slow
 def test_a_merge_has_both_parents_and_each_edit_its_author(team, while_merging):
     team.switch("side", "second", "-b")
     team.edit(add=LIMIT + "shaping:\n  edge: {expr: abs(x) > 1, weight: -1}\n")
@@ -230,6 +234,7 @@ def reasons_behind(spec):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
+@pytest.mark.slow
 def test_two_authors_cannot_mislead_the_record(team, seed):
     play = Play(team, seed)
     for _ in range(14):

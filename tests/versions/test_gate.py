@@ -24,6 +24,7 @@ def limited(team):
 
 @pytest.mark.parametrize("allow", ["", "allow: {parent-unavailable: Trust me.}\n"])
 @pytest.mark.parametrize("revises", ["2.0.0", "0.5.0", "null"])
+@pytest.mark.slow
 def test_no_choice_of_parent_hides_a_lost_constraint(limited, revises, allow):
     limited.edit(LIMIT, allow, "version: 3.0.0", "version: 4.0.0", "revises: 2.0.0", f"revises: {revises}")
     assert "constraint-dropped" in limited.gate("HEAD")
@@ -38,6 +39,7 @@ def test_the_query_shows_a_constraint_that_was_passed_over(limited):
     ]
 
 
+@pytest.mark.slow
 def test_an_older_file_comes_back_only_on_purpose(limited):
     git("checkout", "HEAD~1", "--", FILE)
     assert limited.gate("HEAD") == ["constraint-dropped", "version-order"]
@@ -47,6 +49,7 @@ def test_an_older_file_comes_back_only_on_purpose(limited):
     assert (limited.gate("HEAD~1"), "goes back to: 2.0.0" in limited.ok("log", "r")) == ([], True)
 
 
+@pytest.mark.slow
 def test_a_reason_counts_once_and_may_be_in_a_version_between(limited):
     base = git("rev-parse", "HEAD")
     limited.edit("<= 2", "<= 3")
@@ -108,6 +111,7 @@ def test_what_main_has_gained_meanwhile_was_not_deleted(team):
     assert team.gate("main") == []
 
 
+@pytest.mark.slow
 def test_a_change_cannot_drop_the_rule_that_it_breaks(team):
     Path("rules.ttl").write_text(shapes.team_rules())
     Path("pyproject.toml").write_text('[tool.rewardkg]\nshapes = ["rules.ttl"]\n')

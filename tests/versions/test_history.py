@@ -63,6 +63,7 @@ def test_the_how_to_answers_each_question_with_one_command(deployed):
     assert {row[3] for row in sensor if row[1] == "r"} == {"centre", "offset", "track"}
 
 
+@pytest.mark.slow
 def test_a_term_is_followed_through_a_rename_and_a_parameter(deployed):
     for name in ("centre", "offset"):
         changes = json.loads(deployed.ok("log", "r", "--term", name, "--format", "json"))["changes"]
@@ -78,6 +79,7 @@ def test_a_term_is_followed_through_a_rename_and_a_parameter(deployed):
     assert "did you mean `offset`" in deployed.cli("log", "r", "--term", "ofset").err
 
 
+@pytest.mark.slow
 def test_marks_are_shown_and_a_withdrawal_ends_a_deployment(deployed):
     (row,) = rewardkg.query("status", where={"status": "deployed"})
     assert (row["version"], row["run"], row["by"], row["commit"]) == (
@@ -96,10 +98,12 @@ def test_marks_are_shown_and_a_withdrawal_ends_a_deployment(deployed):
 
 
 @pytest.mark.parametrize("fewest_indexed", [0, 100])
+@pytest.mark.slow
 def test_where_gives_just_the_rows_that_have_the_value(deployed, monkeypatch, fewest_indexed):
     stores.build(None)
     stores.build_comparison(None)
     shutil.copytree(ROOT / "tests/data/store-2", "reward-store", dirs_exist_ok=True)
+    shutil.copytree(ROOT / "tests/data/store-3", "reward-store", dirs_exist_ok=True)
     plain = {name: rewardkg.query(name) for name in ontology.questions()}
     assert all(plain.values())
     monkeypatch.setattr(catalogue, "FEWEST_INDEXED", fewest_indexed)
@@ -136,6 +140,7 @@ def test_a_linked_folder_of_versions_is_queried(team):
     assert column("lineage", "version") == ["1.0.0"]
 
 
+@pytest.mark.slow
 def test_trained_on_is_kept_apart_from_judged_under(team):
     world = "{gymnasium: CartPole-v1, max_steps: 20, time_limit: truncate, signals: {x: {from: 'obs[0]'}}}"
     team.edit("{signals: {x: {range: [-5, 5]}}}", world)
@@ -149,7 +154,7 @@ def test_trained_on_is_kept_apart_from_judged_under(team):
         team.ok("evaluate", "r@2.0.0", "--policy", policy, "--episodes", 2, *flags)
     assert column("policy-version", "version") == ["2.1.0", None, "2.0.0"]
     assert (set(column("best-design", "version")), set(column("run-metrics", "version"))) == (
-        {"2.1.0", None, "2.0.0"},
+        {"2.1.0", "2.0.0"},  # a model that was judged twice counts once
         {"2.0.0"},
     )
     assert "trained on r@2.1.0" in team.ok("log", "r") and team.ok("check", "reward-store")
@@ -171,6 +176,7 @@ def agrees_with_pyshacl(team):
     return conforms
 
 
+@pytest.mark.slow
 def test_the_two_examples_hold_in_python_too(team):
     with_rules(PREFIXES + shapes.team_rules().split("same formula.")[1])
     team.edit(add=LIMIT)
@@ -199,6 +205,7 @@ def test_the_two_examples_hold_in_python_too(team):
         'sh:targetClass rkg:Run ; sh:property [ sh:path rkg:verdict ; sh:in ( "met" ) ]',
     ],
 )
+@pytest.mark.slow
 def test_a_shape_sees_the_change_the_parent_and_the_runs(team, shape):
     team.edit("0.99", "0.9")
     team.release("No evidence.")

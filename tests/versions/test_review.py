@@ -119,6 +119,7 @@ def test_with_no_store_a_reward_is_held_to_its_base(unpublished):
     assert (found["ok"], found["changes"][0]["is_bump_enough"]) == (False, False)
 
 
+@pytest.mark.slow
 def test_the_summary_of_a_proper_change_fits_on_one_screen(project):
     # Fast and hard earns 3 - 0.4 before and 3 - 4 after; slow and gentle earns 1 throughout.
     log = b"episode,speed,action,terminated,truncated\n0,,,,\n0,3,2,0,1\n1,,,,\n1,1,0,0,1\n"

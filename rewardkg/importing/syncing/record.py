@@ -58,7 +58,7 @@ def recorded(data: dict[str, Any], read: CodeRead) -> RewardSpec:
 
 
 def code_hash(thing: Any, roots: Iterable[Root] = (), given: str = "") -> str:
-    """Give the hash of a function or a class with all that it reaches, and the arguments that it is `given`, as text."""
+    """Hash a function or a class with all that it reaches, and the arguments that it is `given`, as text."""
     own = roots_of([thing])
     whole = Reach(with_all_roots([*own, *roots])).hash()
     return short_hash(whole + given + ("" if own else _compiled(getattr(thing, "__code__", None))), 12)
