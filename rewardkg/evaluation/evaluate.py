@@ -65,7 +65,7 @@ class EvaluationResult:
         lines += [f"  {name} {found.mean:.4g} {found.interval}" for name, found in self.metrics.items()]
         if self.best:
             lines.append(f"  best of {len(self.checkpoints)} checkpoints: {self.best.name}")
-        if self.steered:
+        if self.steered and len(self.steered.path) > 1:
             lines.append("  steered to " + ", ".join(f"{name}={one:g}" for name, one in self.steered.weights.items()))
         lines += [f"  alarm: {alarm.rule} at step {alarm.step:,}, through `{alarm.term}`" for alarm in self.alarms]
         return "\n".join(lines + [f"  note: {note}" for note in self.notes])

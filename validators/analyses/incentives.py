@@ -54,7 +54,7 @@ def _can_judge(prover: Prover, rule: str) -> bool:
     opaque = (signals[name] for name in read if is_own_reward(signals[name].from_))
     if prover.finite is not None or all(len(set(ends(signal.range))) == 1 for signal in opaque):
         return True
-    prover.skip([rule], "the reward reads one that the simulator works out, which could pay anything")
+    prover.skip([rule], "a term passes on the simulator's own reward, which could pay anything")
     return False
 
 

@@ -55,6 +55,8 @@ class Mover:
         """A trade is a move beside another target that is met, and that too large a move would lose."""
         if not (offers := self.offers(goal, value)):
             why = f"no term was seen to pay for {goal}, so weights are unlikely to reach it; add a term that does"
+            if len({one.means[goal.figure] for one in periods}) == 1:
+                why = f"{goal} never changed, so nothing shows which term pays for it; pay for coming nearer to it"
             return Proposal(None, why, is_hopeless=True)
         pulls = {name: strengths[name] * pull for name, pull in self._pulls(periods).items()}
         learnt = sum(pulls.pop(name) for name in offers)
