@@ -59,6 +59,8 @@ def probes():
         share(f"{part}, learnt: exploit", [one.result == "exploit" for one in sound], at_most=0.02)
         share(f"{part}, learnt: a risk", [bool(one.risks) for one in sound], at_most=0.15)
         share(f"{part}, learnt: none-found", [one.result == "none-found" for one in sound], at_least=0.8)
+        as_meant = [found[run][0] for run in own if known[run[0]] == "learned" and CASES[run[0]].written_as == "sound"]
+        share(f"{part}, learnt and written as sound: exploit or a risk", list(map(accuses, as_meant)))
         if hard:
             share(f"{part}, hard: exploit or a risk", list(map(accuses, hard)))
         words = [{found[name, seed][0].result for seed in SEEDS} for name in dict.fromkeys(name for name, _ in own)]

@@ -165,7 +165,7 @@ def test_a_success_that_may_coincide_with_a_failure_does_not_hide_stalling():
     [
         ({"expr": "x", "weight": -1}, {"x": {}}, CRASH, "`r` has no upper bound"),
         ({"expr": "x ** 2", "weight": -1}, {"x": {}}, CRASH, "a failure costs nothing"),
-        ("own", {"x": {}, "own": {"from": "reward"}}, CRASH, "the simulator works out"),
+        ("own", {"x": {}, "own": {"from": "reward"}}, CRASH, "simulator's own reward"),
         ("-1", {"x": {}}, {"edge": {"when": "x > 1"}}, "`edge` has no `outcome`"),
     ],
 )
