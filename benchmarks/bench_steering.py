@@ -1,6 +1,6 @@
 """Steering on the labelled rewards whose weights are wrong, beside two baselines; and on the sound ones.
 
-Give `baselines`, `steering` or `sound` to run only that part. All take about an hour on two cores, and resume.
+Give `baselines`, `steering` or `sound` to run only that part. All take some hours on two cores, and resume.
 """
 
 import math
@@ -108,6 +108,7 @@ def steering():
 
 def sound():
     runs = [run for run in runs_of("sound", True) if verdict_of(*run).word == "met"]
+    runs = [run for run in runs if len(CASES[run[0]].spec.base) > 1]  # one term cannot be steered
     found = on_all_cores(steered, runs)
     for part, own in parts(runs).items():
         share(f"{part}, sound runs lost by steering", [not found[run]["met"] for run in own], at_most=0.05)

@@ -49,8 +49,12 @@ with FakeGpu():
         attachment = isaaclab.attach(env, pushing, mode)
         steps(env, 15)
         WAITS.clear()
-        steps(env, 700)
+        steps(env, 80)
         assert not WAITS, (mode, WAITS)
+        steps(env, 620)
+        # Shadow mode reads its comparison once in 100 steps. The monitor never waits.
+        assert all(mode == "shadow" and "managers.shadow:" in place for place in WAITS), (mode, WAITS)
+        WAITS.clear()
         assert attachment.monitor.steps >= 6 * 512
         assert any(key.startswith("episode/metrics/") for key in attachment.monitor.scalars())
         assert mode == "replace" or (attachment.report().ok and WAITS)  # a report does wait, so waits are seen
