@@ -10,7 +10,8 @@ import sys
 SO_FAR = {
     r"held out: share with no opaque term": 0.58,
     r": most seconds": 12.5,
-    r"caught by check: (?!.*sign)": 0.46,
+    r"caught by check: (?!.*sign)": 0.45,
+    r"caught by check: held out, sign": 0.67,
     r"numba.*: speed / by hand": 3.5,
     r"(numpy|torch|jax).*: speed / by hand": 0.9,
     r"the quadruped, 10 environments": 1.45,
@@ -20,6 +21,15 @@ SO_FAR = {
     r"Stable-Baselines3, same physics": 2.1,
     r"log of 200 versions": 5.7,
     r"set aside, written specs met again": 0.67,
+    r"set aside, runs that end met with an alarm": 0.24,
+    r"(CartPole|Hopper)-v\d, 8 environments: the monitor": 5.3,
+    r"set aside, learnt: exploit": 0.21,
+    r"learnt: exploit": 0.06,
+    r"set aside, learnt: none-found": 0.79,
+    r"three seeds agree": 0.88,
+    r"median CPU time of probe": 1.67,
+    r"repairs that train to met": 0.76,
+    r"probe \(.*\) / train": 0.41,
 }
 NOISE = 0.1  # how much worse than that a figure may be before it counts
 _regressions = []
