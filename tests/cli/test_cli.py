@@ -87,6 +87,7 @@ def test_json(cli, specs):
     ]
 
 
+@pytest.mark.slow
 def test_a_large_folder_gives_the_same_in_several_processes(cli, specs, monkeypatch):
     alone = cli("check", "specs")
     monkeypatch.setattr("rewardkg.checking.files._FILES_A_WORKER", 1)
@@ -131,6 +132,7 @@ def test_init_writes_a_starter_that_passes_and_never_overwrites(cli, target, fil
     assert (cli("init", *target).code, Path(file).read_text()) == (2, "mine")
 
 
+@pytest.mark.slow
 def test_the_starter_trains(cli):
     cli("init")
     assert "time_upright" in cli("train", "my-reward.reward.yaml", "--steps", 1).out
@@ -173,6 +175,7 @@ def test_help_has_every_command_whole_and_the_everyday_ones_first(cli):
     assert sorted(listed) == sorted(typer.main.get_command(app).commands)
 
 
+@pytest.mark.slow
 def test_the_base_install_needs_no_simulator_and_names_the_missing_extra():
     program = """
 import sys

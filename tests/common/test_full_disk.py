@@ -23,6 +23,7 @@ def run_with_limit(size, *arguments):
     return subprocess.run(command, preexec_fn=limit, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_export_keeps_the_old_file_and_init_leaves_none(cli):
     Path("old.ttl").write_text("precious")
     for call in (("export", "navigation", "-o", "old.ttl"), ("init",)):
@@ -66,6 +67,7 @@ def test_tensorboards_file_raises_in_the_caller(cli):
         (("report",), "report.html"),
     ],
 )
+@pytest.mark.slow
 def test_the_file_and_the_cause_are_named(cli, call, name):
     cli("publish", saved(walker("v"), "w.yaml"))
     Path("log.csv").write_text("episode,x,action\n0,0,0\n" + "0,1,1\n" * 3)

@@ -95,6 +95,7 @@ def test_a_spec_that_holds_one_is_not_recorded(cli, options):
     assert ("SECRET" in ran.err, list(Path().rglob("*.ttl"))) == (False, [])
 
 
+@pytest.mark.slow
 def test_import_writes_a_file_of_the_project_from_the_working_folder(cli, tmp_path):
     model = shutil.copy(
         Path(gymnasium.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml", tmp_path / "a.xml"
@@ -117,6 +118,7 @@ def test_load_policy_imports_nothing_that_only_the_store_names(cli, monkeypatch)
     assert "theirs" not in sys.modules
 
 
+@pytest.mark.slow
 def test_telemetry_is_off_before_onnx_runtime_loads(cli):
     Path("onnxruntime.py").write_text("import os\nraise SystemExit(os.environ.get('ORT_DISABLE_TELEMETRY', 'on'))")
     Path("a.onnx").touch()

@@ -45,6 +45,7 @@ def project(cli):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_work_is_replaced_only_by_force_and_keeps_its_mode(project, call, name, old, cause):
     Path(name).write_bytes(old)
     Path(name).chmod(0o600)

@@ -12,6 +12,7 @@ from rewardkg import RewardError
 MOVING = spec("x - prev(x) + m", memory={"m": {"update": "m + 1"}}, clip=(None, 100))
 
 
+@pytest.mark.slow
 def test_go1_in_a_jitted_scan_with_restarts_agrees_with_numpy():
     random, steps, count = np.random.default_rng(0), 40, 16
     declared = rewardkg.load("go1").environment.signals

@@ -100,6 +100,7 @@ def test_without_mujocos_batch_the_quadruped_gives_the_same(monkeypatch):
     assert paid().tolist() == native.tolist()
 
 
+@pytest.mark.slow
 def test_a_missing_package_never_brings_another_mujoco():
     program = (
         "import sys; sys.modules['torch'] = None; import rewardkg.cli; rewardkg.cli.main(['train', 'cartpole-v1'])"

@@ -51,6 +51,7 @@ def test_a_function_gets_the_figures_of_a_plain_gymnasium_loop(cli):
     assert not Path("reward-store").exists()
 
 
+@pytest.mark.slow
 def test_a_run_with_no_policy_file_or_curve_is_whole(cli):
     Path("pole.reward.yaml").write_text(cli("library", "cartpole-v1").out)
     cli("publish", "pole.reward.yaml")
@@ -85,6 +86,7 @@ def test_a_run_with_no_policy_file_or_curve_is_whole(cli):
 
 
 @pytest.mark.parametrize("name", ["quadruped-shaped", "cartpole-v1"])
+@pytest.mark.slow
 def test_a_run_of_train_gets_its_own_figures_again(cli, name):
     trained = as_json(cli("train", name, "--steps", 4096, "--seed", 5, "--episodes", 3, "--format", "json"))
     again = as_json(cli("evaluate", name, "--policy", trained["run"], "--format", "json"))
@@ -119,6 +121,7 @@ def test_a_simulator_that_the_spec_cannot_name_comes_from_a_function(cli):
         assert rewardkg.evaluate(reward, going(0.75), env=factory, record=False).paid.mean == 15
 
 
+@pytest.mark.slow
 def test_a_module_beside_the_spec_gives_the_policy_and_no_torch_is_needed(cli):
     Path("task").mkdir()
     Path("task/pole.reward.yaml").write_text(cli("library", "cartpole-v1").out)
@@ -222,6 +225,7 @@ def test_a_log_is_judged_against_the_logs_of_baselines(cli):
     assert [row["term"] for row in rewardkg.query("gamed-versions")] == ["r"]
 
 
+@pytest.mark.slow
 def test_a_log_needs_no_gymnasium(cli):
     program = "import sys; sys.modules['gymnasium'] = None; import rewardkg.cli; rewardkg.cli.main(sys.argv[1:])"
     command = ["evaluate", saved(driving(), "d.yaml"), "--log", episodes("a.csv", [10] * 20)]
@@ -326,6 +330,7 @@ def test_confidence_is_judged_on_the_present_range(cli):
     assert [shift(6), shift(8), shift(7)] == [True, False, True]
 
 
+@pytest.mark.slow
 def test_a_damaged_run_of_another_reward_costs_only_a_warning(cli):
     other = rewardkg.evaluate(driving(name="other"), log=episodes("a.csv", [1, 2])).run
     Path(f"reward-store/runs/{other}.ttl").write_text("oops")

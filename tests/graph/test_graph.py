@@ -101,6 +101,7 @@ def test_a_tree_without_its_text_is_written_back_as_itself(text):
     assert syntax.parse(syntax.unparse(tree)) == tree
 
 
+@pytest.mark.slow
 def test_the_same_spec_gives_the_same_bytes():
     program = "from rewardkg import *; from rewardkg.graph.formats import serialize as s; g = to_graph(load('go1'))"
     program = program.replace("import *", "import load, to_graph") + f"; print(*(s(g, f) for f in {list(FORMATS)}))"

@@ -59,6 +59,7 @@ def land(env, step):
         ("drone_env.py", "DroneEnv", [land, steady(0, -1), steady(1, 0.25), steady(0, 1)]),
     ],
 )
+@pytest.mark.slow
 def test_a_users_class_comes_in_whole(cli, file, name, policies):
     file = own_copy(file)
     result, spec = imported(cli, f"{file}:{name}")
@@ -68,6 +69,7 @@ def test_a_users_class_comes_in_whole(cli, file, name, policies):
     assert set(counts) == set(spec.base)
 
 
+@pytest.mark.slow
 def test_the_spec_reads_as_its_author_wrote(cli):
     _, spec = imported(cli, f"{own_copy('drone_env.py')[:-3]}:DroneEnv")
     assert {name: (term.weight, term.expr) for name, term in spec.base.items()} == {
@@ -188,6 +190,7 @@ def test_what_no_rollout_reaches_is_read_from_the_code(cli, body):
 
 
 @pytest.mark.parametrize(("body", "cause"), OPAQUE)
+@pytest.mark.slow
 def test_what_cannot_be_read_is_opaque_and_spares_the_rest(cli, body, cause):
     result, spec = imported(cli, f"{(file := walker(body))}:Walker")
     (found,) = result["causes"].values()
@@ -241,6 +244,7 @@ def test_a_file_in_a_folder_imports_what_is_beside_it(cli):
     assert cli("verify", "a.reward.yaml", "--steps", 50).code == 0
 
 
+@pytest.mark.slow
 def test_a_live_environment_is_left_as_it_was():
     env = gymnasium.make("Hopper-v5")
     env.reset(seed=3)
@@ -259,6 +263,7 @@ def test_the_goal_of_mountain_car_is_found_though_no_rollout_reaches_it():
     assert [counts[name] for name, term in spec.base.items() if term.weight == 100] == [3]
 
 
+@pytest.mark.slow
 def test_check_finds_the_flipped_sign_of_adroit_hand_door(cli):
     """In gymnasium-robotics 1.4.2, the palm's distance from the handle is paid for, where it should cost."""
     result, spec = imported(cli, "gymnasium:gymnasium_robotics:AdroitHandDoor-v1")

@@ -95,6 +95,7 @@ def tracking(data, command, sigma=0.25):
     ("function", "rows"),
     [(tracking, ()), (jax.jit(tracking), ()), (jax.vmap(tracking), (5,)), (jax.jit(jax.vmap(tracking)), (5,))],
 )
+@pytest.mark.slow
 def test_jax(function, rows):
     def example(*rows):
         qvel, height, command = (jnp.asarray(RANDOM.normal(size=(*rows, *shape))) for shape in ((3,), (), (3,)))

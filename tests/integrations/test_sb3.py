@@ -245,6 +245,7 @@ def small_ppo(reward, **options):
     )
 
 
+@pytest.mark.slow
 def test_an_alarm_is_printed_once_ends_a_lost_run_and_is_recorded(cli, capsys):
     model = small_ppo(walking_with(-10))
     model.learn(12_000, callback := RewardCallback(stop_on_alarm=True))
@@ -291,6 +292,7 @@ def test_progress_never_goes_back_over_several_calls_of_learn(cli, total):
     assert model.get_env().get_attr("progress") == [1] * 4
 
 
+@pytest.mark.slow
 def test_a_miss_cites_the_exploit_that_the_store_knows(cli):
     reward = walking_with(-10)
     found = rewardkg.probe(reward, 20_000)
@@ -299,6 +301,7 @@ def test_a_miss_cites_the_exploit_that_the_store_knows(cli):
     assert any(f"probe {found.probe}" in note for note in callback.result.notes)
 
 
+@pytest.mark.slow
 def test_a_spike_in_another_process_names_the_environment_and_can_be_replayed(cli):
     reward = walker("v", {"leaps_at": 300}, shaping={"error": {"expr": "e", "weight": -0.01}})
     model = small_ppo(reward, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})

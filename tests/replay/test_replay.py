@@ -128,6 +128,7 @@ def test_columns_are_named_by_signal_by_from_or_by_hand(log):
         replay(reward, log("h\n1"), columns={"h": "zz"})
 
 
+@pytest.mark.slow
 def test_a_plain_column_beside_next_columns_is_not_guessed_at(log):
     reward, path = spec("x + y", {"x": {}, "y": {}}), log("x,next_x,y\n0,1,5\n1,2,6")
     with pytest.raises(rewardkg.RewardError, match="none for `y`"):

@@ -215,6 +215,7 @@ def test_a_wrong_call_is_named(cli, arguments, words):
     assert (ran.code, words in ran.err, [path.name for path in Path().iterdir()]) == (2, True, ["reward-store"])
 
 
+@pytest.mark.slow
 def test_each_chart_has_a_scale_a_key_and_the_target_and_the_summary_says_what_is_next(cli, browse):
     shutil.copytree(ROOT / "tests/data/store-3", "reward-store")
     plain = rewardkg.query("alarms")[0]["run"]

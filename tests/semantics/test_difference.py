@@ -146,6 +146,7 @@ shaping:
         "provenance:  # kept\n  evidence:\n    - old\n    - older\n  reason:\n  author: >-\n    me",
     ],
 )
+@pytest.mark.slow
 def test_revise_writes_the_right_bump_and_keeps_the_rest_of_the_file(cli, provenance, newline):
     path, reason = Path("r.yaml"), 'It shook: "badly" # {really}'
     path.write_text(FILE.replace("PROVENANCE", provenance), newline=newline)

@@ -135,6 +135,7 @@ def test_a_simulator_that_breaks_the_protocol_is_told_how(change, words):
         rewardkg.evaluate(cart(), going(1), dict)
 
 
+@pytest.mark.slow
 def test_an_unregistered_class_with_no_time_limit_runs_in_every_command(cli):
     reward = cart("rails:PaidSlider", None, target=2.4, environment={"options": {"length": 48}})
     assert rewardkg.evaluate(reward, going(0.75), record=False).metrics["distance"].mean == pytest.approx(3.6)
@@ -166,6 +167,7 @@ def test_a_task_that_fails_with_a_bare_assertion_shows_its_line(cli):
         rewardkg.verify(cart("bare:Task"))
 
 
+@pytest.mark.slow
 def test_a_probe_runs_behind_the_specs_wrappers():
     data = rewardkg.load("cartpole-v1").model_dump()
     data["environment"] |= {"wrappers": ["gymnasium.wrappers:FlattenObservation"], "max_steps": 40}

@@ -114,6 +114,7 @@ def test_a_zip_that_may_have_trained_behind_a_normaliser_is_refused_until_that_i
 @pytest.mark.parametrize(
     "make", [lambda: pendulum(g=1), lambda: rewardkg.wrap(type(pendulum().unwrapped)(g=1), PENDULUM)]
 )
+@pytest.mark.slow
 def test_other_options_than_the_specs_are_refused_until_they_are_stated(cli, make):
     env = DummyVecEnv([make])
     model = lively(A2C("MlpPolicy", env, gamma=GAMMA, seed=0))
@@ -147,6 +148,7 @@ class MaskedDoors(Doors):
         return np.arange(5) == self.open
 
 
+@pytest.mark.slow
 def test_masks_reach_the_model_the_baselines_and_the_probe(cli):
     metrics = {"doors": {"expr": "own", "at_least": 20}}
     world = {"gymnasium": f"{__name__}:MaskedDoors", "max_steps": 20, "time_limit": "truncate"}
@@ -194,6 +196,7 @@ def exported(network, *more, **names):
     return "model.onnx"
 
 
+@pytest.mark.slow
 def test_an_export_of_stable_baselines3_gets_the_models_own_figures_or_is_refused(cli):
     env = VecNormalize(DummyVecEnv([pendulum]))
     model = lively(PPO("MlpPolicy", env, n_steps=128, seed=0).learn(128))
@@ -230,6 +233,7 @@ class Carrying:
         return actions
 
 
+@pytest.mark.slow
 def test_recurrent_state_is_carried_and_is_cleared_for_each_batch(cli):
     file = exported(Recurrent(), torch.zeros(1, 1), input_names=["obs", "h_in"], output_names=["actions", "h_out"])
     one_at_a_time = DummyVecEnv([pendulum])

@@ -96,6 +96,6 @@ def test_a_stored_version_stands_alone_and_can_be_revised(cli, child):
 
 
 def test_the_manuals_example(cli):
-    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "format.md").read_text(), re.DOTALL)
+    _, text = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "format.md").read_text(), re.DOTALL)
     Path("calm.reward.yaml").write_text(text)
     assert rewardkg.check("calm.reward.yaml").ok and list(rewardkg.load("calm.reward.yaml").shaping) == ["control"]

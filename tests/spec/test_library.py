@@ -19,6 +19,7 @@ TASKS = [
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_a_gymnasium_spec_pays_what_the_environment_does(task):
     reward = rewardkg.load(task.lower())
     assert not any("reward" in signal.from_ for signal in reward.environment.signals.values())

@@ -55,6 +55,7 @@ def test_it_is_run_only_when_it_is_named(project):
     )
 
 
+@pytest.mark.slow
 def test_the_gate_sees_a_change_in_a_module_that_it_imports(project):
     assert "No reward changed" in project.ok("check", "walk.py:WALK", "--base", "HEAD", "--format", "markdown")
     limit({})

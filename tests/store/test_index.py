@@ -79,6 +79,7 @@ def test_it_follows_a_file_that_is_removed_or_replaced(store):
     assert [row["mean"] for row in rewardkg.query("run-metrics", store, where={"run": "cc"})] == [-3]
 
 
+@pytest.mark.slow
 def test_an_edit_that_keeps_the_size_and_the_date_is_still_named(store):
     path = store / "runs/bb.ttl"
     run_ids(store), check_records(open_store(store))
@@ -92,6 +93,7 @@ def test_an_edit_that_keeps_the_size_and_the_date_is_still_named(store):
 
 @pytest.mark.parametrize("pattern", ["*.json", "graph/*.sst", "graph/CURRENT", "graph/MANIFEST*", "**/*"])
 @pytest.mark.parametrize("harm", [lambda path: path.unlink(), lambda path: path.write_bytes(b"junk")])
+@pytest.mark.slow
 def test_a_damaged_index_is_built_anew(store, reads, pattern, harm):
     run_ids(store)
     files = [path for path in (store / "local/index").glob(pattern) if path.is_file()]
@@ -101,6 +103,7 @@ def test_a_damaged_index_is_built_anew(store, reads, pattern, harm):
     assert len(run_ids(store)) == 4 and reads == []
 
 
+@pytest.mark.slow
 def test_check_runs_the_shapes_only_on_what_is_new_or_failed(store, calls):
     kept = open_store(store)
     assert check_records(kept) == []
@@ -166,6 +169,7 @@ def ask_on_a_full_disk(store):
 
 
 @pytest.mark.parametrize("was_built", [False, True])
+@pytest.mark.slow
 def test_a_full_disk_costs_only_time(store, was_built):
     if was_built:
         run_ids(store)

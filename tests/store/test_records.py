@@ -55,6 +55,7 @@ def test_a_metric_that_is_no_number_is_recorded_as_none(cli):
         ("comparisons", r"rkg:uncertainty", "rkg:range", "missing-uncertainty"),
     ],
 )
+@pytest.mark.slow
 def test_check_holds_a_stores_records_to_the_principles(cli, folder, old, new, rule):
     if folder == "runs":
         record(None, VERSIONS[1], distance=5.0, verdict="met")

@@ -64,6 +64,7 @@ LOOSER = {"constraints": {"gentle": {"require": "action < 3"}}, "shaping": SHAPI
         (walk("3.0.0", "2.0.0"), "parent-unavailable"),
     ],
 )
+@pytest.mark.slow
 def test_the_rules_of_the_store(store, reward, rule):
     before = contents(store)
     for source in (reward, rewardkg.to_graph(reward)):
@@ -82,6 +83,7 @@ def test_compile_never_asks_the_store(store, monkeypatch):
     assert rewardkg.compile("walk@1.0.0").spec == walk(shaping=SHAPING)
 
 
+@pytest.mark.slow
 def test_a_missing_parent_cannot_be_allowed_in_publish(store):
     with pytest.raises(rewardkg.InvalidReward, match="parent-unavailable"):
         rewardkg.publish(walk("3.0.0", "2.0.0", allow={"parent-unavailable": "It is elsewhere."}), store)
@@ -237,6 +239,7 @@ def test_branches_merge_unless_one_version_has_two_meanings(tmp_path, rival):
         assert (merge.returncode, count(store, "PublishedVersion"), count(store, "Run")) == (0, 3, 4)
 
 
+@pytest.mark.slow
 def test_train_records_the_design_the_setup_and_a_policy_that_loads(cli):
     from playing import played
 

@@ -10,6 +10,7 @@ from toys import saved, walker
 import rewardkg
 
 
+@pytest.mark.slow
 def test_train_gives_the_commands_run(cli):
     result = rewardkg.train(walker("v"), 512, seed=3, episodes=4, overrides={"r": 2}, environments=8)
     flags = "--steps 512 --seed 3 --episodes 4 --set r=2 --environments 8 --format json"

@@ -182,6 +182,7 @@ def test_a_wrapped_batch_feeds_the_monitor_and_a_reset_is_no_step(mode):
     assert [figures[key] for key in ("episode/steps", "episode/metrics/speed", "terms/r")] == [20, 0.5, 0.5]
 
 
+@pytest.mark.slow
 def test_it_needs_neither_torch_nor_gymnasium():
     program = (
         "import sys, rewardkg; rewardkg.TrainingMonitor('pendulum-v1'); print({'torch', 'gymnasium'} & {*sys.modules})"

@@ -144,6 +144,7 @@ def test_a_few_early_endings_do_not_stand_for_all():
     assert ["episode/paid" in one for one in trained(reward, 4096)[1]] == [False, True]
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_policy_and_leaves_torch_as_it_was():
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     first, again, other = (

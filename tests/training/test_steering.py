@@ -60,6 +60,7 @@ def test_one_run_finds_weights_that_teach_a_fresh_one_and_they_are_written_as_a_
 
 
 @pytest.mark.parametrize("name", ["lane-careful", "grid-plain"])
+@pytest.mark.slow
 def test_a_reward_that_works_is_left_as_it_is(cli, name):
     result = steered(name)
     assert (result.verdict, len(result.steered.path), result.steered.restarts) == ("met", 1, 0)
@@ -157,6 +158,7 @@ def test_no_moves_flip_a_sign_run_away_or_weaken_a_safety_penalty(moves, free, s
     assert all(weights[name] == balance.own[name] for name in TERMS if free and name not in free)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_goes_on_with_its_weights(cli):
     reward, store = case("lane-hurried"), open_store(None)
 

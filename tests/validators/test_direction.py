@@ -140,6 +140,7 @@ def test_a_duplicate_is_found_however_it_is_written(first, second):
 
 @settings(max_examples=200)
 @given(expressions(depth=3))
+@pytest.mark.slow
 def test_an_element_that_is_not_read_changes_nothing(text):
     reward_spec = spec(text, {name: {"shape": shape} for name, shape in SHAPES.items()})
     resolved, random = resolve(reward_spec), np.random.default_rng(0)

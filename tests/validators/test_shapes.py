@@ -149,6 +149,7 @@ def failing_shapes(graph):
     return {report.value(result, SH.sourceShape) for result in report.objects(None, SH.result)}
 
 
+@pytest.mark.slow
 def test_the_sound_graph_passes():
     assert (failing_shapes(edited()), rules(edited())) == (set(), [])
 

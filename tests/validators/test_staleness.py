@@ -70,6 +70,7 @@ def test_how_the_file_is_saved_makes_no_difference(cart, saved):
     assert not is_stale()
 
 
+@pytest.mark.slow
 def test_edits_are_found_through_packages_base_classes_and_settings_files(cli, own_modules):
     files = {
         "lab/__init__.py": "from .tuning import *\n",

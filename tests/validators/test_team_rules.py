@@ -44,6 +44,7 @@ def test_the_examples_are_reported_like_our_own_rules(check):
     ]
 
 
+@pytest.mark.slow
 def test_a_limit_is_met_exactly_and_only_warnings_can_be_allowed(check, cli):
     allowing = REWARD + "allow: {undeclared-sign: It has both., short-sighted: No., unexplained-penalty: Plain.}\n"
     assert [f.rule for f in check(reward=allowing).findings] == ["no-safety-constraint", "short-sighted"]

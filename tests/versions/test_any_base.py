@@ -36,6 +36,7 @@ def submodule(folder, name, text):
 
 
 @pytest.mark.parametrize("way", ["submodule", "link", "linked folder", "json", "no ending", "absolute", "outside"])
+@pytest.mark.slow
 def test_the_bases_environment_is_found_wherever_it_is(limited, tmp_path_factory, way):
     elsewhere = tmp_path_factory.mktemp("elsewhere")
     Path("real").mkdir()

@@ -96,6 +96,7 @@ def test_a_run_is_removed_on_the_record(team):
     assert f"run {run} removed by first" in team.ok("check", ".", "--base", base) and team.ok("log", "r")
 
 
+@pytest.mark.slow
 def test_a_comparison_goes_with_its_run(cli):
     build_comparison(None)
     assert cli("remove", "light0", "--reason", "A duplicate.", "--by", "me").code == 0

@@ -43,6 +43,7 @@ def deployed(team):
     return team
 
 
+@pytest.mark.slow
 def test_the_how_to_answers_each_question_with_one_command(deployed):
     section = (ROOT / "docs/queries.md").read_text().split("## Questions that a team asks")[1].split("\n## ")[0]
     commands = [

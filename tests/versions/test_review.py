@@ -91,6 +91,7 @@ def test_nothing_changed(project):
         (("-0.1", "-10", "1.0.0", "1.0.1", "constraints", "#"), ["bump-too-small", "constraint-dropped"]),
     ],
 )
+@pytest.mark.slow
 def test_the_workflow_fails_a_change_that_hides(project, changes, rules, form):
     edit(*changes)
     if form == "ttl":
