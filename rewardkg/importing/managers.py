@@ -20,7 +20,6 @@ from rewardkg.importing.formulas import CONSTANT, Formula, Leaf, Untraceable, re
 from rewardkg.importing.interpreter.effects import effects_of
 from rewardkg.importing.slots import ABSENT, Root, Slot, fetch
 from rewardkg.importing.syncing.record import CodeRead, code_hash, recorded
-from rewardkg.importing.task_metrics import measures_of
 from rewardkg.importing.terms import Reward, Term
 from rewardkg.importing.tracing.results import Results, traced
 from rewardkg.importing.tracing.subjects import Subject
@@ -29,6 +28,7 @@ from rewardkg.importing.watched_env import EnvironmentSource
 from rewardkg.importing.writer import USUAL_GAMMA
 from rewardkg.simulators.managers.paths import simulator_of, written
 from rewardkg.simulators.managers.stages import curricula_of, first_weight, staged_weights
+from rewardkg.simulators.managers.task_metrics import measures_of
 from rewardkg.source.loaded import parts_of_simulator
 from rewardkg.spec.origins import Key
 

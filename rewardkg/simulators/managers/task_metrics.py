@@ -1,4 +1,7 @@
-"""The measures that a manager-based task keeps of itself, as functions that can be traced like its terms."""
+"""The measures that a manager-based task keeps of itself, as functions that can be traced like its terms.
+
+They live outside `rewardkg.importing`, whose own functions the interpreter calls and does not follow.
+"""
 
 from __future__ import annotations
 
