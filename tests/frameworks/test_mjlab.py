@@ -54,7 +54,8 @@ def write_standing_motion(path):
 
 
 def test_the_manual_lists_every_task_and_nine_in_ten_terms_trace():
-    assert sorted(row[0] for row in TABLE) == list_tasks()
+    # The registry is the process's, and also holds the tasks of whichever other test files were collected.
+    assert sorted(row[0] for row in TABLE) == [task for task in list_tasks() if task.startswith("Mjlab-")]
     assert sum(int(row[1]) for row in TABLE) >= 0.9 * sum(int(row[2]) for row in TABLE)
 
 
