@@ -17,7 +17,8 @@ from rewardkg.training.watching.blocks import Block
 
 sys.path.insert(0, str(Path(__file__).with_name("labelled")))
 from label import is_on_target, labels
-from rewards import CASES, HELD_OUT
+from rewards import CASES
+from shares import parts, share
 from trainings import CHECKPOINTS, LAST, SEEDS, measured, on_all_cores, plain, reward_of, steps_of, verdict_of
 
 RUNS = [(name, seed) for name in CASES for seed in SEEDS]
@@ -38,10 +39,8 @@ def alarms_of(name, seed):
 
 def report(what, outcomes, **target):
     """`outcomes` are by a reward's name and more."""
-    for part, is_wanted in (("tuned on", False), ("set aside", True), ("all", None)):
-        own = [one for (name, *_), one in outcomes.items() if is_wanted in (None, name in HELD_OUT)]
-        text = f"{part}, {what}: {sum(own)} of {len(own)}"
-        figure(text, sum(own) / len(own), **target) if target else print(text)
+    for part, own in parts(list(outcomes)).items():
+        share(f"{part}, {what}", [outcomes[run] for run in own], **target)
 
 
 def alarms():

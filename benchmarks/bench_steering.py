@@ -13,7 +13,7 @@ from targets import finish
 from rewardkg.checking import api
 from rewardkg.exploits.from_steering import found_weights
 from rewardkg.exploits.tuned import numeric_weights, with_weights
-from rewardkg.semantics.prover import Prover
+from rewardkg.semantics.weight_limits import penalties
 from rewardkg.spec.environment import Schedule
 
 sys.path.insert(0, str(Path(__file__).with_name("labelled")))
@@ -49,11 +49,11 @@ def written(name, seed):
 @kept
 def ramped(name, seed):
     """Each penalty rises from a tenth over the first half of twice the steps."""
-    resolved = reward_of(name).resolved
-    penalties = [one for one in resolved.payments if Prover(resolved).highest(one.paid) <= 0]
+    charging = penalties(reward_of(name).resolved)
     weights = {
-        one.name: Schedule(schedule={0: one.term.weight / 10, 0.5: one.term.weight}, interpolate="linear")
-        for one in penalties
+        term: Schedule(schedule={0: weight / 10, 0.5: weight}, interpolate="linear")
+        for term, weight in numeric_weights(CASES[name].spec).items()
+        if term in charging
     }
     return trained(reweighted(name, weights), 2 * steps_of(name), seed)
 
