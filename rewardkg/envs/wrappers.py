@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import json
 from collections.abc import Mapping
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import gymnasium
 import numpy as np
@@ -33,6 +33,16 @@ from rewardkg.spec.user_code import allow_imports_beside
 
 Info = dict[str, Any]
 REPORTED_STEP = "reward_step"
+
+
+class ReportedStep(NamedTuple):
+    """What a monitor needs of one step. Nothing changes it afterwards."""
+
+    columns: Array
+    signals: dict[str, Array]
+
+    def __deepcopy__(self, memo: Any) -> ReportedStep:
+        return self  # Stable-Baselines3 copies every info, which would cost more than all of the watching
 
 
 class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, FollowsSchedules):
@@ -160,7 +170,7 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             reward = api.checked(self.compiled.spec, may_be_stale=True)
             self.compiled = api.compile(reward, self._saved_kwargs["backend"], metrics=True, live=self._live_weights)
             self.compiled.set(self._live_weights)
-            self._has_metrics, self._reports = True, set(self._live_weights)
+            self._reports = set(self._live_weights)
             self._listen()
         self._at_reset = roots
         signals = self._reader.read(self.compiled.reset_signals, roots)
@@ -176,10 +186,14 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         roots = {"obs": obs, "info": info, "action": asked, "reward": reward}
         signals = self._reader.read(self.compiled.signals, roots)
         out = self.compiled.step(signals, [terminated], [truncated], progress)
-        parts = {key: {name: values.item() for name, values in group.items()} for key, group in reported(out).items()}
+        parts = {
+            key: {name: values.item() for name, values in group.items()}
+            for key, group in reported(out).items()
+            if self._has_metrics or key not in ("reward_metrics", "reward_measured")  # else they are only a monitor's
+        }
         info = info | parts | self._for_recordings(signals, reward)
         if self._reports is not None:
-            info[REPORTED_STEP] = np.concatenate(out.columns(), dtype=float), signals
+            info[REPORTED_STEP] = ReportedStep(np.concatenate(out.columns(), dtype=float), signals)
         return obs, out.total.item(), out.terminated.item(), out.truncated.item(), info
 
     def _sections(self) -> dict[str, list[str]]:
