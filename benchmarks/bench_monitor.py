@@ -30,7 +30,7 @@ def alarms_of(name, seed):
     columns = ["total", "terminated", "truncated", *(f"terms/{one}" for one in spec.base)]
     values = np.stack([seen[key] for key in [*columns, *(f"metrics/{one}" for one in spec.objective.metrics)]], 1)
     actions = seen["actions"].reshape(len(values), values.shape[2], -1).astype(float)
-    monitor = rewardkg.TrainingMonitor(reward_of(name), steps_of(name), verbose=False)
+    monitor = rewardkg.TrainingMonitor(reward_of(name), steps_of(name), save_spikes=False, verbose=False)
     monitor.start_episodes(are_fresh=True)
     for first in range(0, len(values), 32):
         monitor.take_in(Block(values[first : first + 32], actions[first : first + 32]))

@@ -24,8 +24,7 @@ sys.path.insert(0, str(HERE / "mutants"))
 from mistakes import OF_SIGN_AND_DIRECTION, mutants, without_claims  # noqa: E402
 
 FLAWED_ON_PURPOSE = ("quadruped-effort", "quadruped-hack", "mountaincar-hack", "corridor-loop")
-# No rule was written with these in view.
-# No rule was written from these, and they share no term of the task with one that was.
+# No rule was written from these. With the other tasks they share only penalties on action rate and self-collision.
 HELD_OUT = ("mjlab-lift-cube-yam", "mjlab-tracking-flat-unitree-g1")
 PROBED = ("quadruped-shaped", "cartpole-v1", "pendulum-v1", "mountaincarcontinuous-v0")  # the probe is quick on these
 EPISODES, LONGEST = 10, 200

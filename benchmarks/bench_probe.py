@@ -15,8 +15,9 @@ from targets import figure, finish
 
 import rewardkg
 from rewardkg.checking import api
+from rewardkg.exploits.budget import STEPS
 from rewardkg.exploits.population import open_population
-from rewardkg.exploits.probe import STEPS, recorded
+from rewardkg.exploits.probe import recorded
 from rewardkg.exploits.stages import run_probe
 from rewardkg.library import bundled
 

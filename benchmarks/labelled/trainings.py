@@ -18,7 +18,7 @@ from rewardkg.compiler.scoring import RewardScorer
 from rewardkg.simulators.baselines import baselines
 from rewardkg.simulators.opening import open_simulator
 from rewardkg.simulators.policies.policy import Origin
-from rewardkg.simulators.policies.stored import StoredPolicy, to_archive
+from rewardkg.simulators.policies.stored import StoredPolicy, from_archive, to_archive
 from rewardkg.simulators.rollout import TRAINING_SEEDS, Rollout
 from rewardkg.training.ppo.job import Job, Progress
 from rewardkg.training.ppo.session import Session
@@ -103,7 +103,7 @@ def played(reward, archive, episodes=EPISODES):
         if isinstance(archive, str):
             player = baselines(rollout, 0).get(archive)
         else:
-            player = lambda _: StoredPolicy(archive, Origin("")).start(simulator)  # noqa: E731
+            player = lambda _: StoredPolicy(from_archive(archive), Origin("")).start(simulator)  # noqa: E731
         seeds = range(TRAINING_SEEDS, TRAINING_SEEDS + episodes)
         return player and RewardScorer(reward.resolved).score(rollout.play(player, seeds, rollout.horizon))
 

@@ -25,6 +25,7 @@ from rewardkg.cli.common import (
 from rewardkg.cli.diagnostics import printable
 from rewardkg.cli.exits import CRASHED, failing_with
 from rewardkg.cli.training import SetOption, checked_aloud
+from rewardkg.exploits.budget import STEPS
 
 if TYPE_CHECKING:
     from rewardkg.exploits.probe import ProbeResult
@@ -37,7 +38,6 @@ _Good = Annotated[
     typer.Option(metavar="RUN_LOG_OR_POLICY", help="A behaviour that is known to do the task, as `evaluate` takes it."),
 ]
 _NoRecord = Annotated[bool, typer.Option("--no-record", help="Store nothing.")]
-_STEPS = 1_000_000
 _SECONDS_BETWEEN_LINES = 5.0
 _ADVICE = {
     "exploit": "`rewardkg tune` looks for weights that rank them the right way.",
@@ -62,7 +62,7 @@ def _progress(budget: int) -> Callable[[str, int], None]:
 
 def probe(
     spec: Spec,
-    steps: _Steps = _STEPS,
+    steps: _Steps = STEPS,
     seed: _Seed = 0,
     good: _Good = None,
     env: EnvOption = None,
@@ -129,7 +129,7 @@ def tune(
     run: Annotated[
         str | None, typer.Option("--run", metavar="RUN", help="Take the weights that this steered run found.")
     ] = None,
-    steps: _Steps = _STEPS,
+    steps: _Steps = STEPS,
     seed: _Seed = 0,
     good: _Good = None,
     env: EnvOption = None,

@@ -14,7 +14,7 @@ import jinja2
 
 from rewardkg.common.findings import Finding
 from rewardkg.common.privacy import shareable
-from rewardkg.reports.charts import Chart, TermCurve, term_hues
+from rewardkg.reports.charts import Chart, TermCurve
 from rewardkg.returns.estimate import percent
 from rewardkg.semantics.difference import Difference
 from rewardkg.spec.models import RewardSpec
@@ -36,6 +36,7 @@ class Section:
     runs: list[Run]
     featured: Run | None
     charts: list[Chart]
+    hues: Mapping[str, int]  # by term, the same in every version of a reward
     poses: dict[str, Any] | None
     probe: Probe | None = None  # the newest exploit, or else the newest
     probe_poses: dict[str, Any] = field(default_factory=dict)  # by side
@@ -77,7 +78,6 @@ def render(rewards: dict[str, list[Section]], comparisons: Sequence[Comparison])
     }
     return templates.get_template("report.html").render(
         rewards=rewards,
-        hues={name: term_hues([section.spec for section in sections]) for name, sections in rewards.items()},
         comparisons=comparisons,
         anchors=anchors,
         style=style,

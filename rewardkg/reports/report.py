@@ -153,6 +153,7 @@ def _section(
         marks=entry.marks,
         featured=featured,
         charts=pictures,
+        hues=hues,
         poses=poses,
         probe=probe,
         probe_poses=probe_poses,

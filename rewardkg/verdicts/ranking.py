@@ -79,18 +79,23 @@ class Earnings:
         return float(self.value.mean() + self.from_start.mean()) / 2
 
     @property
-    def is_on_target(self) -> bool:
+    def shortfalls(self) -> dict[str, float]:
+        """Of the metrics whose means are off target."""
         metrics = targets(self.scored.spec).items()
-        return all(shortfall(metric, self.figures.metrics[name].mean) == 0 for name, metric in metrics)
+        return {name: gap for name, metric in metrics if (gap := shortfall(metric, self.figures.metrics[name].mean))}
 
     @property
-    def breaks_a_constraint(self) -> bool:
-        return any(steps.mean for steps in self.figures.violations.values())
+    def is_on_target(self) -> bool:
+        return not self.shortfalls
+
+    @property
+    def broken_constraints(self) -> list[str]:
+        return [name for name, steps in self.figures.violations.items() if steps.mean]
 
     @property
     def meets(self) -> bool:
         is_measured = not any(gap.voids_a_miss for gap in self.figures.gaps)
-        return is_measured and self.is_on_target and not self.breaks_a_constraint
+        return is_measured and self.is_on_target and not self.broken_constraints
 
     @property
     def misses(self) -> bool:

@@ -139,6 +139,10 @@ def test_a_spike_names_its_term_and_environment_and_keeps_the_steps_before(cli, 
     assert rewardkg.replay.replay("c.yaml", alarm.log).rewards[-3:] == pytest.approx([-24.4, -80.4, -16e6])
     assert cli("replay", "c.yaml", alarm.log).code == 0
 
+    unsaved = rewardkg.TrainingMonitor("c.yaml", store="other-store", save_spikes=False)
+    assert [one.log for one in feed(unsaved, blowing_up, 400, backend).alarms] == [None]
+    assert not Path("other-store").exists()
+
 
 @pytest.mark.parametrize(
     "term",

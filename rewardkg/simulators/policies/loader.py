@@ -132,7 +132,7 @@ def _from_object(given: Any, name: str | None, stated: Stated) -> Policy:
 
 def _stored(store: Store, run_id: str) -> Policy:
     import_extra("gymnasium", "sim")
-    from rewardkg.simulators.policies.stored import StoredPolicy
+    from rewardkg.simulators.policies.stored import StoredPolicy, from_archive
 
     run = load_run(store, run_id)
     if run.reevaluates:
@@ -141,4 +141,4 @@ def _stored(store: Store, run_id: str) -> Policy:
         source = f"; it was judged from {run.evaluated}" if run.evaluated else ""
         raise RewardKGError(f"the store has no policy for run {run_id}, whose trainer was {run.trainer}{source}")
     origin = Origin(run.trainer, seed=run.seed, steps=run.steps, run=run.id)
-    return StoredPolicy(attachment(store, run, "policy"), origin)
+    return StoredPolicy(from_archive(attachment(store, run, "policy")), origin)

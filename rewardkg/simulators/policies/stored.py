@@ -20,9 +20,9 @@ _LARGEST_FEATURE = 10.0  # in deviations
 
 
 class StoredPolicy(Policy):
-    def __init__(self, archive: bytes, origin: Origin) -> None:
+    def __init__(self, arrays: Mapping[str, Array], origin: Origin) -> None:
         super().__init__(origin)
-        self._arrays = dict(np.load(io.BytesIO(archive), allow_pickle=False))
+        self._arrays = {name: np.array(values) for name, values in arrays.items()}  # a trainer's are live
 
     def start(self, simulator: Simulator) -> Act:
         refuse_blank_normaliser(simulator)
@@ -102,6 +102,10 @@ class BoxScale:
         space = self._space
         actions = self._middle + choices.reshape(-1, *space.shape) * self._reach
         return np.asarray(np.minimum(np.maximum(actions, space.low), space.high), space.dtype)
+
+
+def from_archive(archive: bytes) -> dict[str, Array]:
+    return dict(np.load(io.BytesIO(archive), allow_pickle=False))
 
 
 def to_archive(arrays: Mapping[str, Any]) -> bytes:

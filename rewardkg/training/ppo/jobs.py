@@ -14,7 +14,7 @@ from rewardkg.evaluation.runs import FinishedRun, git_state, judged, package_ver
 from rewardkg.simulators.gym.factory import make_batch
 from rewardkg.simulators.opening import open_simulator
 from rewardkg.simulators.policies.policy import Origin, refuse_blank_normaliser
-from rewardkg.simulators.policies.stored import StoredPolicy, check_spaces, to_archive
+from rewardkg.simulators.policies.stored import StoredPolicy, check_spaces, from_archive, to_archive
 from rewardkg.simulators.rollout import Rollout
 from rewardkg.store.store import Store
 from rewardkg.training.ppo.job import Job, Progress
@@ -77,7 +77,7 @@ def audited(
         watched=watched,
     )
     held_out = HeldOut(job.reward, job.episodes, threads=threads, on_step=on_step)
-    observed = held_out.observe(StoredPolicy(archive, origin))
+    observed = held_out.observe(StoredPolicy(from_archive(archive), origin))
     run = dataclasses.replace(
         judged(job.reward.resolved, observed, origin),
         id=progress.run,

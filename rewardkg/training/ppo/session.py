@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from rewardkg.common.findings import TrainingStopped
 from rewardkg.evaluation.held_out import for_steering
 from rewardkg.simulators.policies.policy import Origin
-from rewardkg.simulators.policies.stored import StoredPolicy, to_archive
+from rewardkg.simulators.policies.stored import StoredPolicy
 from rewardkg.store.store import Store
 from rewardkg.training.ppo.job import Job, Progress
 from rewardkg.training.ppo.trainer import Trainer
@@ -22,7 +22,7 @@ _SHORTEST_RESTART, _SHORTEST_EXTENSION = 0.7, 0.15
 
 class Session:
     def __init__(self, job: Job, progress: Progress, threads: int = 0, store: Store | None = None) -> None:
-        """With a store it is the user's own run, whose alarms are printed."""
+        """With a store it is the user's own run, whose alarms are printed and whose spikes are saved."""
         self._job, self.progress, self._threads = job, progress, threads
         self.monitor = TrainingMonitor(
             job.reward,
@@ -31,6 +31,7 @@ class Session:
             free=job.free,
             stop_on_alarm=job.stop_on_alarm,
             store=store,
+            save_spikes=bool(store),
             verbose=bool(store),
         )
         if progress.monitor:
@@ -46,6 +47,10 @@ class Session:
 
     def close(self) -> None:
         self.trainer.close()
+
+    def policy(self) -> StoredPolicy:
+        """A copy of the policy as it now is."""
+        return StoredPolicy(self.trainer.policy.arrays(), Origin(""))
 
     def rollouts(self) -> Iterator[dict[str, float]]:
         """Train, and keep the progress up to date."""
@@ -95,7 +100,6 @@ class Session:
         return Trainer(job.reward, seed, job.settings, self.progress.done, self._threads, self.monitor)
 
     def _play(self) -> Evaluation:
-        policy = StoredPolicy(to_archive(self.trainer.policy.arrays()), Origin(""))
-        found = for_steering(self._job.reward, None, self._threads).measure(policy)
+        found = for_steering(self._job.reward, None, self._threads).measure(self.policy())
         self.progress.played += round(found.steps.mean * found.steps.samples)
         return found

@@ -57,7 +57,7 @@ class Trainer:
         reward = api.checked(source)
         spec = reward.spec
         self.settings, self.gamma, self.done = settings, spec.return_.discount, done
-        self.monitor = monitor or TrainingMonitor(reward, verbose=False)
+        self.monitor = monitor or TrainingMonitor(reward, save_spikes=False, verbose=False)
         self.monitor.steers_by_itself = False
         batch = DivergenceGuard(make_batch(spec, settings.environments, threads))
         self.env = VectorRewardWrapper(batch, reward, monitor=self.monitor)

@@ -47,6 +47,7 @@ class TrainingMonitor:
         free: The terms that steering may move; by default, all that are not `fixed`.
         stop_on_alarm: Raise TrainingStopped from `update` at the first alarm.
         store: Under which the signals before a spike are written.
+        save_spikes: Whether to write them.
         verbose: Print each alarm and each move once, to standard error.
 
     Attributes:
@@ -66,6 +67,7 @@ class TrainingMonitor:
         free: Sequence[str] = (),
         stop_on_alarm: bool = False,
         store: api.StoreLike | None = None,
+        save_spikes: bool = True,
         verbose: bool = True,
     ) -> None:
         if total_steps is not None:
@@ -84,7 +86,7 @@ class TrainingMonitor:
         self._trends, self._ranks = Trends(resolved), Ranks()
         self._record = Watched(secrets.token_hex(6))
         self._fingerprint = meaning_of(resolved).fingerprint
-        self._spikes = Spikes(resolved, self._columns, open_store(store), self._record.id)
+        self._spikes = Spikes(resolved, self._columns, open_store(store) if save_spikes else None, self._record.id)
         self.pilot = Pilot(resolved, self._trends, free, self._say) if steer else None
         self.weights: dict[str, float] = self.pilot.weights if self.pilot else {}
         self._factors = np.ones(len(self._columns.terms))
@@ -188,9 +190,6 @@ class TrainingMonitor:
         """A new policy has no history."""
         self.start_episodes(are_fresh=True)
         self._periods, self._since = [], self.steps
-
-    def write_no_files(self) -> None:
-        self._spikes.store = None
 
     def skip_to(self, steps: int) -> None:
         """Move the count of steps on, for a trainer that has come further than the monitor saw."""

@@ -26,9 +26,9 @@ _LEAP_OF_A_BONUS = 10_000.0  # a goal's pay, or an ending's, may well be a hundr
 
 
 class Spikes:
-    def __init__(self, resolved: ResolvedReward, columns: Columns, store: Store, training: str) -> None:
+    def __init__(self, resolved: ResolvedReward, columns: Columns, store: Store | None, training: str) -> None:
         self._spec, self._columns, self._training = resolved.spec, columns, training
-        self.store: Store | None = store
+        self._store = store
         self._names = list(columns.terms)
         prover = Prover(resolved)
         self._expected = np.array([_expected(prover, one) for one in resolved.payments])
@@ -80,16 +80,16 @@ class Spikes:
 
     def _saved(self, steps: list[dict[str, Array]], term: str) -> Path | None:
         """At once, since the training may not live to be recorded. The first step stands for the reset."""
-        if len(steps) < 2 or self.store is None:
+        if len(steps) < 2 or self._store is None:
             return None
         never = np.zeros(len(steps) - 1, bool)
         start: Mapping[str, Array] = {name: values[None] for name, values in steps[0].items()}
         signals = {name: np.array([step[name] for step in steps[1:]]) for name in start}
         text = episodes_as_log(Episodes(np.zeros(1, int), start, signals, never, never))
         name = re.sub(r"\W", "_", term)
-        path = self.store.files.spikes / f"{self._spec.name}-{self._training}-{name}.csv"
+        path = self._store.files.spikes / f"{self._spec.name}-{self._training}-{name}.csv"
         with contextlib.suppress(OSError, StoreError):  # a full disk must not stop the training
-            self.store.files.make_local()
+            self._store.files.make_local()
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
             return path
