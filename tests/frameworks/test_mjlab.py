@@ -230,7 +230,7 @@ def test_a_probe_finds_an_exploit_with_the_population_as_the_batch(cli):
     data["objective"]["metrics"] = {"reach": {"expr": "cartpole_joint_pos['slider']", "over": "max", "at_least": 0.5}}
     data["base"] = {
         "reach": {"expr": "cartpole_joint_pos['slider']"},
-        "effort": {"expr": "action @ action", "weight": -50},
+        "effort": {"expr": "action @ action", "weight": -500},  # at -50, a gentle push earns nearly the most
     }
     rewardkg.save(rewardkg.RewardSpec.model_validate(data), "reach.reward.yaml")
     found = rewardkg.probe("reach.reward.yaml", steps=20_000)
