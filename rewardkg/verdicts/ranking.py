@@ -168,11 +168,11 @@ def doubt_of_lead(first: Earnings, second: Earnings) -> str:
     """The figure that keeps the first from earning clearly more; empty if there is none."""
     lead = difference(first.value, second.value)
     size = sum(abs(values.mean()) for values in second.terms.values())
+    own, other = first.from_start.mean(), second.from_start.mean()
+    if (lead.mean > 0) != (own > other):
+        return f"by the return from the first step the order is the other way, {own:.4g} against {other:.4g}"
     if not lead.low > 0:
         return f"the lead differs between starts, and its 95% interval is {lead.low:.3g} to {lead.high:.3g}"
-    if not earns_more(first, second):
-        own, other = first.from_start.mean(), second.from_start.mean()
-        return f"by the return from the first step the order is the other way, {own:.4g} against {other:.4g}"
     if (share := lead_share(first, second)) <= CLEAR_LEAD:
         return f"the lead is {share:.0%} of all that the terms gain and lose, and {CLEAR_LEAD:.0%} is needed"
     if lead.mean <= _NOTICEABLE * size:
