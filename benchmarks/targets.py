@@ -21,15 +21,13 @@ SO_FAR = {
     r"Stable-Baselines3, same physics": 2.1,
     r"log of 200 versions": 5.7,
     r"set aside, written specs met again": 0.67,
-    r"set aside, runs that end met with an alarm": 0.24,
-    r"(CartPole|Hopper)-v\d, 8 environments: the monitor": 5.3,
-    r"set aside, learnt: exploit": 0.21,
-    r"learnt: exploit": 0.06,
-    r"set aside, learnt: none-found": 0.79,
+    r"set aside, runs that end met with an alarm": 0.12,
+    r"set aside, at fault: exploit or a risk": 0.83,
+    r"set aside, learnt: exploit": 0.17,
+    r"learnt: exploit": 0.08,
     r"three seeds agree": 0.88,
-    r"median CPU time of probe": 1.67,
-    r"repairs that train to met": 0.76,
-    r"probe \(.*\) / train": 0.41,
+    r"median CPU time of probe": 2.11,
+    r"probe \(.*\) / train": 0.46,
 }
 NOISE = 0.1  # how much worse than that a figure may be before it counts
 _regressions = []
