@@ -27,7 +27,7 @@ SO_FAR = {
     r"learnt: exploit": 0.08,
     r"three seeds agree": 0.88,
     r"median CPU time of probe": 2.11,
-    r"probe \(.*\) / train": 0.46,
+    r"probe \(.*\) / train": 0.41,
 }
 NOISE = 0.1  # how much worse than that a figure may be before it counts
 _regressions = []
